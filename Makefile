@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
+TOOLS := .tools/kubernetes
+
+.PHONY: demo test lint tools
+
+demo: .venv/.run
+	$(BIN)/poolwatch --demo
+
+test: lint tools
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A real control plane for the tests. Without one they skip, and under CI a skip fails.
+tools: $(if $(KUBEBUILDER_ASSETS),,$(if $(CONDA),$(TOOLS)/bin/kube-apiserver))
+
+$(TOOLS)/bin/kube-apiserver:
+	$(CONDA) create --yes --quiet --prefix $(abspath $(TOOLS)) --override-channels --channel conda-forge \
+		etcd 'kubernetes-server=1.34' 'kubernetes-client=1.34' grpcurl
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/.run

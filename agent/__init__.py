@@ -1,0 +1,1 @@
+"""The per-node gRPC service and its profiler."""

@@ -1,0 +1,1 @@
+"""Everything that talks to the outside: clusters, files, history, NVML and agents."""

@@ -1,0 +1,1 @@
+"""The app, its screens, the command line and the export formats."""

@@ -1,0 +1,1 @@
+"""Pure rules: records in, a Fleet out. No I/O, and time is an argument."""

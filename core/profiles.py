@@ -1,0 +1,48 @@
+"""What a machine was measured to be. Unknown is None."""
+
+from msgspec import Struct
+
+
+class Benchmark(Struct, frozen=True, kw_only=True):
+    cpu_ops_per_sec: int | None = None
+    mem_bytes_per_sec: int | None = None
+    duration_ms: int | None = None
+
+
+class GpuFacts(Struct, frozen=True, kw_only=True):
+    """One card. A card that could not be read has `error` set."""
+
+    index: int | None = None
+    uuid: str | None = None
+    model: str | None = None
+    memory_bytes: int | None = None
+    driver: str | None = None
+    pcie_generation: int | None = None
+    pcie_max_generation: int | None = None
+    pcie_width: int | None = None
+    pcie_max_width: int | None = None
+    nvlinks: int | None = None
+    power_limit_watts: float | None = None
+    mig_enabled: bool | None = None
+    ecc_enabled: bool | None = None
+    ecc_uncorrected: int | None = None
+    throttling: tuple[str, ...] | None = None
+    error: str | None = None
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    """Times are Unix seconds. `gpus_probed_at` is None if the GPUs were never looked at."""
+
+    backend: str
+    profiled_at: float | None = None
+    pool: str | None = None
+    reported_class: str | None = None
+    measured_class: str | None = None
+    cpu_cores: int | None = None
+    cpu_model: str | None = None
+    memory_bytes: int | None = None
+    disk_bytes: int | None = None
+    benchmark: Benchmark | None = None
+    gpus: tuple[GpuFacts, ...] = ()
+    gpus_probed_at: float | None = None
+    simulated: bool = False
