@@ -1,0 +1,7 @@
+"""NVIDIA GPUs through NVML, which only ever runs in a child process with a deadline."""
+
+from poolwatch.backends.nvml.probe import probe_gpus
+from poolwatch.backends.nvml.sampler import Sampler
+from poolwatch.backends.nvml.worker import DEADLINE, NvmlError
+
+__all__ = ["DEADLINE", "NvmlError", "Sampler", "probe_gpus"]

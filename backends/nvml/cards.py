@@ -1,0 +1,179 @@
+"""The NVML calls. Only the child process imports this module."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pynvml
+
+from poolwatch.backends.nvml.host_processes import describe_process
+from poolwatch.core.profiles import GpuFacts
+from poolwatch.core.telemetry import GpuProcess, Reading, xid_faults
+
+# Idleness and clocks that someone set on purpose are left out: they hold no work back.
+_THROTTLE_REASONS = {
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x20: "software thermal",
+    0x40: "hardware thermal",
+    0x80: "power brake",
+}
+_MAX_EVENTS_PER_READING = 256
+
+
+class Cards:
+    """This host's GPUs, by NVML index."""
+
+    def __init__(self) -> None:
+        self._started = False
+        self._event_sets: dict[int, Any] = {}
+
+    def count(self) -> int:
+        if not self._started:
+            try:
+                pynvml.nvmlInit()
+            except pynvml.NVMLError_LibraryNotFound:
+                return 0
+            self._started = True
+        return int(pynvml.nvmlDeviceGetCount())
+
+    def facts(self, index: int) -> GpuFacts:
+        uuid = None
+        try:
+            card = pynvml.nvmlDeviceGetHandleByIndex(index)
+            uuid = _optional(pynvml.nvmlDeviceGetUUID, card)
+            return GpuFacts(
+                index=index,
+                uuid=uuid,
+                model=_optional(pynvml.nvmlDeviceGetName, card),
+                memory_bytes=_memory(card)[1],
+                driver=_optional(pynvml.nvmlSystemGetDriverVersion),
+                pcie_generation=_optional(pynvml.nvmlDeviceGetCurrPcieLinkGeneration, card),
+                pcie_max_generation=_optional(pynvml.nvmlDeviceGetMaxPcieLinkGeneration, card),
+                pcie_width=_optional(pynvml.nvmlDeviceGetCurrPcieLinkWidth, card),
+                pcie_max_width=_optional(pynvml.nvmlDeviceGetMaxPcieLinkWidth, card),
+                nvlinks=_active_nvlinks(card),
+                power_limit_watts=_watts(_optional(pynvml.nvmlDeviceGetEnforcedPowerLimit, card)),
+                mig_enabled=_current_mode(_optional(pynvml.nvmlDeviceGetMigMode, card)),
+                ecc_enabled=_current_mode(_optional(pynvml.nvmlDeviceGetEccMode, card)),
+                ecc_uncorrected=_uncorrected_errors(card),
+                throttling=_throttling(card),
+            )
+        except pynvml.NVMLError as error:
+            return GpuFacts(index=index, uuid=uuid, error=str(error))
+
+    def reading(self, index: int) -> Reading:
+        """Its XID faults are those since the last reading."""
+        uuid = None
+        xids = self._new_xids(index)
+        try:
+            card = pynvml.nvmlDeviceGetHandleByIndex(index)
+            uuid = _optional(pynvml.nvmlDeviceGetUUID, card)
+            self._listen_for_xids(index, card)
+            used, total = _memory(card)
+            rates = _optional(pynvml.nvmlDeviceGetUtilizationRates, card)
+            return Reading(
+                at=time.time(),
+                uuid=uuid,
+                index=index,
+                model=_optional(pynvml.nvmlDeviceGetName, card),
+                utilisation=None if rates is None else rates.gpu,
+                memory_used_bytes=used,
+                memory_total_bytes=total,
+                temperature=_first(("GetTemperatureV", "GetTemperature"), card, pynvml.NVML_TEMPERATURE_GPU),
+                power_watts=_watts(_optional(pynvml.nvmlDeviceGetPowerUsage, card)),
+                fan_percent=_optional(pynvml.nvmlDeviceGetFanSpeed, card),
+                faults=(*xids, *_memory_faults(card)),
+                processes=_processes(card),
+            )
+        except pynvml.NVMLError as error:
+            return Reading(at=time.time(), uuid=uuid, index=index, faults=xids, error=str(error))
+
+    def _listen_for_xids(self, index: int, card: Any) -> None:
+        if index not in self._event_sets:
+            events = self._event_sets[index] = _optional(pynvml.nvmlEventSetCreate)
+            if events is not None:
+                _optional(pynvml.nvmlDeviceRegisterEvents, card, pynvml.nvmlEventTypeXidCriticalError, events)
+
+    def _new_xids(self, index: int) -> tuple[str, ...]:
+        xids = []
+        if (events := self._event_sets.get(index)) is not None:
+            # An empty queue is reported as a time-out.
+            with suppress(pynvml.NVMLError):
+                for _ in range(_MAX_EVENTS_PER_READING):
+                    xids.append(pynvml.nvmlEventSetWait_v2(events, 0).eventData)
+        return xid_faults(xids)
+
+
+def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
+    """None for a field that this card or driver lacks. A card that is gone still raises."""
+    try:
+        return call(*arguments)
+    except (pynvml.NVMLError_GpuIsLost, pynvml.NVMLError_ResetRequired):
+        raise
+    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError, UnicodeDecodeError):
+        return None
+
+
+def _first(names: tuple[str, ...], *arguments: Any) -> Any:
+    """Old drivers lack the new calls, and new releases of the bindings drop the old ones."""
+    for name in names:
+        call = getattr(pynvml, f"nvmlDevice{name}", None)
+        if call and (value := _optional(call, *arguments)) is not None:
+            return value
+    return None
+
+
+def _watts(milliwatts: int | None) -> float | None:
+    return None if milliwatts is None else milliwatts / 1000
+
+
+def _current_mode(current_and_pending: list[int] | None) -> bool | None:
+    return None if current_and_pending is None else bool(current_and_pending[0])
+
+
+def _memory(card: Any) -> tuple[int | None, int | None]:
+    info = _optional(pynvml.nvmlDeviceGetMemoryInfo, card, pynvml.nvmlMemory_v2)
+    if info is None:
+        info = _optional(pynvml.nvmlDeviceGetMemoryInfo, card)
+    # A card that shares the host's memory reports a total of 0.
+    return (info.used, info.total) if info is not None and info.total else (None, None)
+
+
+def _active_nvlinks(card: Any) -> int | None:
+    states = [
+        _optional(pynvml.nvmlDeviceGetNvLinkState, card, n) for n in range(pynvml.NVML_NVLINK_MAX_LINKS)
+    ]
+    known = [bool(state) for state in states if state is not None]
+    return sum(known) if known else None
+
+
+def _uncorrected_errors(card: Any) -> int | None:
+    kind = (pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC)
+    count: int | None = _optional(pynvml.nvmlDeviceGetTotalEccErrors, card, *kind)
+    return count
+
+
+def _throttling(card: Any) -> tuple[str, ...] | None:
+    bits = _first(("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons"), card)
+    return None if bits is None else tuple(name for bit, name in _THROTTLE_REASONS.items() if bits & bit)
+
+
+def _memory_faults(card: Any) -> list[str]:
+    _, _, pending, failed = _optional(pynvml.nvmlDeviceGetRemappedRows, card) or (None,) * 4
+    faults = {
+        "uncorrected ECC errors": _uncorrected_errors(card),
+        "row remap pending": pending,
+        "row remap failed": failed,
+    }
+    return [name for name, present in faults.items() if present]
+
+
+def _processes(card: Any) -> tuple[GpuProcess, ...] | None:
+    compute = _first(("GetComputeRunningProcesses", "GetComputeRunningProcesses_v2"), card)
+    graphics = _first(("GetGraphicsRunningProcesses", "GetGraphicsRunningProcesses_v2"), card)
+    if compute is None and not graphics:
+        return None
+    memory = {process.pid: process.usedGpuMemory for process in (*(graphics or ()), *(compute or ()))}
+    return tuple(describe_process(pid, memory[pid]) for pid in sorted(memory))

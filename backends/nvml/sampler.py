@@ -1,0 +1,106 @@
+"""Live readings of this host's GPUs."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from msgspec.structs import replace
+
+from poolwatch.backends.nvml.worker import DEADLINE, NvmlError, Worker
+from poolwatch.core.telemetry import Reading
+
+log = logging.getLogger(__name__)
+
+# Each retry of a hung card delays the other cards by one deadline, so retries grow rare.
+_FIRST_PAUSE = 10.0
+_LONGEST_PAUSE = 600.0
+_LISTING = -1
+
+
+@dataclass(frozen=True)
+class _Failure:
+    message: str
+    pause: float
+    retry_at: float
+
+
+class Sampler:
+    """Keeps one child alive. A card that hangs or crashes it is left alone for a growing time."""
+
+    def __init__(self, deadline: float = DEADLINE, *, clock: Callable[[], float] = time.monotonic) -> None:
+        self._worker = Worker(deadline)
+        self._clock = clock
+        self._lock = asyncio.Lock()
+        self._last: dict[int, Reading] = {}
+        self._failures: dict[int, _Failure] = {}
+        self._xids: defaultdict[int, set[str]] = defaultdict(set)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._lock:
+            await self._worker.stop()
+
+    async def read(self) -> tuple[Reading, ...]:
+        """One reading per card, with `error` set where it failed.
+
+        Raises NvmlError only if NVML cannot list the cards and never could. A later call may work.
+        """
+        async with self._lock:
+            try:
+                readings = [await self._read_card(index) for index in range(await self._count())]
+            except NvmlError as error:
+                if not self._last:
+                    raise
+                readings = [Reading(at=time.time(), index=index, error=str(error)) for index in self._last]
+            self._last = {index: self._with_history(index, each) for index, each in enumerate(readings)}
+            return tuple(self._last.values())
+
+    async def _count(self) -> int:
+        if message := self._pausing(_LISTING):
+            raise NvmlError(message)
+        try:
+            count = await self._worker.count()
+        except NvmlError as error:
+            self._note_failure(_LISTING, error)
+            raise
+        self._failures.pop(_LISTING, None)
+        return count
+
+    async def _read_card(self, index: int) -> Reading:
+        if message := self._pausing(index):
+            return Reading(at=time.time(), index=index, error=message)
+        try:
+            if not self._worker.running:
+                await self._count()
+            reading = await self._worker.reading(index)
+        except NvmlError as error:
+            if _LISTING not in self._failures:
+                self._note_failure(index, error)
+            return Reading(at=time.time(), index=index, error=str(error))
+        self._failures.pop(index, None)
+        return reading
+
+    def _pausing(self, key: int) -> str | None:
+        failure = self._failures.get(key)
+        return failure.message if failure and self._clock() < failure.retry_at else None
+
+    def _note_failure(self, key: int, error: NvmlError) -> None:
+        earlier = self._failures.get(key)
+        pause = min(earlier.pause * 2, _LONGEST_PAUSE) if earlier else _FIRST_PAUSE
+        self._failures[key] = _Failure(str(error), pause, self._clock() + pause)
+        log.warning("%s; trying again in %g s", error, pause)
+
+    def _with_history(self, index: int, reading: Reading) -> Reading:
+        """NVML tells of an XID once, and a failed card no longer tells who it is."""
+        xids = self._xids[index]
+        xids.update(fault for fault in reading.faults if fault.startswith("XID "))
+        faults = (*sorted(xids), *(fault for fault in reading.faults if fault not in xids))
+        if reading.error and (last := self._last.get(index)):
+            reading = replace(reading, uuid=reading.uuid or last.uuid, model=last.model)
+        return replace(reading, faults=faults)
