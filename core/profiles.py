@@ -46,3 +46,15 @@ class Profile(Struct, frozen=True, kw_only=True):
     gpus: tuple[GpuFacts, ...] = ()
     gpus_probed_at: float | None = None
     simulated: bool = False
+
+
+_LARGE_HOST_CORES = 16
+
+
+def measured_class(gpus: tuple[GpuFacts, ...], cpu_cores: int | None) -> str | None:
+    """The GPU model as node labels spell it, or a size for a host that was found to have no GPU."""
+    if gpus:
+        return "+".join(sorted({"-".join(gpu.model.split()) for gpu in gpus if gpu.model})) or None
+    if cpu_cores is None:
+        return None
+    return "cpu-large" if cpu_cores >= _LARGE_HOST_CORES else "cpu-small"

@@ -1,0 +1,47 @@
+"""The host that the agent runs on: its profile and its GPUs."""
+
+import asyncio
+import math
+import time
+
+from poolwatch.agent.profiler import Profiler
+from poolwatch.agent.service import UnknownBackend
+from poolwatch.backends.nvml import Sampler
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.profiles import Profile
+from poolwatch.core.telemetry import Reading
+
+
+class ThisMachine:
+    def __init__(self, profiler: Profiler, sampler: Sampler) -> None:
+        self._profiler = profiler
+        self._sampler = sampler
+        self._sample: asyncio.Task[tuple[Reading, ...]] | None = None
+        self._sampled_at = -math.inf
+
+    async def profile(self, backend: str, skip_gpu: bool) -> Profile:
+        self._require_own(backend)
+        return await self._profiler.run(skip_gpu)
+
+    def stored_profile(self, backend: str) -> Profile | None:
+        self._require_own(backend)
+        if self._profiler.problem:
+            raise PoolwatchError(self._profiler.problem)
+        return self._profiler.profile
+
+    async def readings(self, max_age: float) -> tuple[Reading, ...]:
+        """Callers share one sample, so that many viewers cost NVML no more than one."""
+        if self._sample is None or (self._sample.done() and time.monotonic() - self._sampled_at > max_age):
+            self._sampled_at = time.monotonic()
+            self._sample = asyncio.create_task(self._sampler.read())
+        # A viewer who leaves must not cancel the others' sample.
+        return await asyncio.shield(self._sample)
+
+    async def aclose(self) -> None:
+        if self._sample:
+            self._sample.cancel()
+            await asyncio.gather(self._sample, return_exceptions=True)
+
+    def _require_own(self, backend: str) -> None:
+        if backend not in ("", self._profiler.backend):
+            raise UnknownBackend(f"this agent measures {self._profiler.backend}, not {backend}")

@@ -1,0 +1,1 @@
+"""The agent's gRPC contract and its client."""
