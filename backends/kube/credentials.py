@@ -7,10 +7,11 @@ import termios
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 from poolwatch.backends.kube.errors import CredentialError
+from poolwatch.backends.kube.messages import one_line
 from poolwatch.backends.kube.plugin import Credential, PluginRun, SignInNeeded, bearer
 from poolwatch.backends.kube.target import Login, Plugin, Target
 from poolwatch.backends.kube.tls import read_material
@@ -126,14 +127,20 @@ class Credentials:
         return credential
 
     async def _run_plugin(self, plugin: Plugin, renewal: _Renewal) -> Credential:
-        attached = renewal.on_terminal if self._terminal else os.isatty(0) or os.isatty(2)
+        terminal = self._terminal
+        attached = (os.isatty(0) or os.isatty(2)) if terminal is None else renewal.on_terminal
         run = PluginRun(self._target, plugin, attached, self.secrets())
         # Without a screen to update, the caller may as well wait for a login in the browser.
-        on_prompt = renewal.report_prompt if self._terminal else lambda error: None
+        on_prompt = None if terminal is None else renewal.report_prompt
         if not attached:
             return await run.result(self._plugin_timeout, on_prompt)
         failure: BaseException
-        with self._terminal() if self._terminal else nullcontext(), _modes_restored():
+        with ExitStack() as loan:
+            try:
+                loan.enter_context(nullcontext() if terminal is None else terminal())
+            except Exception as error:
+                raise CredentialError(one_line(f"cannot lend the terminal to the plugin: {error}")) from error
+            loan.enter_context(_modes_restored())
             try:
                 return await run.result(self._plugin_timeout, on_prompt)
             except BaseException as error:

@@ -85,7 +85,7 @@ class _Loader(yaml.SafeLoader):
     """Reads a name such as 2026-01-01 as text, as kubectl does."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _loader, node: node.value)
 
 
 def load_target(

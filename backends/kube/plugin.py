@@ -99,7 +99,7 @@ class PluginRun:
             value for name, value in plugin.env if any(word in name.lower() for word in hidden)
         ]
 
-    async def result(self, timeout: float, on_prompt: Callable[[CredentialError], None]) -> Credential:
+    async def result(self, timeout: float, on_prompt: Callable[[CredentialError], None] | None) -> Credential:
         if self._plugin.interactive_mode == "Always" and not self._interactive:
             raise self._failure("needs a terminal to prompt on")
         logger.debug("running %s, %s the terminal", self._name, "on" if self._attached else "off")
@@ -148,8 +148,8 @@ class PluginRun:
         finally:
             process.close()
 
-    async def _notice_prompt(self, on_prompt: Callable[[CredentialError], None]) -> None:
-        if not self._attached:
+    async def _notice_prompt(self, on_prompt: Callable[[CredentialError], None] | None) -> None:
+        if on_prompt and not self._attached:
             await self._output.spoke.wait()
             await asyncio.sleep(_PROMPT_AFTER)
             on_prompt(self._failure("is waiting"))

@@ -116,10 +116,8 @@ def describe_failure(error: BaseException, target: Target) -> str:
         return f"cannot reach {target.server}{via}: the proxy answered {error.status} {error.message}"
     if isinstance(error, aiohttp_socks.ProxyError):
         return f"cannot reach {target.server}{via}: the proxy answered: {error}"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        error = error.certificate_error
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"cannot trust the certificate of {target.server}{via}: {error.verify_message}"
+    if isinstance(root := _innermost(error), ssl.SSLCertVerificationError):
+        return f"cannot trust the certificate of {target.server}{via}: {root.verify_message}"
     if isinstance(error, aiohttp.ClientConnectorError):
         return f"cannot reach {target.server}{via}: {_cause(error)}"
     if isinstance(error, aiohttp.WSServerHandshakeError):
@@ -133,10 +131,15 @@ def describe_failure(error: BaseException, target: Target) -> str:
     return f"the request to {target.server}{via} failed: {_cause(error)}"
 
 
-def _cause(error: BaseException) -> str:
-    """The innermost reason, without the wrappers' repetitions of the address."""
+def _innermost(error: BaseException) -> BaseException:
     while isinstance(error.__cause__, OSError):
         error = error.__cause__
+    return error
+
+
+def _cause(error: BaseException) -> str:
+    """The reason alone, without the wrappers' repetitions of the address."""
+    error = _innermost(error)
     if isinstance(error, ssl.SSLError):
         return "TLS error, " + str(getattr(error, "reason", None) or "no reason given").lower().replace(
             "_", " "
