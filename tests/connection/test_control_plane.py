@@ -1,5 +1,10 @@
 """The test control plane does what the other suites rely on."""
 
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
 from tests.support.waiting import until
 
 GPU = "nvidia.com/gpu"
@@ -37,3 +42,16 @@ def test_a_pod_keeps_the_status_that_it_is_created_with(control_plane):
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}
     control_plane.create({**pod, "status": {"phase": "Running"}})
     assert control_plane.kubectl("get", "pod", "p", "-o", "jsonpath={.status.phase}") == "Running"
+
+
+def test_children_die_when_their_parent_is_killed(tmp_path):
+    code = (
+        "import os, pathlib, sys; from tests.support.daemons import Daemon;"
+        "child = Daemon(['sleep', '600'], pathlib.Path(sys.argv[1]));"
+        "print(child.process.pid, flush=True); os.kill(os.getpid(), 9)"
+    )
+    command = [sys.executable, "-c", code, tmp_path / "log"]
+    parent = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert parent.returncode == -signal.SIGKILL
+    state = ["ps", "-o", "stat=", "-p", parent.stdout.strip()]
+    until(lambda: subprocess.run(state, capture_output=True, text=True).stdout[:1] in ("", "Z"))
