@@ -5,6 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
 from poolwatch.agent.service import Machine, agent_handler
 from poolwatch.backends.rpc.addresses import Address, parse_address
 from poolwatch.backends.rpc.credentials import File, read_authority, read_key_pair, read_token_file
@@ -52,10 +55,6 @@ class Listener:
     @asynccontextmanager
     async def serve(self, machine: Machine) -> AsyncIterator[Address]:
         """Yields the address that was bound, which differs from the given one if its port was 0."""
-        # These load gRPC themselves, so they must come after the import that quietens it.
-        from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-        from grpc_reflection.v1alpha import reflection
-
         server = grpc.aio.server(
             handlers=[agent_handler(machine)],
             interceptors=self._guards,

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ from poolwatch.agent.pod_resources import list_bindings
 from poolwatch.agent.profiler import Profiler
 from poolwatch.agent.schedule import HEARTBEAT, Schedule
 from poolwatch.backends.kube.api import Api
+from poolwatch.backends.kube.errors import ApiError
 from poolwatch.backends.kube.kubeconfig import load_target
 from poolwatch.backends.node_reports import COLLECTION, encode_report
 from poolwatch.backends.nvml import NvmlError
@@ -24,8 +26,6 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.telemetry import NodeReport, track
 
 log = logging.getLogger(__name__)
-
-_WRITE_DEADLINE = 30.0
 
 
 class Publisher:
@@ -102,7 +102,7 @@ class Publisher:
         self._wake.clear()
         self._schedule.published(report, time.monotonic())
         try:
-            await _apply(api, report)
+            await _write(api, report)
         except Exception:
             self._wake.set()
             raise
@@ -115,7 +115,7 @@ class Publisher:
         except Exception as error:
             problem = str(error) or type(error).__name__
             if self._problems.get(doing) != problem:
-                unexpected = not isinstance(error, PoolwatchError | TimeoutError)
+                unexpected = not isinstance(error, PoolwatchError)
                 log.warning("%s failed, and will be retried: %s", doing, problem, exc_info=unexpected)
             self._problems[doing] = problem
         else:
@@ -126,19 +126,17 @@ class Publisher:
             log.info("%s works again", doing)
 
 
-async def _apply(api: Api, report: NodeReport) -> None:
-    name = quote(report.node, safe="")
-    async with asyncio.timeout(_WRITE_DEADLINE):
-        # Read each time, from the server's cache: a node that registers again has a new UID.
-        node = msgspec.json.decode(await api.get(f"/api/v1/nodes/{name}", {"resourceVersion": "0"}))
-        body = encode_report(report)
+async def _write(api: Api, report: NodeReport) -> None:
+    """One request, unless the object has to be created."""
+    name, body = quote(report.node, safe=""), encode_report(report)
+    patch = msgspec.json.encode([{"op": "replace", "path": "/report", "value": body["report"]}])
+    try:
+        await api.send("PATCH", f"{COLLECTION}/{name}", patch, "application/json-patch+json")
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        node = msgspec.json.decode(await api.get(f"/api/v1/nodes/{name}"))
         body["metadata"]["ownerReferences"] = [
             {"apiVersion": "v1", "kind": "Node", "name": report.node, "uid": node["metadata"]["uid"]}
         ]
-        await api.send(
-            "PATCH",
-            f"{COLLECTION}/{name}",
-            msgspec.json.encode(body),
-            "application/apply-patch+yaml",
-            {"fieldManager": "poolwatch-agent", "force": "true"},
-        )
+        await api.send("POST", COLLECTION, msgspec.json.encode(body))

@@ -1,16 +1,18 @@
-"""Take `grpc` from here, so that it loads with its logging off."""
+"""Take `grpc` from here, so that it starts with its logging off."""
 
 import os
 
-# gRPC's core writes to standard error, over the console, unless it is told otherwise as it loads.
-# The variable is removed again so that the commands that Poolwatch starts do not inherit it.
-_ours = "GRPC_VERBOSITY" not in os.environ
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-try:
-    import grpc
-    import grpc.aio
-finally:
-    if _ours:
-        del os.environ["GRPC_VERBOSITY"]
+import grpc
+import grpc.aio
 
 __all__ = ["grpc"]
+
+# gRPC's core writes to standard error, over the console, unless it is told otherwise as it first starts.
+# The variable is removed again so that the commands that Poolwatch runs do not inherit it.
+if "GRPC_VERBOSITY" not in os.environ:
+    os.environ["GRPC_VERBOSITY"] = "NONE"
+    try:
+        # Making a channel starts the core. Without a call, it connects to nothing.
+        grpc.insecure_channel("127.0.0.1:0").close()
+    finally:
+        del os.environ["GRPC_VERBOSITY"]
