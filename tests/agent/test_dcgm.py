@@ -1,0 +1,134 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from aiohttp import web
+
+from poolwatch.backends.dcgm import is_exporter, parse_metrics, scrape
+from poolwatch.backends.kube.api import Api
+from poolwatch.backends.kube.kubeconfig import load_target
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.telemetry import Reading
+from tests.support.control_plane import write_kubeconfig
+from tests.support.daemons import web_server
+
+MIB = 1 << 20
+
+
+def rows(values, gpu=0, **labels):
+    labels = {"gpu": str(gpu), "UUID": f"GPU-{gpu}", "modelName": "NVIDIA H100 80GB HBM3"} | labels
+    inside = ",".join(f"{name}={json.dumps(value)}" for name, value in labels.items() if value is not None)
+    return "".join(
+        f"# TYPE DCGM_FI_{name} gauge\nDCGM_FI_{name}{{{inside}}} {value}\n" for name, value in values.items()
+    )
+
+
+def test_a_card_becomes_a_reading():
+    values = {"DEV_GPU_UTIL": 97, "DEV_FB_USED": 1000, "DEV_FB_FREE": 80000, "DEV_FB_RESERVED": 559}
+    values |= {"DEV_GPU_TEMP": 61, "DEV_POWER_USAGE": 412.5, "DEV_XID_ERRORS": 79, "DEV_ROW_REMAP_FAILURE": 1}
+    report, readings = parse_metrics(rows(values, pod="", namespace=""), "gpu-1", 5)
+    assert readings == (
+        Reading(
+            at=5,
+            uuid="GPU-0",
+            index=0,
+            model="NVIDIA H100 80GB HBM3",
+            utilisation=97,
+            memory_used_bytes=1000 * MIB,
+            memory_total_bytes=81559 * MIB,
+            temperature=61,
+            power_watts=412.5,
+            faults=("XID 79", "row remap failed"),
+        ),
+    )
+    assert (report.node, report.source, report.bindings) == ("gpu-1", "dcgm-exporter", ())
+    assert report.cards[0].busy_since == 5
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"namespace": "ml", "pod": "train"},
+        {"pod_namespace": "ml", "pod_name": "train", "uuid": "GPU-0", "UUID": None},
+        {"exported_namespace": "ml", "exported_pod": "train", "namespace": "ops", "pod": "metrics-x"},
+    ],
+)
+def test_every_spelling_of_the_pod_labels_binds(labels):
+    idle = rows({"DEV_GPU_UTIL": 0}, 1, namespace="ops", pod="nvidia-dcgm-exporter-x")
+    (binding,) = parse_metrics(rows({"DEV_GPU_UTIL": 1}, **labels) + idle, "gpu-1", 5)[0].bindings
+    assert (binding.namespace, binding.pod, binding.devices, binding.seen_at) == (
+        "ml",
+        "train",
+        ("GPU-0",),
+        5,
+    )
+
+
+def test_three_pods_that_share_a_card_all_hold_it():
+    text = "".join(rows({"DEV_FB_USED": 100}, namespace="ml", pod=pod, vgpu=pod) for pod in "abc")
+    report, readings = parse_metrics(text + rows({"DEV_FB_USED": 0}, 1), "gpu-1", 5)
+    assert [(each.pod, each.devices) for each in report.bindings] == [(pod, ("GPU-0",)) for pod in "abc"]
+    assert [each.memory_used_bytes for each in readings] == [100 * MIB, 0]
+
+
+def test_mig_instances_make_one_card():
+    def instance(number, active):
+        values = {
+            "DEV_GPU_UTIL": 0,
+            "PROF_GR_ENGINE_ACTIVE": active,
+            "DEV_FB_USED": 10,
+            "DEV_POWER_USAGE": 90,
+        }
+        return rows(values, GPU_I_ID=number, GPU_I_PROFILE="1g.10gb")
+
+    text = instance("7", 0.5) + instance("8", 0) + rows({"DEV_GPU_UTIL": 0}, 1, GPU_I_ID="1")
+    card, unprofiled = parse_metrics(text, "gpu-1", 5)[1]
+    assert (card.utilisation, card.memory_used_bytes, card.power_watts) == (50, 20 * MIB, 90)
+    assert unprofiled.utilisation is None
+
+
+@pytest.mark.parametrize("blank", ["NaN", "+Inf", "2147483634", "9223372036854775794", "140737488355330.0"])
+def test_blank_values_are_unknown(blank):
+    values = dict.fromkeys(["DEV_GPU_UTIL", "DEV_FB_USED", "DEV_GPU_TEMP", "DEV_XID_ERRORS"], blank)
+    assert parse_metrics(rows(values, modelName=""), "gpu-1", 5)[1] == (Reading(at=5, uuid="GPU-0", index=0),)
+
+
+def test_malformed_lines_and_application_faults_are_skipped():
+    good = rows({"DEV_GPU_TEMP": 40, "DEV_XID_ERRORS": 31}, err_msg='a "quoted}, message')
+    bad = [
+        'DCGM_FI_DEV_GPU_UTIL{gpu="3',
+        'DCGM_FI_X{gpu="4"} many',
+        "DCGM_FI_",
+        "DCGM_FI_X{} 1",
+        "<html>\x00",
+    ]
+    (reading,) = parse_metrics("\n".join([*bad, good, *bad]), "gpu-1", 5)[1]
+    assert (reading.temperature, reading.faults) == (40, ())
+
+
+def test_exporter_pods_are_recognised_without_heavy_imports():
+    assert is_exporter({"app": "nvidia-dcgm-exporter"})
+    assert is_exporter({"app.kubernetes.io/name": "dcgm-exporter"})
+    assert not is_exporter({"app": "nvidia-dcgm"})
+    script = (
+        "import sys, poolwatch.backends.dcgm, poolwatch.backends.node_reports;"
+        "print({'aiohttp', 'grpc', 'prometheus_client'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+async def test_a_scrape_goes_through_the_pod_proxy(tmp_path):
+    """A real API server refuses to proxy to a loopback pod, so a plain server stands in for it."""
+
+    async def proxy(request):
+        found = request.path == "/api/v1/namespaces/ops/pods/exporter:9400/proxy/metrics"
+        return web.Response(text=rows({"DEV_GPU_UTIL": 40}) if found else "")
+
+    async with web_server(proxy, None) as port:
+        kubeconfig = write_kubeconfig(tmp_path / "config", {"server": f"http://127.0.0.1:{port}"}, {})
+        async with Api(load_target(str(kubeconfig))) as api:
+            report, (reading,) = await scrape(api, "ops", "exporter", "gpu-1", 5)
+            assert (report.node, reading.utilisation) == ("gpu-1", 40)
+            with pytest.raises(PoolwatchError, match="reports no GPU"):
+                await scrape(api, "ops", "silent", "gpu-1", 5)
