@@ -74,9 +74,7 @@ class Publisher:
 
     def _update(self, **changes: object) -> None:
         profiler = self._profiler
-        self._report = replace(
-            self._report, profile=profiler.profile, previous_profile=profiler.previous, **changes
-        )
+        self._report = replace(self._report, profile=profiler.profile, previous_profile=profiler.previous, **changes)
         if self._schedule.due(self._report, time.monotonic()):
             self._wake.set()
 

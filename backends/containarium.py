@@ -160,9 +160,7 @@ class Containarium:
             # The library's own text can quote the request's headers.
             number = getattr(error, "errno", None) or 0
             cause = os.strerror(number) if number > 0 else type(error).__name__
-            raise PoolwatchError(
-                f"cannot reach {daemon} ({cause}): its REST port is 8080 by default"
-            ) from None
+            raise PoolwatchError(f"cannot reach {daemon} ({cause}): its REST port is 8080 by default") from None
         if response.status != 200:
             raise PoolwatchError(f"{daemon} {self._refusal(method, response.status, body)}")
         try:

@@ -73,9 +73,7 @@ def parse_metrics(text: str, node: str, at: float) -> tuple[NodeReport, tuple[Re
         Binding(namespace=namespace, pod=pod, devices=tuple(sorted(uuids)), seen_at=at)
         for (namespace, pod), uuids in sorted(held.items())
     )
-    report = NodeReport(
-        node=node, source=SOURCE, reported_at=at, bindings=bindings, cards=track((), readings)
-    )
+    report = NodeReport(node=node, source=SOURCE, reported_at=at, bindings=bindings, cards=track((), readings))
     return report, tuple(readings)
 
 
@@ -88,9 +86,7 @@ async def scrape(
         body = await api.get(path, None, _DEADLINE)
     except ApiError as error:
         cause = f"you need get on pods/proxy in {namespace}" if error.status == 403 else error
-        raise ApiError(
-            error.status, f"cannot read dcgm-exporter on {node}: {cause}", error.retry_after
-        ) from None
+        raise ApiError(error.status, f"cannot read dcgm-exporter on {node}: {cause}", error.retry_after) from None
     report, readings = parse_metrics(body.decode(errors="replace"), node, at)
     if not readings:
         raise KubeError(f"dcgm-exporter on {node} reports no GPU: see `kubectl -n {namespace} logs {pod}`")

@@ -48,9 +48,7 @@ async def probe(address: str, deadline: float, service: str = "") -> Outcome:
     return Outcome("serving" if status == "SERVING" else "not serving", f"it answers {status}")
 
 
-async def probe_pod(
-    api: "Api", namespace: str, pod: str, port: int, deadline: float, service: str = ""
-) -> Outcome:
+async def probe_pod(api: "Api", namespace: str, pod: str, port: int, deadline: float, service: str = "") -> Outcome:
     """The same through port-forward. Opening the tunnel does not count against the deadline."""
     # Imported here so that a direct probe does not pay for loading the Kubernetes client.
     from poolwatch.backends.kube.errors import ApiError, KubeError

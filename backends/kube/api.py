@@ -46,9 +46,7 @@ class Api:
     Time limits cover the server alone: a plugin has `plugin_timeout` seconds of its own.
     """
 
-    def __init__(
-        self, target: Target, terminal: Terminal | None = None, plugin_timeout: float = 120.0
-    ) -> None:
+    def __init__(self, target: Target, terminal: Terminal | None = None, plugin_timeout: float = 120.0) -> None:
         self.target = target
         self._credentials = Credentials(target, terminal, plugin_timeout)
         self._transport: Transport | None = None
@@ -143,9 +141,7 @@ class Api:
                         opened = await start(transport, self._identity(credential))
                 except KubeError as error:
                     logger.debug("%s: %s", request, error)
-                    if not (
-                        may_retry and isinstance(error, ApiError) and error.status == HTTPStatus.UNAUTHORIZED
-                    ):
+                    if not (may_retry and isinstance(error, ApiError) and error.status == HTTPStatus.UNAUTHORIZED):
                         raise
                     rejected, credential = credential, await self._credentials.replace(credential)
                     if credential == rejected:
@@ -169,9 +165,7 @@ class Api:
             yield transport
         finally:
             self._users[transport] -= 1
-            while idle := [
-                each for each, users in self._users.items() if not users and each is not self._transport
-            ]:
+            while idle := [each for each, users in self._users.items() if not users and each is not self._transport]:
                 del self._users[idle[0]]
                 await idle[0].close()
 

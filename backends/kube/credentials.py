@@ -166,9 +166,7 @@ def _read_login(login: Login) -> Credential:
     if login.token:
         authorization = bearer(login.token, "the kubeconfig")
     elif login.username:
-        authorization = (
-            "Basic " + base64.b64encode(f"{login.username}:{login.password or ''}".encode()).decode()
-        )
+        authorization = "Basic " + base64.b64encode(f"{login.username}:{login.password or ''}".encode()).decode()
     if login.token_file:
         try:
             token = read_material(login.token_file, "token file").decode(errors="replace")

@@ -99,9 +99,7 @@ def load_target(
     target = _from_context(files, name) if name else _in_cluster()
     if target is None:
         if names := _merge(files, "context"):
-            raise KubeconfigError(
-                f"no current context is set; pass --context with one of: {', '.join(names)}"
-            )
+            raise KubeconfigError(f"no current context is set; pass --context with one of: {', '.join(names)}")
         places = ", ".join(map(str, _paths(kubeconfig)))
         problem = "no context in the kubeconfig" if files else "no kubeconfig found"
         raise KubeconfigError(f"{problem} at {places}; {_WITHOUT_CLUSTER}")
@@ -166,9 +164,7 @@ def _from_context(files: list[_Section], name: str) -> Target:
     context = contexts[name]
     cluster = _merge(files, "cluster").get(context.get("cluster", str))
     if cluster is None:
-        raise context.wrong(
-            f"context {name!r} names cluster {context.get('cluster', str)!r}, which is not defined"
-        )
+        raise context.wrong(f"context {name!r} names cluster {context.get('cluster', str)!r}, which is not defined")
     user = _merge(files, "user").get(context.get("user", str))
     if user is None and context.text("user"):
         raise context.wrong(f"context {name!r} names user {context.text('user')!r}, which is not defined")

@@ -95,9 +95,7 @@ class PluginRun:
         self._interactive = attached and plugin.interactive_mode != "Never" and os.isatty(0)
         self._output = _Output(echo=attached)
         hidden = ("secret", "token", "password", "key")
-        self._secrets = secrets + [
-            value for name, value in plugin.env if any(word in name.lower() for word in hidden)
-        ]
+        self._secrets = secrets + [value for name, value in plugin.env if any(word in name.lower() for word in hidden)]
 
     async def result(self, timeout: float, on_prompt: Callable[[CredentialError], None] | None) -> Credential:
         if self._plugin.interactive_mode == "Always" and not self._interactive:
@@ -134,9 +132,7 @@ class PluginRun:
         except (OSError, ValueError) as error:
             cause = "not found" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
             hint = f". {plugin.install_hint}" if plugin.install_hint else ""
-            raise CredentialError(
-                one_line(f"cannot run credential plugin {plugin.command}: {cause}{hint}")
-            ) from None
+            raise CredentialError(one_line(f"cannot run credential plugin {plugin.command}: {cause}{hint}")) from None
         return process
 
     async def _end(self, process: asyncio.SubprocessTransport) -> None:

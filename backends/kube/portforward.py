@@ -106,11 +106,7 @@ class _Tunnel:
         async for message in socket:
             if isinstance(message.data, Exception):
                 raise KubeError(one_line(f"the tunnel to {self._place} broke: {message.data}"))
-            if (
-                not isinstance(message.data, bytes)
-                or not message.data
-                or message.data[0] not in unread_header
-            ):
+            if not isinstance(message.data, bytes) or not message.data or message.data[0] not in unread_header:
                 continue
             channel, skip = message.data[0], unread_header[message.data[0]]
             payload = message.data[1 + skip :]

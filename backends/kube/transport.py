@@ -43,9 +43,7 @@ class Refusal(Exception):
         self.retry_after = response.headers.get("Retry-After")
 
 
-async def _raise_refusals(
-    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
+async def _raise_refusals(request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """Runs before aiohttp can follow a redirect, or drop the body of a refused WebSocket."""
     response = await handler(request)
     if response.status < 300:
@@ -141,9 +139,7 @@ def _cause(error: BaseException) -> str:
     """The reason alone, without the wrappers' repetitions of the address."""
     error = _innermost(error)
     if isinstance(error, ssl.SSLError):
-        return "TLS error, " + str(getattr(error, "reason", None) or "no reason given").lower().replace(
-            "_", " "
-        )
+        return "TLS error, " + str(getattr(error, "reason", None) or "no reason given").lower().replace("_", " ")
     if isinstance(error, socket.gaierror):
         return f"the name does not resolve ({error.strerror})"
     if isinstance(error, OSError) and error.errno:

@@ -142,9 +142,7 @@ def _memory(card: Any) -> tuple[int | None, int | None]:
 
 
 def _active_nvlinks(card: Any) -> int | None:
-    states = [
-        _optional(pynvml.nvmlDeviceGetNvLinkState, card, n) for n in range(pynvml.NVML_NVLINK_MAX_LINKS)
-    ]
+    states = [_optional(pynvml.nvmlDeviceGetNvLinkState, card, n) for n in range(pynvml.NVML_NVLINK_MAX_LINKS)]
     known = [bool(state) for state in states if state is not None]
     return sum(known) if known else None
 

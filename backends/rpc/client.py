@@ -72,9 +72,7 @@ class AgentClient:
     async def profile(self, skip_gpu: bool = False, backend: str = "") -> Profile:
         """Measures the host. Cancelling the call cancels the run."""
         request = agent_pb2.ProfileBackendRequest(backend_id=backend, skip_gpu=skip_gpu)
-        reply = await self._call(
-            "ProfileBackend", request, agent_pb2.ProfileBackendResponse, _PROFILE_DEADLINE
-        )
+        reply = await self._call("ProfileBackend", request, agent_pb2.ProfileBackendResponse, _PROFILE_DEADLINE)
         return decode_profile(reply.profile)
 
     async def get_profile(self, backend: str = "") -> Profile | None:
@@ -101,9 +99,7 @@ class AgentClient:
         raise AgentError(f"{self._name} ended the telemetry stream", "UNAVAILABLE")
 
     async def _call(self, method: str, request: Any, reply_type: Any, deadline: float) -> Any:
-        call = self._channel.unary_unary(
-            f"/{SERVICE}/{method}", type(request).SerializeToString, reply_type.FromString
-        )
+        call = self._channel.unary_unary(f"/{SERVICE}/{method}", type(request).SerializeToString, reply_type.FromString)
         try:
             reply = await call(request, timeout=deadline, metadata=self._metadata)
         except grpc.aio.AioRpcError as error:

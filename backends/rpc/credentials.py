@@ -36,9 +36,7 @@ def read_key_pair(cert_file: File | None, key_file: File | None) -> tuple[bytes,
         # An empty password keeps OpenSSL from asking for one on the terminal.
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert_file, key_file, password="")
     except ssl.SSLError:
-        raise PoolwatchError(
-            f"{cert_file} and {key_file} are not a PEM certificate and its unencrypted key"
-        ) from None
+        raise PoolwatchError(f"{cert_file} and {key_file} are not a PEM certificate and its unencrypted key") from None
     return pair
 
 

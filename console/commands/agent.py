@@ -96,9 +96,7 @@ def agent(
     namespace, _, pod_name = (pod or "").partition("/")
     if pod and not (namespace and pod_name):
         raise click.UsageError(f"--pod takes NAMESPACE/NAME, not {pod!r}")
-    listener = Listener(
-        listen, cert_file=tls_cert, key_file=tls_key, client_ca_file=client_ca, token_file=token_file
-    )
+    listener = Listener(listen, cert_file=tls_cert, key_file=tls_key, client_ca_file=client_ca, token_file=token_file)
     profiler = Profiler(
         state_dir or default_state_dir(), node or socket.gethostname(), pool, nvml_deadline=nvml_timeout
     )

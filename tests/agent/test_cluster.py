@@ -45,9 +45,7 @@ def plane(tmp_path_factory, kubelet):
             status = {"capacity": room, "allocatable": room, **kubelet.node_status()}
             metadata = {"name": name, "labels": labels}
             spec = {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}
-            plane.create(
-                {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status}
-            )
+            plane.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec, "status": status})
         binding = [
             "rolebinding",
             "profilers",

@@ -38,9 +38,7 @@ async def test_a_backend_is_profiled_and_read(daemon):
     assert profile == await daemon.get_profile("l4")
     assert (profile.memory_bytes, profile.disk_bytes) == (128 << 30, None)
     assert profile.benchmark.cpu_ops_per_sec == 912_000_000
-    assert [(gpu.model, gpu.driver, gpu.uuid) for gpu in profile.gpus] == [
-        ("NVIDIA L4", "570.86.15", None)
-    ] * 2
+    assert [(gpu.model, gpu.driver, gpu.uuid) for gpu in profile.gpus] == [("NVIDIA L4", "570.86.15", None)] * 2
     assert profile.profiled_at == pytest.approx(time.time(), abs=600)
     # The daemon itself calls this profile inconsistent, only because its pool is named prod.
     assert review({"l4": profile}, at=profile.profiled_at, max_age=1, claimed={"l4": ("NVIDIA L4", 2)}) == ()

@@ -29,9 +29,7 @@ HEALTHY = Profile(
 
 
 def with_cards(*indexes, **facts):
-    return replace(
-        HEALTHY, gpus=tuple(replace(g, **facts) if g.index in indexes else g for g in HEALTHY.gpus)
-    )
+    return replace(HEALTHY, gpus=tuple(replace(g, **facts) if g.index in indexes else g for g in HEALTHY.gpus))
 
 
 def findings(profile, claim=(H100, 4), peers="bc"):

@@ -22,9 +22,7 @@ def quick():
 
 
 @pytest.mark.parametrize("membership", ["--pool=h100", "--node=gpu-1"])
-async def test_a_member_records_a_profile_that_is_returned_with_no_manual_call(
-    host_gpus, tmp_path, membership
-):
+async def test_a_member_records_a_profile_that_is_returned_with_no_manual_call(host_gpus, tmp_path, membership):
     host_gpus([Gpu(), Gpu(throttle_bits=None)])
     with AgentProcess(tmp_path, membership) as agent:
         agent.wait_for("recorded a profile")
@@ -65,12 +63,8 @@ async def test_a_hung_join_blocks_neither_start_nor_stop_and_holds_the_one_run(h
     ("failure", "logged"),
     [("hang", "NVML hung"), ("crash", "NVML crashed"), ("unloaded", "Driver Not Loaded")],
 )
-async def test_a_failed_probe_is_logged_leaves_no_profile_and_a_later_call_works(
-    host_gpus, tmp_path, failure, logged
-):
-    host_gpus(
-        [Gpu(failure=None if failure == "unloaded" else failure)], failure=failure == "unloaded" and failure
-    )
+async def test_a_failed_probe_is_logged_leaves_no_profile_and_a_later_call_works(host_gpus, tmp_path, failure, logged):
+    host_gpus([Gpu(failure=None if failure == "unloaded" else failure)], failure=failure == "unloaded" and failure)
     with AgentProcess(tmp_path, "--pool=h100", "--nvml-timeout=1.5") as agent:
         agent.wait_for(f"no profile at join: .*{logged}")
         async with AgentClient(agent.address) as client:
@@ -79,9 +73,7 @@ async def test_a_failed_probe_is_logged_leaves_no_profile_and_a_later_call_works
             assert await client.profile() == await client.get_profile()
 
 
-async def test_a_failed_benchmark_is_logged_leaves_no_profile_and_a_later_call_works(
-    host_gpus, tmp_path, caplog
-):
+async def test_a_failed_benchmark_is_logged_leaves_no_profile_and_a_later_call_works(host_gpus, tmp_path, caplog):
     host_gpus([Gpu()])
     failures = [MemoryError()]
 

@@ -18,9 +18,7 @@ from tests.support.nvml import GIB, NOT_AVAILABLE, Gpu, uuid_of
 
 @pytest.mark.parametrize("old_driver", [False, True])
 async def test_facts_and_readings_on_new_and_old_drivers(host_gpus, old_driver):
-    card = Gpu(
-        pcie_generation=1, pcie_width=8, nvlinks=12, throttle_bits=0x45, utilisation=93, memory_used=GIB
-    )
+    card = Gpu(pcie_generation=1, pcie_width=8, nvlinks=12, throttle_bits=0x45, utilisation=93, memory_used=GIB)
     host_gpus([card], old_driver=old_driver)
     assert await probe_gpus() == (
         GpuFacts(
@@ -61,9 +59,7 @@ async def test_unsupported_fields_and_shared_memory_are_unknown(host_gpus):
     host_gpus([Gpu(memory_total=0, nvlinks=None, mig=None, ecc_uncorrected=None, throttle_bits=None)])
     (card,) = await probe_gpus()
     assert card.uuid == uuid_of(0)
-    assert {card.memory_bytes, card.nvlinks, card.mig_enabled, card.ecc_uncorrected, card.throttling} == {
-        None
-    }
+    assert {card.memory_bytes, card.nvlinks, card.mig_enabled, card.ecc_uncorrected, card.throttling} == {None}
 
 
 async def test_no_driver_library_is_a_host_without_gpus(host_gpus):

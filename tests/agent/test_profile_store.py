@@ -19,9 +19,7 @@ def test_the_first_released_format_opens(tmp_path):
     assert previous.gpus[0].driver == "565.57.01"
 
 
-@pytest.mark.parametrize(
-    "content", [b"", b'{"version": 1', b'{"version": 1, "profile": 3}', b"[]", b'"\xff"']
-)
+@pytest.mark.parametrize("content", [b"", b'{"version": 1', b'{"version": 1, "profile": 3}', b"[]", b'"\xff"'])
 async def test_a_damaged_file_is_left_at_join_and_kept_aside_on_request(tmp_path, content):
     (tmp_path / "profile.json").write_bytes(content)
     profiler = Profiler(tmp_path, "gpu-1", benchmark=Benchmark)

@@ -78,9 +78,7 @@ async def test_bindings_hold_each_gpu_once_and_no_other_device():
             ("ml", "slice"): {"nvidia.com/mig-1g.10gb": ["MIG-c"]},
             ("web", "front"): {},
         }
-        assert [
-            (each.pod, each.devices, each.seen_at) for each in await list_bindings(kubelet.socket, 5)
-        ] == [
+        assert [(each.pod, each.devices, each.seen_at) for each in await list_bindings(kubelet.socket, 5)] == [
             ("slice", ("MIG-c",), 5),
             ("train", ("GPU-a", "GPU-b"), 5),
         ]

@@ -50,9 +50,7 @@ async def refusals(address, **credentials):
 
 
 async def test_a_tls_listener_refuses_callers_without_the_token(files, tmp_path):
-    with AgentProcess(
-        tmp_path, "--tls-cert", files.cert, "--tls-key", files.key, "--token-file", files.token
-    ) as agent:
+    with AgentProcess(tmp_path, "--tls-cert", files.cert, "--tls-key", files.key, "--token-file", files.token) as agent:
         assert await refusals(agent.address, ca_file=files.ca) == {"UNAUTHENTICATED"}
         assert await refusals(agent.address, ca_file=files.ca, token_file=files.wrong) == {"UNAUTHENTICATED"}
         assert await refusals(agent.address, token_file=files.token) == {"UNAVAILABLE"}
@@ -66,14 +64,10 @@ async def test_a_tls_listener_refuses_callers_without_the_token(files, tmp_path)
 
 
 async def test_a_tls_listener_refuses_callers_without_a_certificate_from_its_ca(files, tmp_path):
-    with AgentProcess(
-        tmp_path, "--tls-cert", files.cert, "--tls-key", files.key, "--client-ca", files.ca
-    ) as agent:
+    with AgentProcess(tmp_path, "--tls-cert", files.cert, "--tls-key", files.key, "--client-ca", files.ca) as agent:
         assert await refusals(agent.address, ca_file=files.ca) == {"UNAVAILABLE"}
         cert, key = files.stranger
-        assert await refusals(agent.address, ca_file=files.ca, cert_file=cert, key_file=key) == {
-            "UNAVAILABLE"
-        }
+        assert await refusals(agent.address, ca_file=files.ca, cert_file=cert, key_file=key) == {"UNAVAILABLE"}
         cert, key = files.client
         async with AgentClient(agent.address, ca_file=files.ca, cert_file=cert, key_file=key) as client:
             assert await client.get_profile() is None

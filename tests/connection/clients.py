@@ -20,9 +20,7 @@ def connect(kubeconfig=None, **options):
 
 async def kubectl(kubeconfig, *arguments):
     command = [binary("kubectl"), *([f"--kubeconfig={kubeconfig}"] if kubeconfig else []), *arguments]
-    return await asyncio.to_thread(
-        subprocess.run, command, input="{}", capture_output=True, text=True, timeout=60
-    )
+    return await asyncio.to_thread(subprocess.run, command, input="{}", capture_output=True, text=True, timeout=60)
 
 
 async def who(api):

@@ -74,9 +74,7 @@ async def test_a_redirect_is_not_followed(proxy):
 
 async def test_a_server_that_is_down_is_named(configure):
     server = f"https://127.0.0.1:{free_ports(1)[0]}"
-    assert (
-        await refusal(configure(cluster={"server": server})) == f"cannot reach {server}: connection refused"
-    )
+    assert await refusal(configure(cluster={"server": server})) == f"cannot reach {server}: connection refused"
 
 
 async def test_missing_headers_and_a_cut_list_are_failures(proxy, api):

@@ -209,6 +209,5 @@ async def test_a_terminal_that_cannot_be_lent_is_a_credential_error(configure, t
 
     path = configure(ScriptedPlugin(tmp_path, {"exit": 1}).user())
     assert (
-        await refusal(path, terminal=terminal)
-        == "cannot lend the terminal to the plugin: this driver cannot suspend"
+        await refusal(path, terminal=terminal) == "cannot lend the terminal to the plugin: this driver cannot suspend"
     )

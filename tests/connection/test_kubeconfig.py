@@ -39,9 +39,7 @@ async def test_paths_are_relative_to_the_file_that_holds_them(plane, tmp_path, m
     cluster = {"server": plane.url, "certificate-authority": "ca.crt"}
     context = {"name": "both", "context": {"cluster": "one", "user": "two"}}
     first = write_kubeconfig(tmp_path / "one/config", cluster, {}, context="one")
-    first.write_text(
-        json.dumps(json.loads(first.read_text()) | {"contexts": [context], "current-context": "both"})
-    )
+    first.write_text(json.dumps(json.loads(first.read_text()) | {"contexts": [context], "current-context": "both"}))
     (first.parent / "ca.crt").write_bytes(plane.authority.certificate)
     user = {"client-certificate": "me.crt", "client-key": "../two/me.key"}
     second = write_kubeconfig(tmp_path / "two/config", SERVER, user, context="two")
@@ -78,10 +76,7 @@ async def test_a_user_limited_to_one_namespace_is_told_the_verb_and_resource(pla
         with pytest.raises(ApiError, match=r'403 Forbidden: .*cannot list resource "pods"') as caught:
             await api.get("/api/v1/pods")
     assert caught.value.status == 403
-    assert (
-        str(caught.value).partition("Forbidden: ")[2]
-        in (await kubectl(path, "get", "--raw", "/api/v1/pods")).stderr
-    )
+    assert str(caught.value).partition("Forbidden: ")[2] in (await kubectl(path, "get", "--raw", "/api/v1/pods")).stderr
 
 
 async def test_in_a_pod_the_account_is_used_and_its_token_rotates(proxy, tmp_path, monkeypatch):

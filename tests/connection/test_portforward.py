@@ -20,9 +20,7 @@ def kubelet(shared_control_plane):
     plane = shared_control_plane
     with StandInKubelet() as kubelet:
         plane.reset()
-        plane.create(
-            {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": kubelet.node_status()}
-        )
+        plane.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": kubelet.node_status()})
         spec = {"nodeName": "n", "containers": [{"name": "main", "image": "agent"}]}
         plane.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "agent"}, "spec": spec})
         yield kubelet

@@ -34,9 +34,7 @@ def named_server(tmp_path):
                 "certificate-authority-data": encoded(authority.certificate),
                 "tls-server-name": NAME,
             }
-            yield write_kubeconfig(
-                tmp_path / "config", cluster | changes, {"username": "me", "password": "pw"}
-            )
+            yield write_kubeconfig(tmp_path / "config", cluster | changes, {"username": "me", "password": "pw"})
 
     return serve
 
@@ -99,8 +97,7 @@ async def test_a_dead_proxy_never_leads_to_a_direct_connection(proxy, configure,
     address = f"127.0.0.1:{free_ports(1)[0]}"
     path = configure(cluster={"server": proxy.url, "proxy-url": f"{scheme}://me:proxy-secret@{address}"})
     assert await refusal_of_both(path) == (
-        f"cannot reach {proxy.url} through proxy {scheme}://{address}: "
-        "the proxy is unreachable (connection refused)"
+        f"cannot reach {proxy.url} through proxy {scheme}://{address}: the proxy is unreachable (connection refused)"
     )
     assert proxy.requests == []
 

@@ -177,11 +177,7 @@ class ClusterClient:
         name = f"{plural}.{group}"
         with ignoring(404):
             self.delete("CustomResourceDefinition", name)
-        until(
-            lambda: all(
-                f"{each.plural}.{each.api_version.split('/')[0]}" != name for each in self.resources()
-            )
-        )
+        until(lambda: all(f"{each.plural}.{each.api_version.split('/')[0]}" != name for each in self.resources()))
 
     def _serves(self, api_version, kind):
         with ignoring(404, 429, 503), contextlib.suppress(KeyError):

@@ -170,9 +170,7 @@ class ControlPlane(ClusterClient):
             f"--kubeconfig={self.kubeconfig}",
             f"--cache-dir={self.folder / 'cache'}",
         ]
-        done = subprocess.run(
-            [*command, *args], input=input or "", capture_output=True, text=True, timeout=120
-        )
+        done = subprocess.run([*command, *args], input=input or "", capture_output=True, text=True, timeout=120)
         if done.returncode:
             raise RuntimeError(f"kubectl {' '.join(map(str, args))}: {done.stderr}")
         return done.stdout
@@ -214,14 +212,10 @@ class ControlPlane(ClusterClient):
 
     def kubeconfig_for_account(self, namespace, name):
         path = self.folder / f"account-{next(self._serial)}.kubeconfig"
-        return write_kubeconfig(
-            path, self.cluster, {"token": self.token_for_account(namespace, name)}, namespace
-        )
+        return write_kubeconfig(path, self.cluster, {"token": self.token_for_account(namespace, name)}, namespace)
 
     def _removable(self):
-        kinds = [
-            each for each in self.resources() if "delete" in each.verbs and each.kind not in LASTING_KINDS
-        ]
+        kinds = [each for each in self.resources() if "delete" in each.verbs and each.kind not in LASTING_KINDS]
         # Owners go first, or their controllers would replace what was removed.
         late = ["ReplicaSet", "Job", "Pod", "ResourceClaim", "Node", "Event"]
         for resource in sorted(kinds, key=lambda each: late.index(each.kind) if each.kind in late else -1):

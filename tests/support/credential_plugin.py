@@ -18,9 +18,7 @@ class ScriptedPlugin:
     def __init__(self, folder, *steps):
         self.path = Path(folder, "bin", "login")
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.write_text(
-            f'#!/bin/sh\nexec "{sys.executable}" -IS "{__file__}" "{self.path.parent}" "$@"\n'
-        )
+        self.path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{__file__}" "{self.path.parent}" "$@"\n')
         self.path.chmod(0o755)
         self.play(*steps)
 

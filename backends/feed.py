@@ -1,0 +1,112 @@
+"""Runs a source, and turns its changes into Fleets off the event loop."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from msgspec.structs import replace
+
+from poolwatch.backends.history.recorder import Recorder
+from poolwatch.backends.sources.base import Source
+from poolwatch.core.changes import Change
+from poolwatch.core.fleet import Fleet, Origin
+from poolwatch.core.frame import assemble
+from poolwatch.core.inventory import Inventory
+from poolwatch.core.rules import Rules
+
+# Under churn, changes gather for this long, or for twice as long as the last Fleet took.
+_GATHER = 0.1
+# With no change at all, a Fleet is still made this often, so that ages move on.
+_TICK = 15.0
+
+
+class Feed:
+    def __init__(
+        self, source: Source, rules: Rules, recorder: Recorder | None = None, every_gang: bool = False
+    ) -> None:
+        self.source = source
+        self.recorder = recorder
+        self._rules = rules
+        self._inventory = Inventory(rules, every_gang)
+        self._changes: list[Change] = []
+        self._stirred = asyncio.Event()
+        self._fleet: Fleet | None = None
+        self._running: asyncio.Task[None] | None = None
+        self._rested_at = 0.0
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["Feed"]:
+        self._running = asyncio.create_task(self.source.run(self._receive))
+        self._running.add_done_callback(lambda _: self._stirred.set())
+        self._stirred.set()
+        try:
+            yield self
+        finally:
+            self._running.cancel()
+            await asyncio.gather(self._running, return_exceptions=True)
+            if self.recorder and self._changes and not self.source.origin().loading:
+                self._publish(self._build(self._changes, self.source.origin()))
+
+    def _receive(self, changes: Sequence[Change]) -> None:
+        self._changes += changes
+        self._stirred.set()
+
+    async def next(self) -> Fleet:
+        """The next Fleet that differs from the last. Raises if the source could not start."""
+        assert self._running is not None
+        while True:
+            await asyncio.sleep(max(0.0, self._rested_at - time.monotonic()))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK if self.recorder is None else 2):
+                    await self._stirred.wait()
+            self._stirred.clear()
+            if self._running.done():
+                self._running.result()
+            origin = self.source.origin()
+            if self.recorder:
+                origin = replace(origin, warnings=(*origin.warnings, *self.recorder.warnings))
+            # Building on half a first load would only be done over.
+            changes = [] if origin.loading else self._changes
+            self._changes = self._changes if origin.loading else []
+            if not changes and not self._is_due(origin):
+                continue
+            started = time.monotonic()
+            building = asyncio.ensure_future(asyncio.to_thread(self._build, changes, origin))
+            try:
+                fleet = await asyncio.shield(building)
+            except asyncio.CancelledError:
+                self._publish(await building)  # Its releases must still reach the history.
+                raise
+            if fleet:
+                took = time.monotonic() - started
+                self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, 2 * took)))
+                self._publish(fleet)
+                return fleet
+
+    async def loaded(self) -> Fleet:
+        while (fleet := await self.next()).origin.loading:
+            pass
+        return fleet
+
+    def _is_due(self, origin: Origin) -> bool:
+        last = self._fleet
+        return (
+            last is None
+            or replace(origin, version=last.origin.version) != last.origin
+            or (self.source.now() - last.at >= _TICK)
+        )
+
+    def _build(self, changes: Sequence[Change], origin: Origin) -> Fleet | None:
+        if self.source.frame is not None:
+            return assemble(self.source.frame, self.source.now(), origin, self._rules)
+        if self._inventory.apply(changes) or self._is_due(origin):
+            return self._inventory.fleet(self.source.now(), origin)
+        return None
+
+    def _publish(self, fleet: Fleet | None) -> None:
+        if fleet:
+            self._fleet = fleet
+            released = self._inventory.take_released()
+            if self.recorder:
+                self.recorder.observe(fleet, released, self.source.contact_at())

@@ -1,0 +1,1 @@
+"""Saved kubectl output, read one object at a time."""

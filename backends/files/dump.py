@@ -1,0 +1,195 @@
+"""Reads saved kubectl output into records."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+from msgspec import Raw
+
+from poolwatch.backends.files import limits
+from poolwatch.backends.files.limits import Refused
+from poolwatch.backends.files.reading import utf8_chunks
+from poolwatch.backends.json_stream import BrokenJson, Document, Item, JsonSplitter
+from poolwatch.backends.objects.common import Wire, moment
+from poolwatch.backends.objects.kinds import MalformedObject, kind_of, name_in
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.records import Key, Record
+from poolwatch.core.words import printable
+
+_MOST_WARNINGS = 20
+# Times of things that have happened. A deletion timestamp lies in the future, so it is not one.
+_TIMES = re.compile(rb'(?:(?<!deletion)Timestamp|Time|At)": ?"(\d{4}-\d\d-\d\dT[^"]{8,30})"')
+_STRINGS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
+
+
+class _Version(Wire):
+    resource_version: Any = None
+
+
+class _Header(Wire):
+    kind: str | None = None
+    api_version: str | None = None
+    metadata: _Version | None = None
+    items: list[Raw] | None = None
+
+
+_header = msgspec.json.Decoder(_Header).decode
+
+
+class Dump:
+    """The objects of one or more files. Of an object that is repeated, the newest copy counts."""
+
+    def __init__(self, progress: Callable[[int], None] = lambda count: None) -> None:
+        self.tables: dict[str, dict[Key, Record]] = {}
+        self.newest: float | None = None
+        # The `detail` of one of Poolwatch's own snapshots, if that is what the file is.
+        self.snapshot: bytes | None = None
+        self._versions: dict[tuple[str, Key], int] = {}
+        self._skipped: list[str] = []
+        self._notes: list[str] = []
+        self._objects = 0
+        self._progress = progress
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        more = len(self._skipped) - _MOST_WARNINGS
+        rest = [f"Skipped {more:,} more malformed objects"] if more > 0 else []
+        return (*self._notes, *self._skipped[:_MOST_WARNINGS], *rest)
+
+    def read(self, paths: Sequence[str]) -> None:
+        for path in dict.fromkeys(paths):
+            name = "standard input" if path == "-" else printable(path)
+            try:
+                with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+                    self._read(name, _split(utf8_chunks(file)))
+            except OSError as error:
+                raise PoolwatchError(f"Cannot read {name}: {error.strerror or error}") from None
+            except (Refused, BrokenJson) as error:
+                raise PoolwatchError(printable(f"Cannot read {name}: {error}")) from None
+        if self.snapshot is not None:
+            if len(set(paths)) > 1:
+                raise PoolwatchError("A Poolwatch snapshot is one finished moment: give it to --from alone")
+            return
+        names = ", ".join("standard input" if path == "-" else printable(path) for path in paths)
+        if not self.tables.get("Node") and not self.tables.get("Pod") and not self.tables.keys() - {"Event"}:
+            why = self._skipped[0] if self._skipped else "save them with `kubectl get nodes,pods -A -o json`"
+            raise PoolwatchError(f"Found no nodes or pods in {names}: {why}")
+        if not self.tables.get("Pod"):
+            self._notes.append(f"There are no pods in {names}, so GPUs that pods hold show as free")
+        if not self.tables.get("Node"):
+            self._notes.append(f"There are no nodes in {names}, so there are no pools")
+
+    def _read(self, name: str, pieces: Iterator[Item | Document]) -> None:
+        before, empty = self._objects, True
+        # Items of a typed list have no kind of their own, and the list's can come after them.
+        with tempfile.SpooledTemporaryFile(max_size=2**24) as unsorted:
+            for piece in pieces:
+                empty = False
+                if isinstance(piece, Item):
+                    if not self._take(piece.raw, piece.head, final="kind" in piece.head and "apiVersion" in piece.head):
+                        unsorted.write(len(piece.raw).to_bytes(8) + piece.raw)
+                else:
+                    self._finish(name, piece, unsorted)
+        if empty:
+            raise Refused("it is empty")
+        if self._objects == before and self.snapshot is None:
+            raise Refused("it holds no Kubernetes objects; save them with `kubectl get nodes,pods -A -o json`")
+
+    def _finish(self, name: str, document: Document, unsorted: IO[bytes]) -> None:
+        fields = document.fields
+        unsorted.seek(0)
+        while size := unsorted.read(8):
+            self._take(unsorted.read(int.from_bytes(size)), fields, final=True)
+        unsorted.seek(0)
+        unsorted.truncate()
+        if "schema" in fields and "pools" in fields:
+            if "detail" not in fields:
+                raise Refused("it is a Poolwatch snapshot without its `detail`; export it whole, with no --view")
+            self.snapshot = fields["detail"]
+        elif _text(fields, "kind") == "Status":
+            raise Refused(f"it holds an error from the API server: {_text(fields, 'message')}")
+        elif document.had_items or (_text(fields, "kind") or "").endswith("List"):
+            self._objects += "kind" in fields
+            if re.search(rb'"continue": ?"[^"]', fields.get("metadata", b"")):
+                self._notes.append(f"{name} is one page of a longer list; objects on other pages count only if given")
+        elif "kind" in fields:
+            self._take(msgspec.json.encode({key: Raw(value) for key, value in fields.items()}), {}, final=True)
+
+    def _take(self, raw: bytes, head: dict[str, bytes], final: bool) -> bool:
+        """Returns False if the object's kind is not known yet."""
+        _check_depth(raw)
+        try:
+            header = _header(raw)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            self._skipped.append(printable(f"Skipped an object {name_in(raw)}: {error}"))
+            return True
+        if header.kind is None and not final:
+            return False
+        name = header.kind or (_text(head, "kind") or "").removesuffix("List")
+        if not name:
+            self._skipped.append(printable(f"Skipped an object {name_in(raw)}: it has no kind"))
+            return True
+        self._objects += 1
+        if self._objects % 2000 == 0:
+            self._progress(self._objects)
+        if header.items is not None and name.endswith("List"):
+            inner = {"kind": msgspec.json.encode(name), "apiVersion": msgspec.json.encode(header.api_version)}
+            for item in header.items:
+                self._take(bytes(item), inner, final=True)
+        else:
+            api_version = header.api_version or (None if header.kind else _text(head, "apiVersion"))
+            self._keep(raw, api_version, name, str(header.metadata and header.metadata.resource_version))
+        return True
+
+    def _keep(self, raw: bytes, api_version: str | None, name: str, version: str) -> None:
+        kind = kind_of(api_version, name)
+        try:
+            record = kind.decode(raw) if kind else None
+        except MalformedObject as error:
+            self._skipped.append(str(error))
+            return
+        for stamp in set(_TIMES.findall(raw)):
+            self.newest = max(self.newest or 0, moment(stamp.decode(errors="replace")) or 0) or None
+        if kind is None or record is None:
+            return
+        if version.isascii() and version.isdigit() and len(version) < 30:
+            if int(version) < self._versions.get((kind.table, record.key), 0):
+                return
+            self._versions[kind.table, record.key] = int(version)
+        self.tables.setdefault(kind.table, {})[record.key] = record
+
+
+def _text(fields: dict[str, bytes], key: str) -> str | None:
+    try:
+        return msgspec.json.decode(fields.get(key, b""), type=str)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def _check_depth(raw: bytes) -> None:
+    if raw.count(b"{") + raw.count(b"[") > limits.DEEPEST:
+        brackets = _STRINGS.sub(b"", raw).translate(None, _NOT_BRACKETS)
+        if max(accumulate(1 if bracket in b"{[" else -1 for bracket in brackets), default=0) > limits.DEEPEST:
+            raise Refused(f"it is nested more deeply than the limit of {limits.DEEPEST} levels")
+
+
+def _split(chunks: Iterator[bytes]) -> Iterator[Item | Document]:
+    first = next((chunk for chunk in chunks if chunk.strip()), b"")
+    chunks = chain([first], chunks)
+    # YAML can also open with a bracket, but then no quoted key follows, or more documents do.
+    if re.match(rb'[\s\[]*(\{\s*["}]|\{?\s*$|\])', first) and not re.search(rb"\n---\s", first):
+        splitter = JsonSplitter(largest=256 * 2**20 if b'"schema"' in first[:100] else None)
+        for chunk in chunks:
+            yield from splitter.feed(chunk)
+        yield from splitter.finish()
+    else:
+        from poolwatch.backends.files.yaml_stream import split_yaml  # PyYAML is slow to import.
+
+        yield from split_yaml(chunks)

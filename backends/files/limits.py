@@ -1,0 +1,14 @@
+"""Bounds on what a file may ask of this machine. A dump of a 5,000-node cluster is far below each."""
+
+# After decompression. 150,000 pods of 7 KB, indented as kubectl prints them, are about 3 GiB.
+LARGEST_FILE = 16 * 2**30
+# A compressed file that grows more than this, past its first 256 MiB, is no cluster dump.
+LARGEST_RATIO = 500
+RATIO_FROM = 256 * 2**20
+DEEPEST = 200
+# Values that YAML aliases may repeat: this many, plus ten for each value that is written out.
+ALIASED_VALUES = 1_000_000
+
+
+class Refused(ValueError):
+    """The message completes "Cannot read FILE: "."""

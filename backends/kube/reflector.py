@@ -1,0 +1,297 @@
+"""Keeps one kind current: list, then watch, with relists, back-off and a deadline on silence."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Iterable, Sequence
+from http import HTTPStatus
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Raw, Struct
+
+from poolwatch.backends.json_stream import LARGEST_OBJECT, BrokenJson, Document, Item, JsonSplitter
+from poolwatch.backends.kube.api import Api
+from poolwatch.backends.kube.errors import ApiError, KubeError
+from poolwatch.backends.objects.common import Wire
+from poolwatch.backends.objects.kinds import Kind, MalformedObject, name_in
+from poolwatch.core.changes import Change, Drop, Listed, Put
+from poolwatch.core.records import Record
+from poolwatch.core.words import printable
+
+logger = logging.getLogger(__name__)
+
+# After a break, events that arrive this soon are the backlog, and happened at some time during it.
+_CATCH_UP = 2.0
+_MOST_MALFORMED = 20
+
+
+class Timing(Struct, frozen=True):
+    """In seconds. The server ends a watch after `watch`, so silence for `grace` longer is a dead connection."""
+
+    watch: float = 20
+    grace: float = 5
+    list_silence: float = 60
+    first_retry: float = 0.8
+    longest_retry: float = 15
+    recheck: float = 20
+
+
+class _ListMetadata(Wire):
+    resource_version: str = ""
+    token: str = msgspec.field(name="continue", default="")
+
+
+class _Event(Wire):
+    type: str
+    object: Raw
+
+
+class _Name(Wire):
+    resource_version: str = ""
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+
+
+class _Versioned(Wire):
+    metadata: _Name
+
+
+class _Status(Wire):
+    code: int = 500
+    message: str = ""
+
+
+_event = msgspec.json.Decoder(_Event).decode
+_versioned = msgspec.json.Decoder(_Versioned).decode
+
+
+def _expired(error: KubeError) -> bool:
+    return isinstance(error, ApiError) and (error.status == HTTPStatus.GONE or _ahead_of_server(error))
+
+
+def _ahead_of_server(error: KubeError) -> bool:
+    return "too large resource version" in str(error).lower()
+
+
+def _status(error: KubeError) -> int | None:
+    return error.status if isinstance(error, ApiError) else None
+
+
+class Reflector:
+    """`emit` is also called with no changes when only the state below has changed."""
+
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        base: str,
+        emit: Callable[[Sequence[Change]], None],
+        timing: Timing,
+        home: str,
+        confined: bool = False,
+    ) -> None:
+        """`home` is the namespace to fall back on, and with `confined` the only one to read."""
+        self.kind = kind
+        self.listed = False
+        self.received = 0
+        self.version = ""
+        self.contact_at: float | None = None
+        self.error: KubeError | None = None
+        self.failures = 0
+        self.namespace = home if confined and kind.namespaced else None
+        # The verb that is refused in every namespace tried.
+        self.forbidden: str | None = None
+        self.absent = False
+        self.malformed: dict[str, str] = {}
+        self.base = base
+        self._api, self._emit, self._timing = api, emit, timing
+        self._home, self._confined = home, confined
+        self._interrupted = False
+        self._nudge = asyncio.Event()
+
+    def retry_now(self) -> None:
+        self._nudge.set()
+
+    async def run(self) -> None:
+        relist = True
+        while True:
+            started = time.monotonic()
+            verb = "list" if relist else "watch"
+            try:
+                if relist:
+                    await self._list()
+                    relist = False
+                    continue
+                await self._watch()
+                if time.monotonic() - started < min(1.0, self._timing.watch / 2):
+                    raise KubeError(f"{self._api.target.server} ended a watch of {self.kind.resource} at once")
+                self.failures = 0
+                relist = await self._may_widen()
+            except KubeError as error:
+                if time.monotonic() - started > self._timing.longest_retry and verb == "watch":
+                    self.failures = 0
+                relist = relist or _expired(error) or _status(error) in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+                await self._recover(error, verb)
+
+    async def _recover(self, error: KubeError, verb: str) -> None:
+        logger.info("%s %s: %s", verb, self.kind.resource, error)
+        status = _status(error)
+        self._interrupted = True
+        if _ahead_of_server(error):
+            self.version = ""  # The server was restored from a backup, so only a consistent read will do.
+        if status == HTTPStatus.FORBIDDEN and verb == "list" and self.kind.namespaced and self.namespace is None:
+            self.namespace = self._home
+            return
+        self.failures += 1
+        delay = min(self._timing.first_retry * 2 ** min(self.failures - 1, 16), self._timing.longest_retry)
+        delay = max(delay * random.uniform(1, 1.25), min(getattr(error, "retry_after", None) or 0, 300))
+        if status == HTTPStatus.FORBIDDEN:
+            # A first refused watch may mean that the list is refused too, which is worth knowing at once.
+            delay = self._timing.recheck if verb == "list" or self.forbidden else 0
+            self.forbidden = verb
+            self.error = error if verb == "list" else None
+            self.namespace = self.namespace if self._confined or verb == "watch" else None
+        elif status == HTTPStatus.NOT_FOUND and self.kind.group:
+            self.absent, self.error, delay = True, None, self._timing.recheck
+            self._emit([Listed(self.kind.table, (), self.contact_at)])
+        elif _expired(error) and self.failures == 1:
+            delay = 0
+        else:
+            self.error = error
+        self._emit(())
+        self._nudge.clear()
+        try:
+            await asyncio.wait_for(self._nudge.wait(), delay)
+        except TimeoutError:
+            return
+
+    async def _may_widen(self) -> bool:
+        if self.namespace is None or self._confined:
+            return False
+        try:
+            await self._api.get(f"{self.base}/{self.kind.plural}", {"limit": 1})
+        except KubeError:
+            return False
+        self.namespace = None
+        return True
+
+    @property
+    def _path(self) -> str:
+        scope = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
+        return f"{self.base}{scope}/{self.kind.plural}"
+
+    async def _list(self) -> None:
+        # The watch cache answers several times faster than etcd. A relist must not be older than what is known.
+        params: dict[str, str] = {"resourceVersion": "0"} if not self.listed and self.failures < 3 else {}
+        if self.version:
+            params = {"resourceVersion": self.version, "resourceVersionMatch": "NotOlderThan"}
+        if self.listed and self.failures > 1:
+            params = {}
+        records: list[Record] = []
+        self.received, self.malformed = 0, {}
+        while (page := await self._page(params, records)).token:
+            params = {"continue": page.token}
+        since, self.contact_at = self.contact_at, time.time()
+        self.version, self.listed, self.absent, self.error = page.resource_version, True, False, None
+        self.forbidden = "watch" if self.forbidden == "watch" else None
+        self._interrupted = False
+        self._emit([Listed(self.kind.table, records, since, self.namespace)])
+
+    async def _page(self, params: dict[str, str], records: list[Record]) -> _ListMetadata:
+        splitter = JsonSplitter()
+        documents: list[Document] = []
+
+        def take(pieces: Iterable[Item | Document]) -> None:
+            for piece in pieces:
+                if isinstance(piece, Document):
+                    documents.append(piece)
+                elif record := self._decode(piece.raw):
+                    records.append(record)
+            self.received = len(records)
+
+        try:
+            async with self._api.stream(self._path, params, silence=self._timing.list_silence, compress=True) as chunks:
+                async for chunk in chunks:
+                    take(splitter.feed(chunk))
+            take(splitter.finish())
+            if len(documents) != 1 or not (documents[0].had_items or "items" in documents[0].fields):
+                raise BrokenJson("it is not a list")
+            return msgspec.json.decode(documents[0].fields.get("metadata", b"{}"), type=_ListMetadata)
+        except (BrokenJson, msgspec.DecodeError) as error:
+            raise KubeError(f"Cannot read the {self.kind.resource} from {self._api.target.server}: {error}") from None
+
+    def _decode(self, raw: bytes | Raw) -> Record | None:
+        try:
+            return self.kind.decode(raw)
+        except MalformedObject as error:
+            if len(self.malformed) < _MOST_MALFORMED:
+                self.malformed[name_in(raw)] = str(error)
+            return None
+
+    async def _watch(self) -> None:
+        seconds = max(1, round(self._timing.watch))
+        params = {"watch": "true", "resourceVersion": self.version or "0", "allowWatchBookmarks": "true"}
+        silence = seconds + self._timing.grace
+        async with self._api.stream(self._path, {**params, "timeoutSeconds": seconds}, silence=silence) as chunks:
+            gap_since = self.contact_at if self._interrupted else None
+            opened, line = time.monotonic(), bytearray()
+            # Headers alone prove little: a proxy may send them and then nothing, or an error.
+            confirm = asyncio.get_running_loop().call_later(min(1.0, seconds / 2), self._confirm)
+            try:
+                async for chunk in chunks:
+                    *ends, rest = chunk.split(b"\n")
+                    changes: list[Change] = []
+                    since = gap_since if time.monotonic() - opened < _CATCH_UP else None
+                    try:
+                        for end in ends:
+                            changes += self._changes(bytes(line + end) if line else end, since)
+                            line.clear()
+                    finally:
+                        self._emit(changes)
+                    line += rest
+                    if len(line) > LARGEST_OBJECT:
+                        raise ApiError(HTTPStatus.GONE, f"an event is larger than {LARGEST_OBJECT >> 20} MiB")
+                    if ends:
+                        self._confirm()
+            finally:
+                confirm.cancel()
+            if line.strip():
+                raise KubeError(f"{self._api.target.server} cut a watch of {self.kind.resource} in mid-event")
+            self.contact_at = time.time()
+
+    def _confirm(self) -> None:
+        self.contact_at, self._interrupted = time.time(), False
+        if self.error or self.forbidden:
+            self.error = self.forbidden = None
+            self._emit(())
+
+    def _changes(self, line: bytes, since: float | None) -> list[Change]:
+        if not line.strip():
+            return []
+        try:
+            event = _event(line)
+            if event.type == "ERROR":
+                status = msgspec.json.decode(event.object, type=_Status)
+                raise ApiError(status.code, printable(f"{self._api.target.server}: {status.message}")[:300])
+            metadata = _versioned(event.object).metadata
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            raise KubeError(f"{self._api.target.server} sent something other than a watch event") from None
+        self.version = metadata.resource_version or self.version
+        if event.type == "BOOKMARK":
+            return []
+        if self.malformed:
+            self.malformed.pop(name_in(event.object), None)
+        record = self._decode(event.object)
+        if event.type != "DELETED":
+            return [Put(self.kind.table, record, since)] if record else []
+        self.malformed.pop(name_in(event.object), None)
+        return [
+            Drop(
+                self.kind.table,
+                record or Record(name=metadata.name, namespace=metadata.namespace, uid=metadata.uid),
+                since,
+            )
+        ]

@@ -1,0 +1,1 @@
+"""Kubernetes objects, as JSON, to slim records. Every source decodes here."""

@@ -1,0 +1,317 @@
+"""Pods. A large cluster has tens of thousands, so this is the hot path of the first load."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from poolwatch.backends.objects import common, needs
+from poolwatch.backends.objects.common import ABSENT, Condition, Scalar, Wire, moment
+from poolwatch.core.constraints import Need
+from poolwatch.core.conventions import MARK_KEYS, SCHEDULING_GROUP
+from poolwatch.core.pins import PIN_ANNOTATIONS
+from poolwatch.core.records import ClaimRef, Container, DeviceId, Pod
+
+_NONE: dict[str, str] = {}
+_LONGEST_MESSAGE = 2000
+_KEPT = {f"key{n}": key for n, key in enumerate(sorted({*MARK_KEYS, *PIN_ANNOTATIONS}))}
+# Annotations can be large, and this skips all but the few that the rules read.
+_annotations: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
+    msgspec.defstruct("Annotations", [(name, Scalar, None) for name in _KEPT], rename=_KEPT, omit_defaults=True) | None
+)
+
+
+class _Metadata(common.Identity):
+    labels: Raw = ABSENT
+    annotations: Raw = ABSENT
+
+
+class _Port(Wire):
+    container_port: int = 0
+    host_port: int | None = None
+    protocol: str | None = None
+
+
+class _Present(Wire):
+    """An object of which only the presence matters."""
+
+
+class _Container(Wire):
+    name: str = ""
+    resources: Raw = ABSENT
+    restart_policy: str | None = None
+    ports: Raw = ABSENT
+    readiness_probe: _Present | None = None
+
+
+class _ClaimedVolume(Wire):
+    claim_name: str = ""
+
+
+class _Volume(Wire):
+    name: str = ""
+    host_path: _Present | None = None
+    ephemeral: _Present | None = None
+    persistent_volume_claim: _ClaimedVolume | None = None
+
+
+class _Named(Wire):
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+    pod_group_name: str | None = None
+
+
+class _Spec(Wire):
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+    node_name: str | None = None
+    node_selector: Raw = ABSENT
+    affinity: Raw = ABSENT
+    tolerations: Raw = ABSENT
+    topology_spread_constraints: Raw = ABSENT
+    resources: Raw = ABSENT
+    overhead: Raw = ABSENT
+    volumes: list[_Volume] | None = None
+    resource_claims: list[_Named] | None = None
+    scheduling_gates: list[_Named] | None = None
+    scheduling_group: _Named | None = None
+
+
+class _Detail(Wire):
+    reason: str | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    finished_at: str | None = None
+
+
+class _State(Wire):
+    running: _Present | None = None
+    waiting: _Detail | None = None
+    terminated: _Detail | None = None
+
+
+class _Device(Wire):
+    resource_id: str = msgspec.field(name="resourceID", default="")
+    health: str | None = None
+
+
+class _Devices(Wire):
+    name: str = ""
+    resources: list[_Device] | None = None
+
+
+class _ContainerStatus(Wire):
+    name: str = ""
+    ready: bool | None = None
+    restart_count: int | None = None
+    state: _State | None = None
+    last_state: _State | None = None
+    allocated_resources_status: list[_Devices] | None = None
+
+
+class _Mapping(Wire):
+    resource_name: str = ""
+
+
+class _ExtendedClaim(Wire):
+    resource_claim_name: str | None = None
+    request_mappings: list[_Mapping] | None = None
+
+
+class _Status(Wire):
+    phase: str | None = None
+    reason: str | None = None
+    start_time: str | None = None
+    nominated_node_name: str | None = None
+    pod_ip: str | None = msgspec.field(name="podIP", default=None)
+    conditions: list[Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+    resource_claim_statuses: list[_Named] | None = None
+    extended_resource_claim_status: _ExtendedClaim | None = None
+
+
+class WirePod(Wire):
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status | None = None
+
+
+_NO_STATUS = _Status()
+
+
+def pod(wire: WirePod) -> Pod:
+    metadata, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
+    fields = common.identity(metadata)
+    statuses = (status.init_container_statuses or []) + (status.container_statuses or [])
+    claims = _claims(spec, status) if spec.resource_claims or status.extended_resource_claim_status else ()
+    affinity = bytes(spec.affinity)
+    ready, unready_since, scheduled_at, unschedulable, disruption = _conditions(status.conditions or [])
+    volumes = spec.volumes or ()
+    finished = status.phase in ("Succeeded", "Failed")
+    return Pod(
+        **fields,
+        labels=_labels(bytes(metadata.labels)),
+        annotations=_kept_annotations(metadata.annotations, spec.scheduling_group),
+        owner=common.controller(metadata),
+        node=sys.intern(spec.node_name) if spec.node_name else None,
+        phase=sys.intern(status.phase or "Pending"),
+        reason=status.reason or "",
+        need=_need(spec, affinity, bool(claims)),
+        claims=claims,
+        volume_claims=tuple(
+            volume.persistent_volume_claim.claim_name
+            if volume.persistent_volume_claim
+            else f"{metadata.name}-{volume.name}"
+            for volume in volumes
+            if volume.persistent_volume_claim or volume.ephemeral
+        ),
+        host_path=any([volume.host_path for volume in volumes]),  # noqa: C419 - a list is faster here
+        repels=needs.repulsions(affinity, fields["namespace"]) if b"podAntiAffinity" in affinity else (),
+        gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
+        nominated=status.nominated_node_name or None,
+        unschedulable=unschedulable,
+        terminating=metadata.deletion_timestamp is not None,
+        disruption=disruption,
+        ready=ready,
+        containers=_containers(spec, statuses),
+        devices=_devices(statuses),
+        ip=status.pod_ip,
+        # A pod that was created with its node was never scheduled, and holds from the start.
+        placed_at=(scheduled_at or moment(status.start_time) or fields["created_at"]) if spec.node_name else None,
+        unready_since=unready_since,
+        finished_at=_finished_at(statuses) if finished else None,
+    )
+
+
+@lru_cache(maxsize=2048)
+def _labels(raw: bytes) -> dict[str, str]:
+    return common.texts(msgspec.json.decode(raw or b"null", type=dict[str, Scalar] | None))
+
+
+def _kept_annotations(raw: Raw, group: _Named | None) -> dict[str, str]:
+    kept = msgspec.to_builtins(_annotations.decode(raw)) if raw else None
+    if group and group.pod_group_name:
+        kept = {**(kept or {}), SCHEDULING_GROUP: group.pod_group_name}
+    return common.texts(kept) if kept else _NONE
+
+
+def _conditions(conditions: list[Condition]) -> tuple[bool, float | None, float | None, str | None, str]:
+    ready, unready_since, scheduled_at, unschedulable, disruption = False, None, None, None, ""
+    for condition in conditions:
+        if condition.type == "Ready":
+            ready = condition.true
+            unready_since = None if ready else moment(condition.last_transition_time)
+        elif condition.type == "PodScheduled":
+            if condition.true:
+                scheduled_at = moment(condition.last_transition_time)
+            elif condition.reason != "SchedulingGated":
+                unschedulable = sys.intern((condition.message or "")[:_LONGEST_MESSAGE])
+        elif condition.type == "DisruptionTarget" and condition.true:
+            disruption = condition.reason or "disrupted"
+    return ready, unready_since, scheduled_at, unschedulable, disruption
+
+
+def _need(spec: _Spec, affinity: bytes, has_claims: bool) -> Need:
+    apps, inits = spec.containers or (), spec.init_containers or ()
+    need = needs.charged(
+        tuple([bytes(container.resources) for container in apps]),
+        tuple([(bytes(container.resources), container.restart_policy == "Always") for container in inits]),
+        bytes(spec.resources),
+        bytes(spec.overhead),
+    )
+    if not has_claims and not _extended(need):
+        return need  # It will never be placed or moved here, so its constraints do not matter.
+    return needs.constrained(
+        need,
+        bytes(spec.node_selector),
+        affinity,
+        bytes(spec.tolerations),
+        bytes(spec.topology_spread_constraints),
+        any(_ports(bytes(container.ports))[1] for container in apps if container.ports),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _extended(need: Need) -> bool:
+    return any("/" in name for name, _ in need.requests)
+
+
+@lru_cache(maxsize=1024)
+def _ports(raw: bytes) -> tuple[tuple[int, ...], bool]:
+    """The TCP ports that a container declares, and whether any is also the host's."""
+    ports = msgspec.json.decode(raw, type=list[_Port] | None) or []
+    served = tuple(port.container_port for port in ports if port.protocol in (None, "TCP"))
+    return served, any(port.host_port for port in ports)
+
+
+def _claims(spec: _Spec, status: _Status) -> tuple[ClaimRef, ...]:
+    made = {entry.name: entry.resource_claim_name for entry in status.resource_claim_statuses or ()}
+    refs = [
+        ClaimRef(claim.resource_claim_name or made.get(claim.name), claim.resource_claim_template_name)
+        for claim in spec.resource_claims or ()
+        # A status entry with no claim name says that none was needed.
+        if claim.resource_claim_name or claim.name not in made or made[claim.name]
+    ]
+    if (extended := status.extended_resource_claim_status) and extended.resource_claim_name:
+        replaces = dict.fromkeys(mapping.resource_name for mapping in extended.request_mappings or ())
+        refs.append(ClaimRef(extended.resource_claim_name, replaces=tuple(replaces)))
+    return tuple(refs)
+
+
+def _containers(spec: _Spec, statuses: list[_ContainerStatus]) -> tuple[Container, ...]:
+    by_name = {status.name: status for status in statuses}
+    found = [
+        _container(c, "sidecar" if c.restart_policy == "Always" else "init", by_name.get(c.name))
+        for c in spec.init_containers or ()
+    ]
+    found += [_container(c, "app", by_name.get(c.name)) for c in spec.containers or ()]
+    return _shared(tuple(found))
+
+
+@lru_cache(maxsize=2048)
+def _shared(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+    return containers
+
+
+def _container(wire: _Container, role: str, status: _ContainerStatus | None) -> Container:
+    ports = _ports(bytes(wire.ports))[0] if wire.ports else ()
+    probed = wire.readiness_probe is not None
+    if status is None or status.state is None:
+        return Container(wire.name, role, ports, probed, ready=bool(status and status.ready))
+    state = status.state
+    detail = state.terminated or state.waiting
+    exited = state.terminated or (status.last_state and status.last_state.terminated)
+    return Container(
+        wire.name,
+        role,
+        ports,
+        probed,
+        "terminated" if state.terminated else "running" if state.running else "waiting",
+        bool(status.ready),
+        (detail and detail.reason) or "",
+        (detail.message or "")[:_LONGEST_MESSAGE] if detail else "",
+        status.restart_count or 0,
+        exited.exit_code if exited else None,
+        (exited and exited.reason) or "",
+    )
+
+
+def _devices(statuses: list[_ContainerStatus]) -> tuple[DeviceId, ...]:
+    return tuple(
+        [
+            DeviceId(sys.intern(group.name), device.resource_id, device.health == "Unhealthy")
+            for status in statuses
+            for group in status.allocated_resources_status or ()
+            for device in group.resources or ()
+            if device.resource_id
+        ]
+    )
+
+
+def _finished_at(statuses: list[_ContainerStatus]) -> float | None:
+    ends = (moment(s.state.terminated.finished_at) for s in statuses if s.state and s.state.terminated)
+    return max(filter(None, ends), default=None)

@@ -1,0 +1,1 @@
+"""Where Fleets come from: a cluster, saved files, this host or Containarium."""

@@ -1,0 +1,63 @@
+"""What every source offers. One that cannot do a thing says so in one line."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from poolwatch.core.changes import Change
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import NodeState, Origin
+from poolwatch.core.frame import Frame
+from poolwatch.core.profiles import Profile
+from poolwatch.core.records import Event, Pod
+from poolwatch.core.telemetry import Reading
+
+Emit = Callable[[Sequence[Change]], None]
+
+
+class Source(ABC):
+    # Whether its Fleets belong in the user's history.
+    recordable = False
+    # Set by a source that holds a finished moment instead of objects.
+    frame: Frame | None = None
+
+    @abstractmethod
+    def origin(self) -> Origin:
+        """The source's state now. It is `loading` until all that can be read has been."""
+
+    @abstractmethod
+    async def run(self, emit: Emit) -> None:
+        """Emits changes until cancelled, and no changes when only `origin` has moved on.
+
+        Raises PoolwatchError if the source cannot start. Later faults only make it stale.
+        """
+
+    def now(self) -> float:
+        return time.time()
+
+    def contact_at(self) -> float | None:
+        """When the data was last known to be current."""
+        return None
+
+    def _cannot(self, what: str) -> PoolwatchError:
+        return PoolwatchError(f"{self.origin().name} has no {what}: that needs a live cluster")
+
+    async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
+        """Events of the objects named as `Kind/name`."""
+        raise self._cannot("events")
+
+    async def log(self, pod: Pod, container: str, previous: bool) -> str:
+        raise self._cannot("logs")
+
+    async def probe(self, pod: Pod, port: int, deadline: float, service: str = "") -> tuple[str, str]:
+        """A `grpc.health.v1` check: the state, and the detail."""
+        raise self._cannot("servers to probe")
+
+    async def profile(self, node: NodeState, skip_gpu: bool) -> Profile:
+        raise self._cannot("agents to run a profile")
+
+    def readings(self, node: NodeState) -> AsyncIterator[tuple[Reading, ...]]:
+        raise self._cannot("live telemetry")
+
+    async def sign_in(self) -> None:
+        raise self._cannot("sign-in")

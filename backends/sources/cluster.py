@@ -1,0 +1,279 @@
+"""A live cluster."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import aclosing, suppress
+from http import HTTPStatus
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from poolwatch.backends.kube.api import Api, Terminal
+from poolwatch.backends.kube.discovery import discover
+from poolwatch.backends.kube.errors import ApiError, KubeError
+from poolwatch.backends.kube.kubeconfig import Target
+from poolwatch.backends.kube.reflector import Reflector, Timing
+from poolwatch.backends.objects.common import Metadata
+from poolwatch.backends.objects.kinds import EVENT, NODE, POD, Kind, MalformedObject
+from poolwatch.backends.sources.base import Emit, Source
+from poolwatch.backends.sources.exporters import Exporters
+from poolwatch.core.changes import Change, Put
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import NodeState, Origin
+from poolwatch.core.profiles import Profile
+from poolwatch.core.records import Event, Pod, Report
+from poolwatch.core.telemetry import Reading
+from poolwatch.core.words import some
+
+_FIRST_TRIES = 4
+_PROGRESS_EVERY = 0.5
+# Kinds other than pods and nodes change rarely, so their watches may last this many times longer.
+_QUIET_KINDS = 3
+
+
+class _Items(Struct):
+    items: list[Raw] | None = None
+
+
+class _Object(Struct):
+    metadata: Metadata
+
+
+class ClusterSource(Source):
+    """With `only`, just those tables are read, and just within the namespace."""
+
+    recordable = True
+
+    def __init__(
+        self,
+        target: Target,
+        namespace: str | None = None,
+        *,
+        timing: Timing | None = None,
+        terminal: Terminal | None = None,
+        only: Collection[str] | None = None,
+        exporters: bool = True,
+        once: bool = False,
+    ) -> None:
+        self.api = Api(target, terminal)
+        self.namespace = namespace or target.namespace or "default"
+        self._timing = timing or Timing()
+        self._only = only
+        self._once = once
+        self._exporters = Exporters(self.api) if exporters and only is None else None
+        self._reflectors: dict[Kind, Reflector] = {}
+        self._cluster_uid: str | None = None
+        self._loaded = False
+        self._progressed = asyncio.Event()
+        self._emit: Emit = lambda changes: None
+
+    def contact_at(self) -> float | None:
+        return min((r.contact_at for r in self._vital() if r.contact_at and not r.forbidden), default=None)
+
+    def _vital(self) -> list[Reflector]:
+        return [reflector for kind, reflector in self._reflectors.items() if kind in (NODE, POD)]
+
+    def origin(self) -> Origin:
+        target, reflectors = self.api.target, self._reflectors.values()
+        pods = self._reflectors.get(POD)
+        blind = [r for r in reflectors if not r.absent and (not r.listed or r.namespace or r.forbidden == "list")]
+        failing = (r.error for r in reflectors if r.error and r.listed and (r.kind in (NODE, POD) or self._holds(r)))
+        flags = [f"--kubeconfig={target.kubeconfig}"] if target.kubeconfig else []
+        flags += [f"--context={target.context}"] if target.context != "in-cluster" else []
+        flags += [f"--as={target.as_user}"] if target.as_user else []
+        flags += [f"--as-group={group}" for group in target.as_groups]
+        return Origin(
+            kind="cluster",
+            name=target.context,
+            server=target.server,
+            cluster_uid=self._cluster_uid,
+            kubectl_flags=tuple(flags),
+            source_flags=tuple(flags),
+            loading=None if self._loaded else self._progress(),
+            stale=next(map(str, failing), None),
+            blind=tuple(r.kind.table for r in blind) if reflectors else (POD.table,),
+            scoped=tuple(r.kind.table for r in blind if r.namespace and r.listed and not r.error),
+            namespace=self.namespace if any(r.namespace for r in blind) else None,
+            version=int(pods.version) if pods and pods.version.isdecimal() and len(pods.version) < 19 else None,
+            warnings=tuple(self._warnings()),
+        )
+
+    @staticmethod
+    def _holds(reflector: Reflector) -> bool:
+        """Whether held and free depend on it, so that its failure makes the whole view stale."""
+        return reflector.kind.table in ("ResourceClaim", "ResourceSlice", "Workload") and not reflector.forbidden
+
+    def _progress(self) -> str:
+        counts = [f"{reflector.received:,} {reflector.kind.plural}" for reflector in self._vital()]
+        return f"read {' and '.join(counts)} so far" if counts else f"connecting to {self.api.target.server}"
+
+    def _warnings(self) -> Iterator[str]:
+        lesser: list[str] = []
+        for reflector in self._reflectors.values():
+            kind = reflector.kind
+            yield from reflector.malformed.values()
+            if reflector.forbidden == "watch":
+                yield f"No permission to watch {kind.resource}: they are listed every {self._timing.recheck:g} s instead"
+            elif reflector.forbidden or (reflector.namespace and self._only is None):
+                where = f"outside namespace {reflector.namespace}" if reflector.namespace else "cluster-wide"
+                if kind in (NODE, POD):
+                    yield f"No permission to list {kind.resource} {where}: {kind.gives} are not fully known"
+                else:
+                    lesser.append(kind.resource)
+            elif reflector.error and kind not in (NODE, POD) and not self._is_down():
+                yield f"Cannot read {kind.resource}, which give {kind.gives}: {reflector.error}"
+        if lesser:
+            yield f"No permission to list {some(lesser, 20)} cluster-wide; `poolwatch doctor` says what that hides"
+        if self._exporters and self._exporters.problem:
+            yield self._exporters.problem
+
+    def _is_down(self) -> bool:
+        return any(reflector.error and not reflector.forbidden for reflector in self._vital())
+
+    async def run(self, emit: Emit) -> None:
+        self._emit = emit
+        tasks: dict[Kind | None, asyncio.Task[None]] = {}
+        async with self.api:
+            try:
+                self._start(await self._first_contact(), tasks)
+                await self._identify()
+                await self._load(tasks)
+                if self._exporters:
+                    tasks[None] = asyncio.create_task(self._exporters.run(emit))
+                while True:
+                    done, _ = await asyncio.wait(
+                        tasks.values(), timeout=self._timing.recheck, return_when="FIRST_COMPLETED"
+                    )
+                    for task in done:
+                        task.result()
+                    with suppress(KubeError):
+                        self._start(await discover(self.api), tasks)
+            finally:
+                for task in tasks.values():
+                    task.cancel()
+                await asyncio.gather(*tasks.values(), return_exceptions=True)
+
+    async def _first_contact(self) -> dict[Kind, str]:
+        for attempt in range(_FIRST_TRIES - 1):
+            try:
+                return await discover(self.api)
+            except ApiError as error:
+                if error.status < 500 and error.status != HTTPStatus.TOO_MANY_REQUESTS:
+                    raise
+                await asyncio.sleep(min(30, error.retry_after or self._timing.first_retry * 2**attempt))
+        return await discover(self.api)
+
+    async def _identify(self) -> None:
+        if self._only is None:
+            with suppress(KubeError, msgspec.DecodeError):
+                reply = await self.api.get("/api/v1/namespaces/kube-system", timeout=5)
+                self._cluster_uid = msgspec.json.decode(reply, type=_Object).metadata.uid
+
+    def _start(self, served: dict[Kind, str], tasks: dict[Kind | None, asyncio.Task[None]]) -> None:
+        for kind, base in served.items():
+            known = self._reflectors.get(kind)
+            if known and known.absent:
+                known.base = base  # An upgrade can retire the version that was in use.
+            elif not known and (self._only is None or kind.table in self._only):
+                quiet = replace(self._timing, watch=self._timing.watch * _QUIET_KINDS)
+                timing = self._timing if kind in (NODE, POD) else quiet
+                reflector = Reflector(self.api, kind, base, self._relay, timing, self.namespace, self._only is not None)
+                self._reflectors[kind] = reflector
+                tasks[kind] = asyncio.create_task(reflector.run())
+
+    def _relay(self, changes: Sequence[Change]) -> None:
+        if self._exporters:
+            self._exporters.notice(changes)
+        self._emit(changes)
+        self._progressed.set()
+
+    async def _load(self, tasks: dict[Kind | None, asyncio.Task[None]]) -> None:
+        def settled(reflector: Reflector) -> bool:
+            tries = _FIRST_TRIES if reflector.kind in (NODE, POD) else 2
+            return reflector.listed or reflector.absent or bool(reflector.forbidden) or reflector.failures >= tries
+
+        while not all(map(settled, self._reflectors.values())):
+            self._progressed.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._progressed.wait(), _PROGRESS_EVERY)
+            for task in tasks.values():
+                if task.done():
+                    task.result()
+            self._emit(())
+        vital = self._vital()
+        for reflector in vital:
+            if reflector.error and not reflector.listed and not reflector.forbidden:
+                raise reflector.error
+        if not any(reflector.listed for reflector in vital):
+            names = " or ".join(reflector.kind.plural for reflector in vital)
+            raise PoolwatchError(
+                f"No permission to list {names} on {self.api.target.server}, nor pods in namespace {self.namespace}: "
+                "name one that you can read with -n, or see `poolwatch doctor`"
+            )
+        if self._exporters and self._once:
+            await self._exporters.sweep(self._emit)
+        self._loaded = True
+        self._emit(())
+
+    async def sign_in(self) -> None:
+        await self.api.sign_in()
+        for reflector in self._reflectors.values():
+            reflector.retry_now()
+
+    async def _get(self, namespace: str, path: str, params: dict[str, str], permission: str) -> bytes:
+        try:
+            return await self.api.get(f"/api/v1/namespaces/{quote(namespace, safe='')}/{path}", params, timeout=15)
+        except ApiError as error:
+            if error.status == HTTPStatus.FORBIDDEN:
+                raise PoolwatchError(f"No permission to {permission} in {namespace}") from None
+            raise
+
+    async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
+        found: list[Event] = []
+        for subject in about:
+            selector = {"fieldSelector": f"involvedObject.name={subject.partition('/')[2]}"}
+            reply = await self._get(namespace, "events", selector, "list events")
+            with suppress(msgspec.DecodeError, MalformedObject):
+                records = map(EVENT.decode, msgspec.json.decode(reply, type=_Items).items or ())
+                found += [event for event in records if isinstance(event, Event) and event.about == subject]
+        return found
+
+    async def log(self, pod: Pod, container: str, previous: bool) -> str:
+        params = {"container": container, "tailLines": "200", "limitBytes": "262144", "previous": str(previous).lower()}
+        reply = await self._get(pod.namespace, f"pods/{quote(pod.name, safe='')}/log", params, "get pods/log")
+        return reply.decode(errors="replace")
+
+    async def probe(self, pod: Pod, port: int, deadline: float, service: str = "") -> tuple[str, str]:
+        from poolwatch.backends.health_probe import probe_pod  # gRPC is slow to import.
+
+        outcome = await probe_pod(self.api, pod.namespace, pod.name, port, deadline, service)
+        return outcome.state, outcome.detail
+
+    async def profile(self, node: NodeState, skip_gpu: bool) -> Profile:
+        from poolwatch.backends.rpc.client import through_cluster
+
+        if node.report is None:
+            raise PoolwatchError(
+                f"{node.name} has no Poolwatch agent: install it with `kubectl apply -f deploy/agent.yaml`"
+            )
+        async with through_cluster(self.api, node.report) as client:
+            profile = await client.profile(skip_gpu)
+        # The agent publishes the same a moment later.
+        report = replace(node.report, profile=profile, previous_profile=node.report.profile, reported_at=time.time())
+        self._emit([Put("NodeReport", Report(name=node.name, report=report))])
+        return profile
+
+    async def readings(self, node: NodeState) -> AsyncIterator[tuple[Reading, ...]]:
+        if node.report and node.report.source == "agent":
+            from poolwatch.backends.rpc.client import through_cluster
+
+            async with through_cluster(self.api, node.report) as client, aclosing(client.telemetry(2)) as stream:
+                async for readings in stream:
+                    yield readings
+        while self._exporters and self._exporters.covers(node.name):
+            yield await self._exporters.read(node.name, self._emit)
+            await asyncio.sleep(10)
+        raise PoolwatchError(f"No telemetry: {node.name} has neither the Poolwatch agent nor a dcgm-exporter")

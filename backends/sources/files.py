@@ -1,0 +1,77 @@
+"""Saved kubectl output, or a saved snapshot."""
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from poolwatch.backends.files.dump import Dump
+from poolwatch.backends.files.saved import restore
+from poolwatch.backends.sources.base import Emit, Source
+from poolwatch.core.changes import Listed
+from poolwatch.core.fleet import Origin
+from poolwatch.core.records import Event
+from poolwatch.core.words import counted, some
+
+
+class FileSource(Source):
+    """`at` is the moment that the files show. By default it is their newest timestamp."""
+
+    def __init__(self, paths: Sequence[str], at: float | None = None) -> None:
+        self._paths = paths
+        self._at = at
+        self._events: list[Event] = []
+        self._count = 0
+        self._loaded = False
+        names = ["stdin" if path == "-" else Path(path).name for path in paths]
+        flags = tuple(f"--from={path}" for path in paths)
+        self._origin = Origin(kind="file", name=some(names, 1), source_flags=flags)
+
+    def origin(self) -> Origin:
+        if self._loaded:
+            return self._origin
+        return replace(self._origin, loading=f"read {counted(self._count, 'object')} so far", blind=("Pod",))
+
+    def now(self) -> float:
+        return self._at or super().now()
+
+    def contact_at(self) -> float | None:
+        return self._at
+
+    async def run(self, emit: Emit) -> None:
+        dump = Dump(lambda count: setattr(self, "_count", count))
+        done: Future[None] = Future()
+
+        def read() -> None:
+            try:
+                dump.read(self._paths)
+                done.set_result(None)
+            except BaseException as error:
+                done.set_exception(error)
+
+        # A daemon, so that quitting does not wait for a large file or an idle pipe.
+        done.set_running_or_notify_cancel()
+        threading.Thread(target=read, daemon=True).start()
+        reading = asyncio.wrap_future(done)
+        while not (await asyncio.wait([reading], timeout=0.3))[0]:
+            emit(())
+        reading.result()
+
+        if dump.snapshot is not None:
+            self.frame, at, saved = restore(self._origin.name, dump.snapshot)
+            self._origin = replace(self._origin, simulated=saved.simulated, blind=saved.blind, warnings=saved.warnings)
+        else:
+            at = dump.newest or self.now()
+            self._origin = replace(self._origin, warnings=dump.warnings)
+        self._at = self._at or at
+        self._events = [event for event in dump.tables.pop("Event", {}).values() if isinstance(event, Event)]
+        self._loaded = True
+        emit([Listed(table, list(records.values())) for table, records in dump.tables.items()])
+        del dump
+        await asyncio.Event().wait()
+
+    async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
+        return [event for event in self._events if event.namespace == namespace and event.about in about]

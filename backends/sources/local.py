@@ -1,0 +1,111 @@
+"""This host's GPUs and their processes, from NVML."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Sequence
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from poolwatch.backends.nvml import Sampler
+from poolwatch.backends.sources.base import Emit
+from poolwatch.backends.sources.polled import PolledSource
+from poolwatch.core.changes import Change, Listed
+from poolwatch.core.fleet import NodeState, Origin
+from poolwatch.core.profiles import Profile
+from poolwatch.core.records import Node, Report, Workload
+from poolwatch.core.telemetry import CardHealth, NodeReport, Reading, track
+
+_EVERY = 2.0
+_RESOURCE = "nvidia.com/gpu"
+
+
+class HostProfiler(Protocol):
+    profile: Profile | None
+    previous: Profile | None
+
+    async def run(self, skip_gpu: bool = False) -> Profile: ...
+
+
+def local_origin() -> Origin:
+    name = socket.gethostname()
+    return Origin(kind="local", name=name, server=f"local:{name}", source_flags=("--local",))
+
+
+class LocalSource(PolledSource):
+    recordable = True
+
+    def __init__(self, profiler: HostProfiler) -> None:
+        super().__init__(local_origin(), _EVERY)
+        self._profiler = profiler
+        self._sampler = Sampler()
+        self._readings: tuple[Reading, ...] = ()
+        self._cards: tuple[CardHealth, ...] = ()
+        self._processes: dict[str, Workload] = {}
+
+    async def run(self, emit: Emit) -> None:
+        async with self._sampler:
+            await self._keep_polling(emit)
+
+    async def _poll(self, gap_since: float | None) -> Sequence[Change]:
+        readings = self._readings = await self._sampler.read()
+        name = self._origin.name
+        models = {"-".join(reading.model.split()) for reading in readings if reading.model}
+        node = Node(
+            name=name,
+            ready=True,
+            labels={"nvidia.com/gpu.product": "+".join(sorted(models))} if models else {},
+            capacity={_RESOURCE: len(readings)},
+            allocatable={_RESOURCE: sum(reading.error is None for reading in readings)},
+        )
+        self._cards = track(self._cards, readings)
+        report = NodeReport(
+            node=name,
+            source="nvml",
+            profile=self._profiler.profile,
+            previous_profile=self._profiler.previous,
+            cards=self._cards,
+        )
+        hidden = any(reading.error is None and reading.processes is None for reading in readings)
+        warnings = [f"GPU {reading.index}: {reading.error}" for reading in readings if reading.error]
+        warnings += ["NVML does not list the processes of every GPU here, so free GPUs are unknown"] * hidden
+        warnings += ["NVML finds no GPU on this host"] * (not readings)
+        self._origin = replace(self._origin, blind=("Pod",) * hidden, warnings=tuple(warnings))
+        return [
+            Listed("Node", [node]),
+            Listed("NodeReport", [Report(name=name, report=report)]),
+            Listed("Workload", self._holders(readings), gap_since),
+        ]
+
+    def _holders(self, readings: tuple[Reading, ...]) -> list[Workload]:
+        readable = {reading.uuid for reading in readings if reading.processes is not None}
+        # A card that cannot be read has released nothing.
+        found = {uid: holder for uid, holder in self._processes.items() if readable.isdisjoint(holder.gpus)}
+        for reading in readings:
+            for process in reading.processes or ():
+                uid = f"{process.pid}@{round(process.started_at or 0)}"
+                known = found.get(uid)
+                gpus = tuple(dict.fromkeys(filter(None, (*(known.gpus if known else ()), reading.uuid))))
+                found[uid] = Workload(
+                    name=f"{process.name or 'pid'}-{process.pid}",
+                    namespace=process.user or "unknown",
+                    uid=uid,
+                    kind="Process",
+                    source="nvml",
+                    node=self._origin.name,
+                    count=len(gpus) or 1,
+                    gpus=gpus,
+                    placed_at=process.started_at,
+                )
+        self._processes = found
+        return list(found.values())
+
+    async def profile(self, node: NodeState, skip_gpu: bool) -> Profile:
+        profile = await self._profiler.run(skip_gpu)
+        self._wake.set()
+        return profile
+
+    async def readings(self, node: NodeState) -> AsyncIterator[tuple[Reading, ...]]:
+        while True:
+            yield self._readings
+            await asyncio.sleep(_EVERY)

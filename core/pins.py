@@ -1,0 +1,73 @@
+"""Whether a pod may be moved, and if not, why."""
+
+from functools import lru_cache
+
+from poolwatch.core.cluster import Cluster
+from poolwatch.core.constraints import Need, selects
+from poolwatch.core.conventions import GROUP_KEYS
+from poolwatch.core.demand import claims_of, resolved_need
+from poolwatch.core.fleet import Mobility
+from poolwatch.core.records import Budget, Owner, Pod
+
+_RECREATE = ("ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "CloneSet")
+PIN_ANNOTATIONS = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "karpenter.sh/do-not-evict": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+
+def mobility(cluster: Cluster, pod: Pod) -> Mobility:
+    need = resolved_need(cluster, pod)
+    candidates = (cluster.budgets[key] for key in cluster.in_namespace["PodDisruptionBudget", pod.namespace])
+    budgets = [b for b in candidates if b.selector is not None and selects(b.selector, pod.labels)]
+    pin = _owner_pin(cluster, pod) or _marked_pin(pod) or _budget_pin(budgets) or _ties(cluster, pod, need)
+    # Only a move needs the owner, and without it the pods of many Jobs share a value.
+    return _shared(need, None if pin == "Job" else pod.owner, pin, bool(budgets))
+
+
+@lru_cache(maxsize=8192)
+def _shared(need: Need, owner: Owner | None, pin: str | None, budgeted: bool) -> Mobility:
+    return Mobility(need, owner, pin, budgeted)
+
+
+def _owner_pin(cluster: Cluster, pod: Pod) -> str | None:
+    if pod.owner is None or pod.owner.kind == "Node":
+        return "no controller"
+    if pod.owner.kind in ("DaemonSet", "Job"):
+        return pod.owner.kind
+    if pod.owner.kind not in _RECREATE and pod.owner.kind not in cluster.rules.movable_owners:
+        return f"owner: a {pod.owner.kind} is not known to recreate it"
+    return "terminating" if pod.terminating else None
+
+
+def _marked_pin(pod: Pod) -> str | None:
+    if not GROUP_KEYS.isdisjoint(pod.labels) or not GROUP_KEYS.isdisjoint(pod.annotations):
+        return f"gang member: {min(GROUP_KEYS & {*pod.labels, *pod.annotations})}"
+    for key, pinning in PIN_ANNOTATIONS.items():
+        value = pod.annotations.get(key)
+        # Karpenter also takes a duration for a value.
+        if value is not None and (value.lower() == pinning or (pinning == "true" and value != "false")):
+            return f"annotation: {key}"
+    return None
+
+
+def _budget_pin(budgets: list[Budget]) -> str | None:
+    if len(budgets) > 1:
+        return "disruption budget: several select it, which eviction refuses"
+    return f"disruption budget: {budgets[0].name} allows none" if budgets and not budgets[0].allows else None
+
+
+def _ties(cluster: Cluster, pod: Pod, need: Need) -> str | None:
+    if pod.host_path:
+        return "local volume: hostPath"
+    for name in pod.volume_claims:
+        claim = cluster.volume_claims.get((pod.namespace, name))
+        volume = cluster.volumes.get(("", claim.volume or "")) if claim else None
+        if volume and volume.local:
+            return f"local volume: {volume.name}"
+    if pod.claims and any(len(claim.consumers) > 1 for claim in claims_of(cluster, pod)):
+        return "shared claim"
+    if need.constraints.unevaluated:
+        return f"not evaluated: {', '.join(need.constraints.unevaluated)}"
+    return None

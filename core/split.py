@@ -1,0 +1,148 @@
+"""A pool's free GPUs for one job size: usable now, reclaimable and stuck."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from poolwatch.core.fleet import Placement
+from poolwatch.core.packing import solve
+from poolwatch.core.packing.board import Board, Step
+from poolwatch.core.study import Study
+
+NO_ROOM = "no room elsewhere for the pods"
+LEFT_OVER = "left over: too few for one more job"
+NODE_SIZE = "node size: a remainder even when empty"
+
+
+class StuckCause(Struct, frozen=True):
+    cause: str
+    gpus: int
+    nodes: tuple[str, ...]
+    pinned_by: tuple[Placement, ...]
+
+
+class NodeChange(Struct, frozen=True):
+    """GPUs of one schedulable node. Those that arrive or leave do so in the repack."""
+
+    name: str
+    total: int
+    pinned: int
+    staying: int
+    leaving: int
+    arriving: int
+    free_before: int
+    free_after: int
+
+
+class LabelPart(Struct, frozen=True):
+    """One of the pools that labels alone would give."""
+
+    name: str
+    nodes: int
+    free: int
+    slots: int
+
+
+class Split(Struct, frozen=True):
+    pool: str
+    unit: str
+    size: int
+    # How many nodes one job takes.
+    span: int
+    usable: int
+    reclaimable: int
+    stuck: int
+    moves: int
+    exact: bool
+    causes: tuple[StuckCause, ...]
+    nodes: tuple[NodeChange, ...]
+    by_labels: tuple[LabelPart, ...]
+
+    @property
+    def free(self) -> int:
+        return self.usable + self.reclaimable + self.stuck
+
+
+def split(study: Study, size: int) -> Split:
+    board = study.board
+    solution = study.open_slots(size, None)
+    before, after = board.free(), board.free(solution.steps)
+    usable = size * solve.slots(board, before, size)
+    reclaimable = size * solution.opened
+    stuck = sum(before) - usable - reclaimable
+    changes = tuple(_changes(board, solution.steps, before, after))
+    return Split(
+        pool=study.pool.name,
+        unit=study.pool.unit,
+        size=size,
+        span=solve.span(board, size),
+        usable=usable,
+        reclaimable=reclaimable,
+        stuck=stuck,
+        moves=len(solution.steps),
+        exact=solution.exact,
+        causes=_causes(board, changes, size, stuck),
+        nodes=changes,
+        by_labels=_by_labels(study, before, size),
+    )
+
+
+def _pinned(board: Board, node: int) -> list[Placement]:
+    return [p for p in board.states[node].placements if p.mobility.pin and p.pool == board.pool.name]
+
+
+def _changes(board: Board, steps: Sequence[Step], before: list[int], after: list[int]) -> Iterator[NodeChange]:
+    leaving: Counter[int] = Counter()
+    arriving: Counter[int] = Counter()
+    for step in steps:
+        leaving[step.mover.home] += step.mover.shape.gpus
+        arriving[step.target] += step.mover.shape.gpus
+    for node, (state, offer) in enumerate(zip(board.states, board.offers, strict=True)):
+        movable = sum(mover.shape.gpus for mover in board.residents[node])
+        pinned, staying = offer.held - movable, movable - leaving[node]
+        yield NodeChange(
+            state.name, offer.total, pinned, staying, leaving[node], arriving[node], before[node], after[node]
+        )
+
+
+def _causes(board: Board, nodes: Sequence[NodeChange], size: int, stuck: int) -> tuple[StuckCause, ...]:
+    each = min(size, board.largest or size)
+    found: dict[str, list[tuple[int, str, list[Placement]]]] = {}
+    for index, node in enumerate(nodes):
+        if not (loose := node.free_after % each):
+            continue
+        unpinned = node.free_after + node.staying + node.arriving
+        pins: list[Placement] = []
+        if unpinned // each > node.free_after // each:
+            cause = NO_ROOM if stuck >= size else LEFT_OVER
+        elif (unpinned + node.pinned) // each > node.free_after // each and (pins := _pinned(board, index)):
+            # A node counts once, under the kind of pin that holds most of it.
+            cause = "pinned: " + (max(pins, key=lambda p: p.count).mobility.pin or "").partition(":")[0]
+        else:
+            cause = NODE_SIZE
+        found.setdefault(cause, []).append((loose, node.name, pins))
+    if rest := stuck - sum(loose for entries in found.values() for loose, _, _ in entries):
+        found.setdefault(LEFT_OVER, []).append((rest, "", []))
+    causes = (
+        StuckCause(
+            cause,
+            sum(loose for loose, _, _ in entries),
+            tuple(name for _, name, _ in entries if name),
+            tuple(pin for _, _, pins in entries for pin in pins),
+        )
+        for cause, entries in found.items()
+    )
+    return tuple(sorted(causes, key=lambda cause: -cause.gpus))
+
+
+def _by_labels(study: Study, free: list[int], size: int) -> tuple[LabelPart, ...]:
+    if not study.pool.adopted:
+        return ()
+    name, board = study.pool.name, study.board
+    members = Counter(offer.supply.unlabelled_as or name for _, offer in study.offers)
+    parts = []
+    for part, nodes in members.most_common():
+        own = [n for n, offer in zip(free, board.offers, strict=True) if (offer.supply.unlabelled_as or name) == part]
+        parts.append(LabelPart(part, nodes, sum(own), solve.slots(board, own, size)))
+    return tuple(parts)

@@ -1,0 +1,41 @@
+"""The names under which vendors publish their GPUs."""
+
+import re
+from functools import lru_cache
+
+NVIDIA, AMD = "nvidia.com", "amd.com"
+DRIVERS = {"gpu.nvidia.com": NVIDIA, "gpu.amd.com": AMD, "gpu.intel.com": "intel.com"}
+# DeviceClasses that are evaluated by name, with the driver and the form of device that each selects.
+DEVICE_CLASSES = {
+    "gpu.nvidia.com": ("gpu.nvidia.com", "gpu"),
+    "mig.nvidia.com": ("gpu.nvidia.com", "partition"),
+    "vfio.gpu.nvidia.com": ("gpu.nvidia.com", "vfio"),
+    "gpu.amd.com": ("gpu.amd.com", "gpu"),
+    "gpu.intel.com": ("gpu.intel.com", "gpu"),
+}
+CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+_PLUGIN_RESOURCE = re.compile(r"nvidia\.com/(gpu|gpu\.shared|mig-.+)|amd\.com/(gpu|[sdtqc]px_nps\d)")
+
+
+@lru_cache(maxsize=1024)
+def is_plugin_resource(name: str, extra: tuple[str, ...]) -> bool:
+    return name in extra or _PLUGIN_RESOURCE.fullmatch(name) is not None
+
+
+def vendor_of(resource: str) -> str:
+    return resource.partition("/")[0]
+
+
+def product_label(vendor: str) -> str:
+    return f"{vendor}/gpu.product-name" if vendor == AMD else f"{vendor}/gpu.product"
+
+
+def class_resource(driver: str, form: str) -> str:
+    """The name under which pods ask for a driver's devices: a DeviceClass, spelled as a resource."""
+    names = (name for name, selected in DEVICE_CLASSES.items() if selected == (driver, form))
+    return CLASS_RESOURCE + next(names, driver)
+
+
+def card_id(device_id: str) -> str:
+    """A device plugin's ID without the replica that time-slicing appends."""
+    return re.sub(r"(::\d+|/vgpu\d+)$", "", device_id)
