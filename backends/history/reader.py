@@ -158,7 +158,8 @@ class History:
                 f"WITH {SPANS} SELECT {best}(at) FROM ("
                 f" SELECT (SELECT {best}(placed_at) FROM placements p INDEXED BY placements_by_span"
                 f"  WHERE cluster = :cluster AND p.span = spans.span AND placed_at {beyond} :at) AS at FROM spans"
-                f" UNION SELECT {best}(released_at) FROM placements WHERE cluster = :cluster AND released_at {beyond} :at)",
+                f" UNION SELECT {best}(released_at) FROM placements"
+                f"  WHERE cluster = :cluster AND released_at {beyond} :at)",
                 {"cluster": cluster, "at": at},
             ).fetchone()
         return None if found is None else float(found)

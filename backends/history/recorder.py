@@ -56,7 +56,7 @@ class Recorder:
     @property
     def warnings(self) -> tuple[str, ...]:
         dropped = f"{self._dropped:,} released placements were not recorded: the queue of writes was full"
-        return tuple(filter(None, (self.problem, self._dropped and dropped)))
+        return tuple(filter(None, (self.problem, dropped if self._dropped else None)))
 
     def observe(self, fleet: Fleet, released: Sequence[Placement], last_contact: float | None) -> None:
         with self._lock:

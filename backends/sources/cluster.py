@@ -116,7 +116,7 @@ class ClusterSource(Source):
             kind = reflector.kind
             yield from reflector.malformed.values()
             if reflector.forbidden == "watch":
-                yield f"No permission to watch {kind.resource}: they are listed every {self._timing.recheck:g} s instead"
+                yield f"No permission to watch {kind.resource}: they are listed every {self._timing.recheck:g} s"
             elif reflector.forbidden or (reflector.namespace and self._only is None):
                 where = f"outside namespace {reflector.namespace}" if reflector.namespace else "cluster-wide"
                 if kind in (NODE, POD):

@@ -42,6 +42,10 @@ class FileSource(Source):
         return self._at
 
     async def run(self, emit: Emit) -> None:
+        await self._load(emit)
+        await asyncio.Event().wait()
+
+    async def _load(self, emit: Emit) -> None:
         dump = Dump(lambda count: setattr(self, "_count", count))
         done: Future[None] = Future()
 
@@ -70,8 +74,6 @@ class FileSource(Source):
         self._events = [event for event in dump.tables.pop("Event", {}).values() if isinstance(event, Event)]
         self._loaded = True
         emit([Listed(table, list(records.values())) for table, records in dump.tables.items()])
-        del dump
-        await asyncio.Event().wait()
 
     async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
         return [event for event in self._events if event.namespace == namespace and event.about in about]
