@@ -33,6 +33,7 @@ class Feed:
         self._stirred = asyncio.Event()
         self._fleet: Fleet | None = None
         self._running: asyncio.Task[None] | None = None
+        self._building: asyncio.Future[Fleet | None] | None = None
         self._rested_at = 0.0
 
     @asynccontextmanager
@@ -45,8 +46,10 @@ class Feed:
         finally:
             self._running.cancel()
             await asyncio.gather(self._running, return_exceptions=True)
+            await self._finish_building()
             if self.recorder and self._changes and not self.source.origin().loading:
-                self._publish(self._build(self._changes, self.source.origin()))
+                changes, self._changes = self._changes, []
+                self._publish(self._build(changes, self.source.origin()))
 
     def _receive(self, changes: Sequence[Change]) -> None:
         self._changes += changes
@@ -55,6 +58,8 @@ class Feed:
     async def next(self) -> Fleet:
         """The next Fleet that differs from the last. Raises if the source could not start."""
         assert self._running is not None
+        if fleet := await self._finish_building():
+            return fleet
         while True:
             await asyncio.sleep(max(0.0, self._rested_at - time.monotonic()))
             with suppress(TimeoutError):
@@ -72,17 +77,21 @@ class Feed:
             if not changes and not self._is_due(origin):
                 continue
             started = time.monotonic()
-            building = asyncio.ensure_future(asyncio.to_thread(self._build, changes, origin))
-            try:
-                fleet = await asyncio.shield(building)
-            except asyncio.CancelledError:
-                self._publish(await building)  # Its releases must still reach the history.
-                raise
-            if fleet:
+            self._building = asyncio.get_running_loop().run_in_executor(None, self._build, changes, origin)
+            if fleet := await self._finish_building():
                 took = time.monotonic() - started
                 self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, 2 * took)))
-                self._publish(fleet)
                 return fleet
+
+    async def _finish_building(self) -> Fleet | None:
+        """A build outlives a cancelled `next`, so that its Fleet and its releases are never lost."""
+        if (building := self._building) is None:
+            return None
+        await asyncio.wait([building])
+        if self._building is building:
+            self._building = None
+            self._publish(building.result())
+        return building.result()
 
     async def loaded(self) -> Fleet:
         while (fleet := await self.next()).origin.loading:

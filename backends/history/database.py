@@ -3,6 +3,7 @@
 import math
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ _BUSY_SECONDS = 3
 _ADVICE = {
     "SQLITE_BUSY": "another program has it locked",
     "SQLITE_FULL": "the disk is full",
+    "SQLITE_CANTOPEN": "it cannot be opened; check its permissions and those of its folder",
+    "SQLITE_IOERR": "the disk failed, or a quota is used up",
     "SQLITE_READONLY": "it is read-only",
     "SQLITE_CORRUPT": "it is damaged; it is left as it is, so move it aside or give another --db",
     "SQLITE_NOTADB": "it is not a SQLite file; it is left as it is, so move it aside or give another --db",
@@ -37,6 +40,10 @@ class HistoryError(PoolwatchError):
     pass
 
 
+class HistoryLocked(HistoryError):
+    """Another program is writing. Nothing is wrong with the file."""
+
+
 def default_path() -> Path:
     state = os.environ.get("XDG_STATE_HOME", "")
     return (Path(state) if Path(state).is_absolute() else Path.home() / ".local/state") / "poolwatch/history.db"
@@ -47,10 +54,15 @@ def reporting(path: Path, verb: str) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        code = "_".join((getattr(error, "sqlite_errorname", None) or "").split("_")[:2])
-        raise HistoryError(f"Cannot {verb} the history {path}: {_ADVICE.get(code, error)}") from None
+        code = "_".join(_error_name(error).split("_")[:2])
+        kind = HistoryLocked if code == "SQLITE_BUSY" else HistoryError
+        raise kind(f"Cannot {verb} the history {path}: {_ADVICE.get(code, error)}") from None
     except OSError as error:
         raise HistoryError(f"Cannot {verb} the history {path}: {error.strerror or error}") from None
+
+
+def _error_name(error: sqlite3.Error) -> str:
+    return getattr(error, "sqlite_errorname", None) or ""
 
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:
@@ -63,7 +75,8 @@ def stored_format(connection: sqlite3.Connection, path: Path) -> int:
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if application != APPLICATION_ID and (application or tables):
+    # SQLite takes a file of one byte for an empty one, and would write over it.
+    if application != APPLICATION_ID and (application or version or tables or path.stat().st_size == 1):
         raise HistoryError(f"{path} is another program's database, not a Poolwatch history; it is left as it is")
     if version > FORMAT:
         raise HistoryError(
@@ -79,6 +92,8 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
             raise HistoryError(f"There is no history at {path}: the console and `poolwatch record` write it")
         # In a folder that cannot be written, SQLite can read a WAL file only by taking it as unchanging.
         frozen = not os.access(path.parent, os.W_OK) and not path.with_name(f"{path.name}-wal").exists()
+        if path.with_name(f"{path.name}-journal").exists():
+            _roll_back(path)
         connection = _connect(path, "immutable=1" if frozen else "mode=ro")
         try:
             if not stored_format(connection, path):
@@ -90,11 +105,21 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
         return connection
 
 
+def _roll_back(path: Path) -> None:
+    """Without WAL, a killed recorder leaves a journal, which only a writable connection can undo."""
+    with suppress(sqlite3.Error), closing(_connect(path, "immutable=1")) as look:
+        if look.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID:
+            with closing(_connect(path, "mode=rw")) as connection:
+                stored_format(connection, path)
+
+
 def open_for_writing(path: Path) -> sqlite3.Connection:
     with reporting(path, "write"):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        if not path.is_file():
+            raise HistoryError(f"Cannot write the history {path}: it is not a regular file")
         if path.with_name(f"{path.name}-wal").exists():
             # Closing a writable connection would fold that log into a file that may not be ours.
             with closing(_connect(path, "mode=ro")) as look:
@@ -107,12 +132,25 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
 
                 migrate(connection)
             local = filesystem_of(path) in _LOCAL_FILESYSTEMS
-            connection.execute(f"PRAGMA journal_mode = {'WAL' if local else 'DELETE'}")
+            _set_journal(connection, "WAL" if local else "DELETE")
             connection.execute(f"PRAGMA synchronous = {'NORMAL' if local else 'FULL'}")
         except BaseException:
             connection.close()
             raise
         return connection
+
+
+def _set_journal(connection: sqlite3.Connection, mode: str) -> None:
+    # SQLite does not wait for this lock, and recorders that start together all want it.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute(f"PRAGMA journal_mode = {mode}")
+            return
+        except sqlite3.OperationalError as error:
+            if not _error_name(error).startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def filesystem_of(path: Path) -> str | None:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ LONGEST_PAUSE = 60.0
 _SWEEP_EVERY = 300.0
 _LOAD_EVERY = 300.0
 _EXPIRE_BATCH = 5000
+_COLLECT_EVERY = 86400.0
+_LIST_KINDS = ("pending", "gang", "quota")
+_ALL_KINDS = ("host", "load", "report", "status", *_LIST_KINDS)
 _State = tuple[str, str, object | None]
 
 
@@ -29,26 +33,40 @@ class Writer:
         self._written: Fleet | None = None
         self._watch: int | None = None
         self._swept_at = 0.0
+        self._collected_at = 0.0
         self._loads_at: dict[str, float] = {}
+        self._unstored_loads: set[str] = set()
 
     def close(self) -> None:
         self._db.close()
 
     def write(self, fleet: Fleet, released: Sequence[Placement] = (), final: bool = False) -> None:
         """All or nothing: after a failure the same call can be made again."""
-        watch, swept_at = self._watch, self._swept_at
+        with self._transaction():
+            self._write(fleet, released, final)
+        self._written = fleet
+
+    def write_releases(self, fleet: Fleet, released: Sequence[Placement]) -> None:
+        """For a stale Fleet: what it saw end is known, though nothing else of it is."""
+        with self._transaction():
+            intervals = Intervals(self._db, cluster_id(self._db, fleet.origin), fleet, 0)
+            for placement in released:
+                intervals.release(placement)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        watch, swept_at, unstored = self._watch, self._swept_at, set(self._unstored_loads)
         with reporting(self._path, "write"):
             self._db.execute("BEGIN IMMEDIATE")
             try:
                 stored_format(self._db, self._path)  # A newer Poolwatch may have migrated it meanwhile.
-                self._write(fleet, released, final)
+                yield
                 self._db.execute("COMMIT")
             except BaseException:
-                self._watch, self._swept_at = watch, swept_at
+                self._watch, self._swept_at, self._unstored_loads = watch, swept_at, unstored
                 self._loads_at.clear()
                 self._db.rollback()
                 raise
-        self._written = fleet
 
     def pause(self, last_contact: float) -> None:
         """Ends the watched period at the last contact with the source. Nothing is released."""
@@ -78,15 +96,21 @@ class Writer:
         for placement in released:
             if (placement.released_at or 0) > fleet.at - self._retention:
                 intervals.release(placement)
-        states = [*self._node_states(before, fleet, intervals), *_list_states(before, fleet)]
+        # A sweep also undoes what a recorder that lagged behind wrote just before it stopped.
+        sweeping = resumed or fleet.at - self._swept_at > _SWEEP_EVERY
+        states = [
+            *self._node_states(before, fleet, intervals),
+            *self._loads(fleet, everything=resumed or final),
+            *_list_states(None if sweeping else before, fleet),
+        ]
         # A partial view must not overwrite what a full one is recording.
         if not fleet.origin.blind or fleet.at - fully_watched > self._longest_pause:
-            self._store(cluster, fleet.at, states, replace_all=resumed)
+            self._store(cluster, fleet.at, states, _ALL_KINDS if resumed else _LIST_KINDS if sweeping else ())
             self._db.executemany(
                 "INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(cluster, int(fleet.at) // 60 * 60, p.name, p.unit, p.total, p.held, p.free) for p in fleet.pools],
             )
-        if resumed or fleet.at - self._swept_at > _SWEEP_EVERY:
+        if sweeping:
             live = {placement.key for placement in fleet.placements()}
             intervals.release_missing(live, None if resumed else fleet.at - _SWEEP_EVERY / 2)
             # While a backlog of old rows remains, the next write takes another batch.
@@ -99,27 +123,29 @@ class Writer:
                 "INSERT INTO watches (cluster, since, until, ended, blind, namespace) VALUES (?, ?, ?, 0, ?, ?)",
                 (cluster, fleet.at, fleet.at, as_json(fleet.origin.blind), fleet.origin.namespace),
             ).lastrowid
-        self._db.execute("UPDATE watches SET until = ?, ended = ? WHERE id = ?", (fleet.at, final, self._watch))
+        self._db.execute(
+            "UPDATE watches SET until = max(until, ?), ended = ? WHERE id = ?", (fleet.at, final, self._watch)
+        )
 
     def _node_states(self, before: Fleet | None, fleet: Fleet, intervals: Intervals) -> Iterator[_State]:
         earlier = before.nodes if before else {}
         for name, state in fleet.nodes.items():
             if (was := earlier.get(name)) is not state:
-                yield from self._node(was, state, fleet.at, intervals)
+                yield from self._node(was, state, intervals)
         for name in earlier.keys() - fleet.nodes.keys():
+            self._loads_at.pop(name, None)
+            self._unstored_loads.discard(name)
             yield from ((kind, name, None) for kind in ("host", "load", "report"))
             yield from (("status", placement.key, None) for placement in earlier[name].placements)
 
-    def _node(self, was: NodeState | None, state: NodeState, at: float, intervals: Intervals) -> Iterator[_State]:
+    def _node(self, was: NodeState | None, state: NodeState, intervals: Intervals) -> Iterator[_State]:
         if was is None or was.host != state.host:
             yield "host", state.name, state.host
         if was is None or was.report != state.report:
             report = state.report and replace(state.report, bindings=(), reported_at=None)
             yield "report", state.name, report
-        # Pods with no GPU come and go far more often than anything else, and matter only to verdicts.
-        if was is None or at - self._loads_at.get(state.name, 0) > _LOAD_EVERY:
-            self._loads_at[state.name] = at
-            yield "load", state.name, state.load or None
+        if was is None or was.load != state.load:
+            self._unstored_loads.add(state.name)
         earlier = {placement.key: placement for placement in was.placements} if was else {}
         for placement in state.placements:
             known = earlier.pop(placement.key, None)
@@ -134,12 +160,24 @@ class Writer:
                     yield "status", placement.key, None if usual else status
         yield from (("status", key, None) for key in earlier)
 
-    def _store(self, cluster: int, at: float, states: Sequence[_State], replace_all: bool) -> None:
+    def _loads(self, fleet: Fleet, everything: bool) -> Iterator[_State]:
+        """Pods with no GPU come and go far more often than anything else, and matter only to verdicts."""
+        for name in [*self._unstored_loads]:
+            if everything or fleet.at - self._loads_at.get(name, 0) > _LOAD_EVERY:
+                self._unstored_loads.remove(name)
+                if name in fleet.nodes:
+                    self._loads_at[name] = fleet.at
+                    yield "load", name, fleet.nodes[name].load or None
+
+    def _store(self, cluster: int, at: float, states: list[_State], whole_kinds: Sequence[str]) -> None:
+        """Of `whole_kinds`, whatever is not among `states` has ended."""
         db = self._db
-        if replace_all:
+        if whole_kinds:
             named = {(kind, key) for kind, key, _ in states}
             still_open = db.execute("SELECT kind, key FROM states WHERE cluster = ? AND until IS NULL", (cluster,))
-            states = [*states, *((kind, key, None) for kind, key in still_open.fetchall() if (kind, key) not in named)]
+            states += [
+                (kind, key, None) for kind, key in still_open if kind in whole_kinds and (kind, key) not in named
+            ]
         for kind, key, value in states:
             body = None if value is None else as_json(value)
             row = db.execute(
@@ -166,6 +204,13 @@ class Writer:
         rows = db.execute(old, (cluster, cutoff, _EXPIRE_BATCH)).fetchall()
         db.executemany("DELETE FROM placement_gpus WHERE placement = ?", rows)
         db.executemany("DELETE FROM placements WHERE id = ?", rows)
+        if rows and cutoff - self._collected_at > _COLLECT_EVERY:
+            # The newest stays, so that no ID is used twice: readers keep these by ID.
+            db.execute(
+                "DELETE FROM mobilities WHERE id < (SELECT max(id) FROM mobilities)"
+                " AND id NOT IN (SELECT mobility FROM placements WHERE mobility IS NOT NULL)"
+            )
+            self._collected_at = cutoff
         spans = ", ".join(map(str, range(OPEN_SPAN)))
         states = db.execute(
             "DELETE FROM states WHERE id IN (SELECT id FROM states"

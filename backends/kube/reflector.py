@@ -110,6 +110,8 @@ class Reflector:
         self._api, self._emit, self._timing = api, emit, timing
         self._home, self._confined = home, confined
         self._interrupted = False
+        self._gap_since: float | None = None
+        self._caught_up_at = 0.0
         self._nudge = asyncio.Event()
 
     def retry_now(self) -> None:
@@ -197,7 +199,7 @@ class Reflector:
         since, self.contact_at = self.contact_at, time.time()
         self.version, self.listed, self.absent, self.error = page.resource_version, True, False, None
         self.forbidden = "watch" if self.forbidden == "watch" else None
-        self._interrupted = False
+        self._interrupted, self._gap_since = False, None
         self._emit([Listed(self.kind.table, records, since, self.namespace)])
 
     async def _page(self, params: dict[str, str], records: list[Record]) -> _ListMetadata:
@@ -236,15 +238,17 @@ class Reflector:
         params = {"watch": "true", "resourceVersion": self.version or "0", "allowWatchBookmarks": "true"}
         silence = seconds + self._timing.grace
         async with self._api.stream(self._path, {**params, "timeoutSeconds": seconds}, silence=silence) as chunks:
-            gap_since = self.contact_at if self._interrupted else None
-            opened, line = time.monotonic(), bytearray()
+            if self._interrupted:
+                self._expect_backlog()
+            line = bytearray()
             # Headers alone prove little: a proxy may send them and then nothing, or an error.
             confirm = asyncio.get_running_loop().call_later(min(1.0, seconds / 2), self._confirm)
             try:
                 async for chunk in chunks:
                     *ends, rest = chunk.split(b"\n")
                     changes: list[Change] = []
-                    since = gap_since if time.monotonic() - opened < _CATCH_UP else None
+                    self._notice_suspension()
+                    since = self._gap_since if time.monotonic() < self._caught_up_at else None
                     try:
                         for end in ends:
                             changes += self._changes(bytes(line + end) if line else end, since)
@@ -260,9 +264,20 @@ class Reflector:
                 confirm.cancel()
             if line.strip():
                 raise KubeError(f"{self._api.target.server} cut a watch of {self.kind.resource} in mid-event")
-            self.contact_at = time.time()
+            self._confirm()
+
+    def _expect_backlog(self) -> None:
+        if self._gap_since is None or time.monotonic() >= self._caught_up_at:
+            self._gap_since = self.contact_at
+        self._caught_up_at = time.monotonic() + _CATCH_UP
+
+    def _notice_suspension(self) -> None:
+        """Only a stopped process or a sleeping machine outlasts the deadline. What it reads next is old."""
+        if self.contact_at and time.time() - self.contact_at > self._timing.watch + self._timing.grace:
+            self._expect_backlog()
 
     def _confirm(self) -> None:
+        self._notice_suspension()
         self.contact_at, self._interrupted = time.time(), False
         if self.error or self.forbidden:
             self.error = self.forbidden = None
