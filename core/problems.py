@@ -7,7 +7,7 @@ from msgspec import Struct
 from poolwatch.core import findings, vendors
 from poolwatch.core.analysis import Analysis
 from poolwatch.core.findings import Finding
-from poolwatch.core.fleet import Fleet, Gang, NodeState, Pool, Waiting
+from poolwatch.core.fleet import Fleet, Gang, NodeState, Placement, Pool, Waiting
 from poolwatch.core.kubectl import kubectl
 from poolwatch.core.words import age, counted, duration, some
 
@@ -24,6 +24,7 @@ class Problem(Struct, frozen=True):
     subject: str
     topic: str = ""
     command: str | None = None
+    namespace: str | None = None
 
     @property
     def key(self) -> str:
@@ -33,7 +34,10 @@ class Problem(Struct, frozen=True):
 def problems(fleet: Fleet, analysis: Analysis, profile_findings: tuple[Finding, ...] | None = None) -> list[Problem]:
     stalled = [gang for gang in fleet.gangs if _is_stalled(gang, fleet.at)]
     told = {(gang.namespace, rank.pod.name) for gang in stalled for rank in gang.ranks if rank.pod}
-    found = [Problem(g.held or g.unmet, f"{g.name} {gang_trouble(g)}", "gang", g.title) for g in stalled]
+    found = [
+        Problem(g.held or g.unmet, f"{g.name} {gang_trouble(g)}", "gang", g.title, namespace=g.namespace)
+        for g in stalled
+    ]
     found += _waiting(fleet, analysis, told)
     found += (_labels(fleet, pool) for pool in fleet.pools if pool.adopted)
     for state in fleet.nodes.values():
@@ -69,7 +73,8 @@ def _waiting(fleet: Fleet, analysis: Analysis, told: set[tuple[str, str]]) -> It
         oldest = pods[0].pod
         who = f"{oldest.name} has" if len(pods) == 1 else f"{len(pods)} pods of {workload} have"
         text = f"{who} waited {age(oldest.created_at, fleet.at)}: {summary}"
-        yield Problem(sum(waiting.count for waiting in pods), text, "pending", "/".join(oldest.key))
+        gpus = sum(waiting.count for waiting in pods)
+        yield Problem(gpus, text, "pending", "/".join(oldest.key), namespace=oldest.namespace)
 
 
 def _is_new(waiting: Waiting, at: float) -> bool:
@@ -118,14 +123,18 @@ def _node(fleet: Fleet, state: NodeState, told: set[tuple[str, str]]) -> Iterato
     for placement in state.placements:
         if placement.stale:
             text = f"{placement.holder} holds {counted(placement.count, placement.unit)} with no pod"
-            yield Problem(placement.count, text, "placement", placement.key)
+            yield _of_holder(placement, placement.count, text)
         elif placement.trouble and (placement.namespace, placement.pod) not in told:
             young = fleet.at - (placement.placed_at or 0) < _STARTING_GRACE
             failing = any(word in placement.trouble for word in ("crash", "pull", "fail", "cannot", "unhealthy"))
             if failing or (not young and placement.trouble != "terminating"):
-                yield Problem(placement.count, f"{placement.pod}: {placement.trouble}", "placement", placement.key)
+                yield _of_holder(placement, placement.count, f"{placement.pod}: {placement.trouble}")
     if state.report and state.report.cards:
         yield from _activity(fleet, state)
+
+
+def _of_holder(placement: Placement, gpus: int, text: str, topic: str = "") -> Problem:
+    return Problem(gpus, text, "placement", placement.key, topic, namespace=placement.namespace)
 
 
 def report_is_fresh(state: NodeState, at: float) -> bool:
@@ -156,7 +165,7 @@ def _activity(fleet: Fleet, state: NodeState) -> Iterator[Problem]:
         idle = [seconds for seconds in idle if seconds >= 60 * fleet.rules.idle_minutes]
         if idle and not placement.trouble:
             text = f"{placement.pod or placement.workload} holds GPUs that have been idle for {duration(min(idle))}"
-            yield Problem(len(idle), text, "placement", placement.key, "idle")
+            yield _of_holder(placement, len(idle), text, "idle")
     # Only where every holder's cards are known can a card be said to have none.
     if fleet.complete and all(p.gpus and p.unit != "slice" for p in state.placements):
         held = {uuid for placement in state.placements for uuid in placement.gpus}

@@ -1,0 +1,64 @@
+"""The `poolwatch` command. With no subcommand it opens the console."""
+
+import importlib
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from poolwatch import __version__
+from poolwatch.console.options import Options, shared_flags
+from poolwatch.console.output import tell
+from poolwatch.core.errors import PoolwatchError
+
+logger = logging.getLogger(__name__)
+
+_COMMANDS = ("snapshot", "explain", "plan", "history", "record", "wait", "profile", "agent", "doctor", "completion")
+
+
+class _Commands(click.Group):
+    """Each command is imported only when it is wanted, which keeps start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"poolwatch.console.commands.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="poolwatch")
+@shared_flags
+@click.pass_context
+def poolwatch(context: click.Context, /, **flags: Any) -> None:
+    """A terminal console for GPU clusters on Kubernetes.
+
+    With no command it opens the console, or prints the overview if there is no terminal. It never changes a
+    workload or a node.
+    """
+    if context.invoked_subcommand is None:
+        from poolwatch.console.launch import launch
+
+        launch(Options.from_flags(flags))
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        poolwatch(prog_name="poolwatch")
+    except PoolwatchError as error:
+        tell(f"poolwatch: {error}")
+        sys.exit(1)
+    except Exception as error:
+        logger.exception("unexpected failure")
+        if os.environ.get("POOLWATCH_TRACEBACK"):
+            raise
+        tell(f"poolwatch: internal error ({type(error).__name__}: {error}); run with --log-file FILE for the details")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""A Moment in each format that `snapshot` and the `e` key write."""

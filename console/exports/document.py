@@ -1,0 +1,177 @@
+"""The JSON shapes. Keys are only ever added: docs/snapshot.schema.json describes them."""
+
+from typing import Any
+
+import msgspec
+
+from poolwatch.console.moment import Moment
+from poolwatch.core.fleet import Gang, NodeState, Placement, Pool, Quota, Waiting
+from poolwatch.core.fragmentation import Fragmentation
+from poolwatch.core.plans import Plan
+from poolwatch.core.problems import Problem
+from poolwatch.core.profiles import Profile
+from poolwatch.core.verdicts import Verdict
+from poolwatch.core.words import timestamp
+
+SCHEMA = 1
+Json = dict[str, Any]
+
+
+def _time(at: float | None) -> str | None:
+    return None if at is None else timestamp(at)
+
+
+def snapshot_json(moment: Moment) -> Json:
+    fleet, origin, analysis = moment.fleet, moment.fleet.origin, moment.analysis
+    stale = [f"The data is stale: {origin.stale}"] if origin.stale and not origin.replay else []
+    return {
+        "schema": SCHEMA,
+        "at": timestamp(fleet.at),
+        "source": origin.name if origin.name == origin.kind else f"{origin.kind}:{origin.name}",
+        "simulated": origin.simulated,
+        "replay": origin.replay,
+        "complete": fleet.complete,
+        "warnings": [*stale, *fleet.warnings],
+        "pools": [_pool(pool, analysis.scores.get(pool.name)) for pool in fleet.pools],
+        "nodes": [_node(state) for state in moment.gpu_nodes()],
+        "placements": [placement_json(placement) for placement in moment.placements()],
+        "pending": [pending_json(waiting, analysis.verdicts[waiting.pod.key]) for waiting in moment.pending()],
+        "gangs": [_gang(gang, fleet.at) for gang in moment.gangs()],
+        "quotas": [quota_json(quota) for quota in moment.quotas()],
+        "problems": [_problem(problem) for problem in moment.problems],
+        "profiles": [profile_json(s.report.profile) for s in fleet.nodes.values() if s.report and s.report.profile],
+    }
+
+
+def _pool(pool: Pool, scores: Fragmentation | None) -> Json:
+    return {
+        "name": pool.name,
+        "unit": pool.unit,
+        "nodes": [state.name for state in pool.nodes],
+        "adopted": list(pool.adopted),
+        "total": pool.total,
+        "held": pool.held,
+        "free": pool.free,
+        "unavailable": pool.unavailable,
+        "largest_free": pool.largest_free,
+        "fragmentation": scores
+        and msgspec.structs.asdict(scores) | {"sizes": [msgspec.structs.asdict(size) for size in scores.sizes]},
+    }
+
+
+def _node(state: NodeState) -> Json:
+    withdrawn = [f"{offer.withdrawn} withdrawn from {offer.supply.pool}" for offer in state.offers if offer.withdrawn]
+    return {
+        "name": state.name,
+        "pools": [offer.supply.pool for offer in state.offers],
+        "cards": state.host.cards,
+        "schedulable": any(offer.open for offer in state.offers),
+        "reasons": [*state.host.reasons, *withdrawn],
+    }
+
+
+def gpus_json(moment: Moment) -> list[Json]:
+    return [
+        {
+            "pool": pool,
+            "node": node,
+            "uuid": card.uuid,
+            "state": card.state,
+            "holders": [placement.holder for placement in card.holders],
+            "reason": card.reason,
+        }
+        for pool, node, card in moment.cards()
+    ]
+
+
+def placement_json(placement: Placement) -> Json:
+    return {
+        "namespace": placement.namespace,
+        "pod": placement.pod,
+        "workload": placement.workload,
+        "runs": list(placement.runs),
+        "node": placement.node,
+        "pool": placement.pool,
+        "count": placement.count,
+        "gpus": list(placement.gpus),
+        "identity_source": placement.identity_source,
+        "placed_at": _time(placement.placed_at),
+        "released_at": _time(placement.released_at),
+        "released_after": _time(placement.released_after),
+        "approximate": placement.approximate,
+        "end_reason": placement.end_reason,
+        "stale": placement.stale,
+        "trouble": placement.trouble,
+    }
+
+
+def pending_json(waiting: Waiting, verdict: Verdict) -> Json:
+    return {
+        "namespace": waiting.pod.namespace,
+        "pod": waiting.pod.name,
+        "count": waiting.count,
+        "verdict": verdict.verdict,
+        "causes": list(verdict.causes),
+        "moves": verdict.moves,
+        "summary": verdict.summary,
+        "created_at": _time(waiting.pod.created_at),
+    }
+
+
+def _gang(gang: Gang, at: float) -> Json:
+    return {
+        "namespace": gang.namespace,
+        "kind": gang.kind,
+        "name": gang.name,
+        "state": gang.state,
+        "expected": gang.expected,
+        "ready": gang.ready,
+        "held": gang.held,
+        "waiting_on": [{"pod": h.pod, "container": h.container, "reason": h.reason} for h in gang.waiting_on],
+        "note": gang.note,
+        "gpu_hours_waiting": gang.gpu_hours_waiting(at),
+        "deadline_at": _time(gang.deadline_at),
+    }
+
+
+def quota_json(quota: Quota) -> Json:
+    return {
+        "namespace": quota.namespace,
+        "name": quota.name,
+        "resource": quota.resource,
+        "hard": quota.hard,
+        "used": quota.used,
+        "kind": quota.kind,
+        "flavor": quota.flavor,
+        "blocked": quota.blocked,
+        "unblocked_at": quota.unblocked_at,
+    }
+
+
+def _problem(problem: Problem) -> Json:
+    return {"gpus": problem.gpus, "text": problem.text, "command": problem.command}
+
+
+def profile_json(profile: Profile) -> Json:
+    times = {"profiled_at": _time(profile.profiled_at), "gpus_probed_at": _time(profile.gpus_probed_at)}
+    fields: Json = msgspec.json.decode(msgspec.json.encode(profile))
+    return fields | times
+
+
+def plan_json(plan: Plan) -> Json:
+    return {
+        "pool": plan.pool,
+        "size": plan.size,
+        "slots": plan.slots,
+        "slots_before": plan.slots_before,
+        "reached": plan.reached,
+        "exact": plan.exact,
+        "moves": [
+            {"namespace": m.placement.namespace, "pod": m.placement.pod, "from": m.placement.node, "to": m.target}
+            for m in plan.moves
+        ],
+        "commands": [command.text for command in plan.procedure.commands],
+        "undo": [command.text for command in plan.procedure.undo],
+        "blockers": list(plan.blockers),
+        "notes": list(plan.notes),
+    }

@@ -1,0 +1,104 @@
+"""Chooses and writes a format. Each is imported only when it is asked for."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from poolwatch.console.output import as_json, as_text
+from poolwatch.core.errors import PoolwatchError
+
+if TYPE_CHECKING:
+    from poolwatch.console.moment import Moment
+
+SUFFIXES = {
+    ".txt": "table",
+    ".md": "markdown",
+    ".json": "json",
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".csv": "csv",
+    ".prom": "prometheus",
+    ".svg": "svg",
+    ".html": "html",
+}
+FORMATS = tuple(dict.fromkeys(SUFFIXES.values()))
+# The lists of the JSON document that each view stands for. CSV holds the first.
+_LISTS = {
+    "overview": ("pools", "problems"),
+    "gpus": ("gpus",),
+    "nodes": ("nodes",),
+    "placements": ("placements",),
+    "pending": ("pending",),
+    "readiness": ("gangs", "quotas"),
+    "quotas": ("quotas",),
+    "profiles": ("profiles",),
+}
+VIEWS = tuple(_LISTS)
+
+
+def format_of(path: Path) -> str | None:
+    return SUFFIXES.get(path.suffix.lower())
+
+
+def render(moment: "Moment", form: str, view: str | None, ascii_only: bool = False, colour: bool = False) -> str:
+    if form in ("json", "yaml", "csv"):
+        return _data(moment, form, view)
+    if form == "prometheus":
+        from poolwatch.console.exports import prometheus
+
+        return prometheus.render(moment.fleet, moment.analysis)
+    from poolwatch.console.exports import markdown, pictures, report
+
+    match form:
+        case "markdown":
+            return markdown.render(moment, view)
+        case "html":
+            return pictures.html(moment, view)
+        case "svg":
+            return pictures.svg(moment, view)
+    return as_text(report.lines(moment, view), ascii_only, colour)
+
+
+def _data(moment: "Moment", form: str, view: str | None) -> str:
+    from poolwatch.backends.files.saved import detail
+    from poolwatch.console.exports.document import gpus_json, snapshot_json
+
+    document: dict[str, Any] = snapshot_json(moment) | ({"gpus": gpus_json(moment)} if view == "gpus" else {})
+    if form == "csv":
+        from poolwatch.console.exports import spreadsheet
+
+        return spreadsheet.render(document, _LISTS[view or "overview"][0])
+    if view:
+        others = {name for names in _LISTS.values() for name in names} - set(_LISTS[view])
+        document = {key: value for key, value in document.items() if key not in others}
+    if form == "yaml":
+        import yaml
+
+        return yaml.dump(document, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
+    if view or moment.namespace:
+        return as_json(document)
+    # The detail is for Poolwatch to read back, and takes one line.
+    return as_json(document).removesuffix("\n}\n") + f',\n  "detail": {as_json(detail(moment.fleet), None)}}}\n'
+
+
+def save(path: Path, text: str) -> None:
+    """A failed write leaves what was there."""
+    data = text.encode(errors="replace")
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # A device or a pipe.
+            return
+        target = path.resolve()
+        draft = target.with_name(f".poolwatch-{secrets.token_hex(4)}")
+        try:
+            draft.write_bytes(data)
+            if target.exists():
+                if not os.access(target, os.W_OK):
+                    raise PermissionError(13, os.strerror(13))
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except (OSError, ValueError) as error:
+        raise PoolwatchError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}") from None

@@ -1,0 +1,63 @@
+"""A Fleet with all that is worked out from it: what a screen or an export shows."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from poolwatch.core.analysis import Analysis, Analyst
+from poolwatch.core.cards import Card, cards
+from poolwatch.core.findings import Finding
+from poolwatch.core.fleet import Fleet, Gang, NodeState, Placement, Quota, Waiting
+from poolwatch.core.problems import Problem, problems, review_profiles
+
+_GRAVEST_FIRST = ("failing", "partial", "lingering", "blocked", "invalid", "starting", "queued", "ready", "finished")
+
+
+class Moment(Struct, frozen=True):
+    """`namespace` filters the lists, and never the totals. Until it is `judged`, it has no verdicts or problems."""
+
+    fleet: Fleet
+    namespace: str | None = None
+    analysis: Analysis = Analysis()
+    problems: Sequence[Problem] = ()
+    findings: Sequence[Finding] = ()
+    judged: bool = False
+
+    def placements(self) -> list[Placement]:
+        found = [placement for state in self.fleet.nodes.values() for placement in state.placements]
+        return [p for p in found if p.namespace == self.namespace] if self.namespace else found
+
+    def pending(self) -> list[Waiting]:
+        return [waiting for waiting in self.fleet.pending if self.namespace in (None, waiting.pod.namespace)]
+
+    def gangs(self) -> list[Gang]:
+        listed = (gang for gang in self.fleet.gangs if self.namespace in (None, gang.namespace))
+        return sorted(listed, key=gravity)
+
+    def quotas(self) -> list[Quota]:
+        return [
+            quota for quota in self.fleet.quotas if not quota.namespace or self.namespace in (None, quota.namespace)
+        ]
+
+    def cards(self) -> list[tuple[str, str, Card]]:
+        """Each with its pool and node."""
+        return [
+            (pool.name, state.name, card)
+            for pool in self.fleet.pools
+            for state in pool.nodes
+            for card in cards(state, state.offer(pool.name), pool.free is not None)
+            if not self.namespace or any(holder.namespace == self.namespace for holder in card.holders)
+        ]
+
+    def gpu_nodes(self) -> list[NodeState]:
+        return [state for state in self.fleet.nodes.values() if state.offers]
+
+
+def gravity(gang: Gang) -> tuple[int, int]:
+    return _GRAVEST_FIRST.index(gang.state) if gang.state in _GRAVEST_FIRST else 0, -gang.held
+
+
+def judge(fleet: Fleet, namespace: str | None = None, analyst: Analyst | None = None) -> Moment:
+    analysis, findings = (analyst or Analyst()).analyse(fleet), review_profiles(fleet)
+    found = [p for p in problems(fleet, analysis, findings) if not p.namespace or namespace in (None, p.namespace)]
+    return Moment(fleet, namespace, analysis, found, findings, judged=True)

@@ -1,0 +1,149 @@
+"""From the flags to a source, its history and a Fleet. Each backend is imported only if it is chosen."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from poolwatch.backends.feed import Feed
+from poolwatch.backends.history.database import HistoryError, default_path
+from poolwatch.backends.history.reader import History, Recorded
+from poolwatch.backends.history.recorder import Recorder
+from poolwatch.backends.sources.base import Source
+from poolwatch.console.options import Options
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import Fleet, Origin
+from poolwatch.core.words import some, timestamp
+
+if TYPE_CHECKING:
+    from poolwatch.backends.demo.source import DemoSource
+    from poolwatch.backends.kube.credentials import Terminal
+
+
+def open_source(
+    options: Options,
+    *,
+    at: float | None = None,
+    terminal: "Terminal | None" = None,
+    once: bool = False,
+    only: Collection[str] | None = None,
+) -> Source:
+    """`at` is the moment that files show, or at which the demo's clock stands still."""
+    if options.files:
+        from poolwatch.backends.sources.files import FileSource
+
+        return FileSource(options.files, at)
+    if options.demo:
+        return _demo(at)
+    if options.local:
+        import socket
+
+        from poolwatch.agent.profiler import Profiler, default_state_dir
+        from poolwatch.backends.sources.local import LocalSource
+
+        return LocalSource(Profiler(default_state_dir(), socket.gethostname(), None))
+    if options.containarium:
+        from poolwatch.backends.containarium import read_token
+        from poolwatch.backends.sources.containarium import ContainariumSource
+
+        token_file = str(options.token_file) if options.token_file else None
+        return ContainariumSource(options.containarium, read_token(token_file))
+    from poolwatch.backends.kube.kubeconfig import load_target
+    from poolwatch.backends.sources.cluster import ClusterSource
+
+    target = load_target(options.kubeconfig, options.context, options.as_user, options.as_groups)
+    exporters = options.settings.console.dcgm_exporter
+    return ClusterSource(target, options.namespace, terminal=terminal, only=only, exporters=exporters, once=once)
+
+
+def _demo(at: float | None) -> "DemoSource":
+    from poolwatch.backends.demo.source import DemoSource
+
+    def serve(measure: Any) -> Any:
+        from poolwatch.agent.embedded import serve_in_process  # gRPC is slow to import.
+
+        return serve_in_process(measure)
+
+    return DemoSource(serve, at=at)
+
+
+def history_path(options: Options) -> Path:
+    configured = options.settings.history.path
+    return options.db or (Path(configured).expanduser() if configured else default_path())
+
+
+@contextmanager
+def _scratch_history() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="poolwatch-demo-") as folder:
+        yield Path(folder, "history.db")
+
+
+@contextmanager
+def recording(options: Options, source: Source) -> Iterator[Recorder | None]:
+    """The source's recorder, if it has one. The demo's writes to a file that is then thrown away."""
+    retention = options.settings.history.retention_days
+    if options.demo:
+        backfill = partial(_demo(source.now()).backfill, rules=options.settings.rules)
+        with _scratch_history() as path, closing(Recorder(path, 90, source.now, backfill)) as recorder:
+            yield recorder
+    elif source.recordable:
+        with closing(Recorder(history_path(options), retention)) as recorder:
+            yield recorder
+    else:
+        yield None
+
+
+@contextmanager
+def reading_history(options: Options) -> Iterator[tuple[History, Recorded]]:
+    """The history and the cluster in it that the flags mean. This opens no connection."""
+    if options.files or options.containarium:
+        raise PoolwatchError(f"{'A saved file' if options.files else 'Containarium'} has no history")
+    if options.demo:
+        with _scratch_history() as path:
+            _demo(None).backfill(path, options.settings.rules)
+            with closing(History(path)) as history:
+                yield history, history.clusters()[0]
+    else:
+        with closing(History(history_path(options))) as history:
+            yield history, _recorded(options, history)
+
+
+def _recorded(options: Options, history: History) -> Recorded:
+    clusters = history.clusters()
+    try:
+        origin = open_source(options).origin()
+    except PoolwatchError:
+        origin = None  # A history can be read on a machine that has no kubeconfig.
+    found = history.cluster_of(origin) if origin else None
+    wanted = options.context or (origin.name if origin else None)
+    found = found or next((cluster for cluster in reversed(clusters) if cluster.name == wanted), None)
+    # A file that was named, or is all there is to go by, speaks for itself.
+    if not found and len(clusters) == 1 and not options.context and not options.local and (options.db or not origin):
+        found = clusters[0]
+    if found:
+        return found
+    if not clusters:
+        raise HistoryError(f"Nothing has been recorded in {history.path} yet")
+    lacks = f"has nothing on {wanted}" if wanted else "holds several clusters"
+    raise HistoryError(f"{history.path} {lacks}: choose with --context from {some([c.name for c in clusters], 10)}")
+
+
+async def load(options: Options, source: Source) -> Fleet:
+    async with Feed(source, options.settings.rules).running() as feed:
+        return await feed.loaded()
+
+
+def read_fleet(options: Options, at: float | None = None) -> Fleet:
+    """The fleet now, or at `at`: the moment that files show, and for other sources a moment in history."""
+    if at is None or options.files:
+        return asyncio.run(load(options, open_source(options, at=at, once=True)))
+    if at > time.time() + 1:
+        raise PoolwatchError(f"{timestamp(at)} is in the future")
+    with reading_history(options) as (history, cluster):
+        kind = "demo" if options.demo else "local" if options.local else "cluster"
+        origin = Origin(kind=kind, name=cluster.name, simulated=options.demo)
+        return history.fleet_at(cluster.id, at, origin, options.settings.rules)

@@ -1,0 +1,151 @@
+"""The flags that every reading command takes, before or after its name."""
+
+import functools
+import logging
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import click
+
+from poolwatch.console.settings import Settings, load_settings
+from poolwatch.core.errors import PoolwatchError
+
+_Callback = Callable[..., Any]
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+def _contexts(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    from poolwatch.backends.kube.kubeconfig import list_contexts
+
+    try:
+        return [name for name in list_contexts(context.params.get("kubeconfig")) if name.startswith(typed)]
+    except PoolwatchError:
+        return []
+
+
+_FLAGS = (
+    click.option("--kubeconfig", type=click.Path(readable=False), metavar="FILE", help="The kubeconfig to use."),
+    click.option("--context", metavar="NAME", shell_complete=_contexts, help="The kubeconfig context to use."),
+    click.option("--as", "as_user", metavar="USER", help="Act as this user."),
+    click.option("--as-group", "as_groups", metavar="GROUP", multiple=True, help="Act as a member of this group."),
+    click.option(
+        "--from",
+        "files",
+        type=click.Path(readable=False, allow_dash=True),
+        metavar="FILE",
+        multiple=True,
+        help="Read saved kubectl output or a JSON snapshot. Repeatable; - is standard input.",
+    ),
+    click.option("--demo", is_flag=True, help="Show a simulated fleet."),
+    click.option("--local", is_flag=True, help="Show this host's GPUs, from NVML."),
+    click.option("--containarium", metavar="URL", help="Show the backends of a Containarium daemon."),
+    click.option("--token-file", type=_FILE, help="The bearer token for Containarium or an agent."),
+    click.option("-n", "--namespace", metavar="NAME", help="Filter lists to this namespace."),
+    click.option("--db", type=_FILE, help="The history file."),
+    click.option("--settings", "settings_file", type=_FILE, help="The settings file."),
+    click.option("--read-only", is_flag=True, help="Never start a profile."),
+    click.option("--ascii/--no-ascii", default=None, help="Draw in ASCII. By default the locale decides."),
+    click.option("-v", "--verbose", count=True, help="Log what is done; -vv logs every request."),
+    click.option("--log-file", type=_FILE, help="Append the log to this file."),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    kubeconfig: str | None = None
+    context: str | None = None
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    demo: bool = False
+    local: bool = False
+    containarium: str | None = None
+    token_file: Path | None = None
+    namespace: str | None = None
+    db: Path | None = None
+    settings_file: Path | None = None
+    read_only: bool = False
+    ascii: bool | None = None
+    verbose: int = 0
+    log_file: Path | None = None
+    settings: Settings = field(default_factory=Settings)
+
+    @property
+    def is_cluster(self) -> bool:
+        return not (self.files or self.demo or self.local or self.containarium)
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> Self:
+        """Also starts the log and reads the settings."""
+        sources = [
+            flag
+            for flag, name in (
+                ("--from", "files"),
+                ("--demo", "demo"),
+                ("--local", "local"),
+                ("--containarium", "containarium"),
+                ("--context", "context"),
+                ("--kubeconfig", "kubeconfig"),
+            )
+            if flags[name]
+        ]
+        if len(sources) > 1 and sources[0] != "--context":
+            raise click.UsageError(f"{sources[0]} and {sources[1]} name different sources: give one")
+        _start_log(flags["verbose"], flags["log_file"])
+        settings = load_settings(flags["settings_file"])
+        chosen = {
+            "read_only": flags["read_only"] or settings.console.read_only,
+            "ascii": settings.console.ascii if flags["ascii"] is None else flags["ascii"],
+        }
+        return cls(**flags | chosen, settings=settings)
+
+
+_NAMES = [each.name for each in fields(Options) if each.name != "settings"]
+
+
+def shared_flags(callback: _Callback) -> _Callback:
+    for flag in reversed(_FLAGS):
+        callback = flag(callback)
+    return callback
+
+
+def with_options(callback: _Callback) -> _Callback:
+    """Adds the shared flags to a command, and hands them to it as its first argument."""
+
+    @functools.wraps(callback)
+    def run(**given: Any) -> Any:
+        context = click.get_current_context()
+        outer = context.find_root().params
+        flags = {name: given.pop(name) for name in _NAMES}
+        for name in _NAMES:
+            if context.get_parameter_source(name) is click.core.ParameterSource.DEFAULT:
+                flags[name] = outer.get(name, flags[name])
+        return callback(Options.from_flags(flags), **given)
+
+    return shared_flags(run)
+
+
+def format_flag(callback: _Callback) -> _Callback:
+    """`--format table|json`, passed as `form`."""
+    choice = click.Choice(["table", "json"])
+    return click.option("--format", "form", type=choice, default="table", help="The form of the result.")(callback)
+
+
+def _start_log(verbose: int, file: Path | None) -> None:
+    # Only this package's log is kept: libraries write request headers to theirs.
+    handler: logging.Handler = logging.StreamHandler(sys.stderr) if verbose else logging.NullHandler()
+    if file:
+        try:
+            descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise PoolwatchError(f"Cannot write the log {file}: {error.strerror}") from None
+        handler = logging.StreamHandler(os.fdopen(descriptor, "a", errors="replace"))
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    ours = logging.getLogger("poolwatch")
+    ours.handlers, ours.propagate = [handler], False
+    ours.setLevel(logging.DEBUG if verbose > 1 else logging.INFO)
+    logging.getLogger().addHandler(logging.NullHandler())

@@ -1,0 +1,71 @@
+"""What commands print. Results go to standard output, and all else to standard error."""
+
+import json
+import locale
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+from poolwatch.core.fleet import Fleet
+from poolwatch.core.words import printable
+from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.widgets.text import Cell, Span, in_ascii, spans
+
+_ANSI = {"heading": "1", "bold": "1", "dim": "2", "bad": "31", "good": "32", "warn": "33", "accent": "36"}
+SIMULATED = "DEMO: this is simulated data"
+
+
+def wants_ascii(chosen: bool | None) -> bool:
+    if chosen is not None:
+        return chosen
+    # Python turns the C locale into a UTF-8 one, and leaves these signs that it did.
+    coerced = sys.flags.utf8_mode and "utf" not in (os.environ.get("LC_ALL") or os.environ.get("LANG", "")).lower()
+    return bool(coerced) or locale.getencoding().lower().replace("-", "") != "utf8"
+
+
+def tell(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def tell_warnings(fleet: Fleet) -> None:
+    stale = [f"The data is stale: {fleet.origin.stale}"] if fleet.origin.stale and not fleet.origin.replay else []
+    for warning in (*[SIMULATED] * fleet.origin.simulated, *stale, *fleet.warnings):
+        tell(f"warning: {warning}")
+
+
+def as_text(lines: Iterable[Cell], ascii_only: bool = False, colour: bool = False) -> str:
+    def paint(span: Span) -> str:
+        text, tone = span
+        code = ";".join(_ANSI[word] for word in tone.split() if word in _ANSI) if colour and text.strip() else ""
+        text = in_ascii(text) if ascii_only else text
+        return f"\x1b[{code}m{text}\x1b[0m" if code else text
+
+    return "".join("".join(map(paint, spans(line))).rstrip() + "\n" for line in lines)
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def print_lines(lines: Iterable[Cell], ascii_only: bool | None = None) -> None:
+    click.echo(as_text(lines, wants_ascii(ascii_only), wants_colour()), nl=False)
+
+
+def print_table(titles: Sequence[str], rows: Sequence[Sequence[Cell]], right: Sequence[str] = ()) -> None:
+    """`right` names the columns that hold numbers."""
+
+    def column(index: int, title: str) -> Column[Sequence[Cell]]:
+        return Column(title, lambda row: row[index], title in right)
+
+    print_lines(tabulate([column(*entry) for entry in enumerate(titles)], rows))
+
+
+def as_json(value: object, indent: int | None = 2) -> str:
+    """All in ASCII, so that no name can drive a terminal."""
+    return json.dumps(value, indent=indent, allow_nan=False) + "\n"
+
+
+def print_json(value: object) -> None:
+    click.echo(as_json(value), nl=False)

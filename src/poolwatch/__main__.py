@@ -1,0 +1,3 @@
+from poolwatch.console.cli import main
+
+main()

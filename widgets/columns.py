@@ -1,0 +1,68 @@
+"""How a list of values becomes aligned rows. Screens and exports share these."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from poolwatch.widgets.text import Cell, Span, fit, plain, spans, width_of
+
+Row = TypeVar("Row")
+GAP = 2
+_NARROWEST = 8
+
+
+@dataclass(frozen=True)
+class Column(Generic[Row]):
+    title: str
+    cell: Callable[[Row], Cell]
+    right: bool = False
+    # What to sort by, if not the text.
+    order: Callable[[Row], Any] | None = None
+    # Where room is short, columns are left out from the highest rank down. Rank 0 always stays.
+    rank: int = 0
+    # Prose may be cut at its end down to this width. Other text is cut last, in its middle.
+    least: int | None = None
+
+    def sort_key(self, row: Row) -> Any:
+        return self.order(row) if self.order else plain(self.cell(row))
+
+
+def needed(columns: Sequence[Column[Row]], rows: Sequence[Row]) -> list[int]:
+    return [max([len(column.title), *(width_of(spans(column.cell(row))) for row in rows)]) for column in columns]
+
+
+def allot(columns: Sequence[Column[Row]], needs: Sequence[int], room: int) -> list[int]:
+    """The width of each column, which is 0 for one that is left out."""
+    widths = [min(need, column.least or need) for column, need in zip(columns, needs, strict=True)]
+
+    def spare() -> int:
+        return room + GAP - sum(width + GAP for width in widths if width)
+
+    for index in sorted(range(len(columns)), key=lambda index: -columns[index].rank):
+        if columns[index].rank and spare() < 0:
+            widths[index] = 0
+    for _ in range(-spare()):
+        if (widest := max(widths)) <= _NARROWEST:
+            break
+        widths[widths.index(widest)] -= 1
+    for index, need in enumerate(needs):
+        if widths[index]:
+            widths[index] += max(0, min(need - widths[index], spare()))
+    return widths
+
+
+def aligned(columns: Sequence[Column[Row]], widths: Sequence[int], cells: Sequence[Cell]) -> list[Span]:
+    line: list[Span] = []
+    for column, width, cell in zip(columns, widths, cells, strict=True):
+        if width:
+            line += [(" " * GAP, "")] if line else []
+            line += fit(spans(cell), width, column.right, middle=column.least is None)
+    return line
+
+
+def tabulate(columns: Sequence[Column[Row]], rows: Sequence[Row]) -> Iterator[list[Span]]:
+    """A heading and every row, with nothing cut."""
+    widths = needed(columns, rows)
+    yield aligned(columns, widths, [[(column.title, "heading")] for column in columns])
+    for row in rows:
+        yield aligned(columns, widths, [column.cell(row) for column in columns])
