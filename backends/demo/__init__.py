@@ -1,0 +1,1 @@
+"""A simulated fleet, made of Kubernetes objects that are read like a real cluster's."""

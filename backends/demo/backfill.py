@@ -1,0 +1,39 @@
+"""The day before the demo opens, written as a recorder would have written it."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from poolwatch.backends.demo.story import DAY, HOUR, MINUTE, RUSH
+from poolwatch.backends.demo.world import Watch, World
+from poolwatch.backends.history.writer import Writer
+from poolwatch.core.fleet import Origin
+from poolwatch.core.inventory import Inventory
+from poolwatch.core.rules import Rules
+
+_RETENTION_DAYS = 30
+# Each step is shorter than any run of its time, so that every run is seen while it holds its GPUs.
+_STEP, _RUSH_STEP = 15 * MINUTE, 30
+# Nothing was watching between these two ages.
+_GAP = (15 * HOUR, 13 * HOUR + 30 * MINUTE)
+
+
+def _moments(opened: float) -> Iterator[float]:
+    ages = (*range(DAY, RUSH, -_STEP), *range(RUSH, -1, -_RUSH_STEP))
+    return (opened - age for age in ages if not _GAP[0] > age > _GAP[1])
+
+
+def backfill(world: World, origin: Origin, path: Path, rules: Rules) -> None:
+    inventory, watch = Inventory(rules), Watch()
+    before: float | None = None
+    with closing(Writer(path, _RETENTION_DAYS, longest_pause=_STEP)) as writer:
+        for at in _moments(world.opened):
+            if before is None or at - before > _STEP:
+                changes = watch.changes(world.objects_at(at, linger=0), since=before)
+            else:
+                # Finished pods stay for the whole step, which gives their releases exact times.
+                changes = watch.changes(world.objects_at(at, linger=at - before))
+            inventory.apply(changes)
+            fleet = inventory.fleet(at, origin)
+            writer.write(fleet, inventory.take_released())
+            before = at

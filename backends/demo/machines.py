@@ -1,0 +1,134 @@
+"""The demo's nodes, and the objects that publish their GPUs."""
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+Json = dict[str, Any]
+GPU = "nvidia.com/gpu"
+PRODUCT = "nvidia.com/gpu.product"
+DRA_DRIVER = "gpu.nvidia.com"
+CORDONED, WITHDRAWN, UNLABELLED = "h100-11", "h100-12", ("h100-13", "h100-14")
+LOST_CARD = 7
+
+
+@lru_cache(maxsize=4096)
+def stable_uuid(*parts: object) -> str:
+    return str(uuid.UUID(bytes=hashlib.sha256(repr(parts).encode()).digest()[:16]))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A kind of node. A card has one seat, or several if it is sliced or shared. With no `resource` it uses DRA."""
+
+    card: str
+    shape: str
+    cards: int
+    cores: int
+    memory_gib: int
+    card_gib: int
+    watts: int
+    resource: str | None = GPU
+    seats_per_card: int = 1
+    nvlinks: int = 0
+    pcie_generation: int = 4
+
+    @property
+    def product(self) -> str:
+        return self.card.replace(" ", "-")
+
+    @property
+    def sliced(self) -> bool:
+        return "/mig-" in (self.resource or "")
+
+    @property
+    def nvidia(self) -> bool:
+        return self.card.startswith("NVIDIA")
+
+
+H100 = Model("NVIDIA H100 80GB HBM3", "gpu-h100-8", 8, 192, 2048, 80, 700, nvlinks=18, pcie_generation=5)
+A100 = Model("NVIDIA A100-SXM4-80GB", "gpu-a100-8", 8, 96, 1152, 80, 400, resource=None, nvlinks=12)
+A30 = Model("NVIDIA A30", "gpu-a30-4", 4, 64, 512, 24, 165, "nvidia.com/mig-1g.6gb", seats_per_card=4)
+L40S = Model("NVIDIA L40S", "gpu-l40s-4", 4, 48, 384, 48, 350)
+L4 = Model("NVIDIA L4", "gpu-l4-2", 2, 32, 128, 24, 72, "nvidia.com/gpu.shared", seats_per_card=4)
+MI300X = Model("AMD Instinct MI300X", "gpu-mi300x-8", 8, 112, 2048, 192, 750, "amd.com/gpu")
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    name: str
+    model: Model
+
+    def card_uuid(self, card: int) -> str:
+        return f"GPU-{stable_uuid(self.name, card)}"
+
+    def device_id(self, seat: int) -> str:
+        """What a device plugin calls a seat."""
+        card, part = divmod(seat, self.model.seats_per_card)
+        if self.model.sliced:
+            return f"MIG-{stable_uuid(self.name, card, part)}"
+        return self.card_uuid(card) + (f"::{part}" if self.model.seats_per_card > 1 else "")
+
+
+_RACKS = (
+    ("h100", H100, 14),
+    ("a100", A100, 4),
+    ("a30", A30, 2),
+    ("l40s", L40S, 4),
+    ("l4", L4, 4),
+    ("mi300", MI300X, 3),
+)
+MACHINES = {
+    machine.name: machine
+    for prefix, model, count in _RACKS
+    for machine in (Machine(f"{prefix}-{number:02}", model) for number in range(1, count + 1))
+}
+
+
+def _labels(machine: Machine) -> dict[str, str]:
+    model = machine.model
+    labels = {"kubernetes.io/hostname": machine.name, "node.kubernetes.io/instance-type": model.shape}
+    if not model.nvidia:
+        return labels | {"amd.com/gpu.product-name": model.product}
+    if machine.name in UNLABELLED:
+        return labels
+    replicas = 0 if model.sliced else model.seats_per_card
+    facts = {"product": model.product, "count": model.cards, "memory": model.card_gib * 1024, "replicas": replicas}
+    return labels | {f"{GPU}.{key}": str(value) for key, value in facts.items()}
+
+
+def node_object(machine: Machine, cordoned: bool, withdrawn: int) -> Json:
+    model = machine.model
+    host = {"cpu": str(model.cores), "memory": f"{model.memory_gib}Gi", "pods": "110"}
+    seats = model.cards * model.seats_per_card
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": machine.name, "uid": stable_uuid(machine.name), "labels": _labels(machine)},
+        "spec": {"unschedulable": cordoned},
+        "status": {
+            "capacity": host | ({model.resource: str(seats)} if model.resource else {}),
+            "allocatable": host | ({model.resource: str(seats - withdrawn)} if model.resource else {}),
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    }
+
+
+def slice_object(machine: Machine) -> Json:
+    def device(card: int) -> Json:
+        facts = {"type": "gpu", "uuid": machine.card_uuid(card), "productName": machine.model.card}
+        return {"name": f"gpu-{card}", "attributes": {key: {"string": value} for key, value in facts.items()}}
+
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceSlice",
+        "metadata": {"name": f"{machine.name}-{DRA_DRIVER}"},
+        "spec": {
+            "driver": DRA_DRIVER,
+            "nodeName": machine.name,
+            "pool": {"name": machine.name, "generation": 1, "resourceSliceCount": 1},
+            "devices": [device(card) for card in range(machine.model.cards)],
+        },
+    }

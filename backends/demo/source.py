@@ -1,0 +1,128 @@
+"""The demo as a source."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from poolwatch.backends.demo import measurements, narration
+from poolwatch.backends.demo.machines import MACHINES
+from poolwatch.backends.demo.runs import Run
+from poolwatch.backends.demo.world import Watch, World
+from poolwatch.backends.sources.base import Emit, Source
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import NodeState, Origin
+from poolwatch.core.profiles import Profile
+from poolwatch.core.records import Event, Pod
+from poolwatch.core.rules import Rules
+from poolwatch.core.telemetry import Reading
+
+Serve = Callable[[Callable[[str, bool], Awaitable[Profile]]], AbstractAsyncContextManager[str]]
+
+_ORIGIN = Origin(kind="demo", name="demo", simulated=True, source_flags=("--demo",))
+_TICK = 1.0
+_PROFILE_TAKES = 0.8
+_READING_EVERY = 2.0
+# A plot starts with this many readings from the past.
+_EARLIER_READINGS = 60
+
+
+class DemoSource(Source):
+    """`serve` starts a gRPC agent in this process. With `at`, the clock stands still at that moment."""
+
+    def __init__(self, serve: Serve, seed: int = 0, at: float | None = None) -> None:
+        self._serve = serve
+        self._seed = seed
+        self._at = at
+        self._world = World(seed, float(int(self.now())))
+        self._watch = Watch()
+        self._emit: Emit | None = None
+
+    def origin(self) -> Origin:
+        return _ORIGIN if self._emit else replace(_ORIGIN, loading="starting")
+
+    def now(self) -> float:
+        return time.time() if self._at is None else self._at
+
+    def contact_at(self) -> float | None:
+        return self.now()
+
+    async def run(self, emit: Emit) -> None:
+        self._emit = emit
+        while True:
+            self._publish()
+            await asyncio.sleep(_TICK)
+
+    def _publish(self) -> None:
+        if self._emit and (changes := list(self._watch.changes(self._world.objects_at(self.now())))):
+            self._emit(changes)
+
+    def backfill(self, path: Path, rules: Rules) -> None:
+        """Writes the preceding day to a fresh history file. It may run on another thread."""
+        from poolwatch.backends.demo.backfill import backfill  # Only the history needs SQLite.
+
+        backfill(self._world, _ORIGIN, path, rules)
+
+    async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
+        at = self.now()
+        events = [
+            narration.quota_event(at),
+            *(e for run in self._world.runs(at) for e in narration.pod_events(run, at)),
+        ]
+        return [event for event in events if event.namespace == namespace and event.about in about]
+
+    def _run_of(self, pod: Pod) -> Run:
+        at = self.now()
+        for run in self._world.runs(at):
+            if (run.namespace, run.name) == pod.key and run.stage(at) != "pending":
+                return run
+        raise PoolwatchError(f"{pod.namespace}/{pod.name} is not running")
+
+    async def log(self, pod: Pod, container: str, previous: bool) -> str:
+        return narration.log(self._run_of(pod), container, self.now())
+
+    async def probe(self, pod: Pod, port: int, deadline: float, service: str = "") -> tuple[str, str]:
+        if not any(port in container.ports for container in pod.containers):
+            return "refused", f"nothing listens on port {port} (simulated)"
+        # One rank is Ready to Kubernetes and not to its callers, which is what a probe is for.
+        if self._run_of(pod).name.startswith("protein-md-1-"):
+            return "not serving", "it answers NOT_SERVING (simulated)"
+        return "serving", "it answers SERVING (simulated)"
+
+    async def profile(self, node: NodeState, skip_gpu: bool) -> Profile:
+        from poolwatch.backends.rpc.client import AgentClient  # gRPC is slow to import.
+
+        if node.name not in self._world.profiles:
+            raise PoolwatchError(f"{node.name} has no Poolwatch agent: the demo runs one on its NVIDIA nodes only")
+        async with self._serve(self._measure) as address, AgentClient(address) as client:
+            profile = await client.profile(skip_gpu, node.name)
+        self._world.profiles[node.name] = profile, self._world.profiles[node.name][0]
+        self._publish()
+        return profile
+
+    async def _measure(self, name: str, skip_gpu: bool) -> Profile:
+        await asyncio.sleep(_PROFILE_TAKES)
+        profile = measurements.measure(MACHINES[name], self._seed, self.now())
+        if not skip_gpu:
+            return profile
+        kept = self._world.profiles[name][0] or Profile(backend=name)
+        return replace(profile, gpus=kept.gpus, gpus_probed_at=kept.gpus_probed_at, measured_class=kept.measured_class)
+
+    async def readings(self, node: NodeState) -> AsyncIterator[tuple[Reading, ...]]:
+        if node.name not in self._world.profiles:
+            raise PoolwatchError(f"No telemetry: {node.name} has neither the Poolwatch agent nor a dcgm-exporter")
+        started = self.now()
+        for steps in range(_EARLIER_READINGS, -1, -1):
+            yield self._read(node.name, started - steps * _READING_EVERY)
+        if self._at is not None:
+            await asyncio.Event().wait()
+        while True:
+            await asyncio.sleep(_READING_EVERY)
+            yield self._read(node.name, self.now())
+
+    def _read(self, name: str, at: float) -> tuple[Reading, ...]:
+        holding = [run for run in self._world.runs(at) if run.node == name and run.stage(at) == "running"]
+        return tuple(measurements.readings(MACHINES[name], holding, at))
