@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from poolwatch.console.moment import Moment
-from poolwatch.core.fleet import Gang, NodeState, Placement, Pool, Quota, Waiting
+from poolwatch.core.explain import Explanation, Fit
+from poolwatch.core.fleet import Fleet, Gang, NodeState, Placement, Pool, Quota, Waiting
 from poolwatch.core.fragmentation import Fragmentation
 from poolwatch.core.plans import Plan
 from poolwatch.core.problems import Problem
@@ -21,16 +22,19 @@ def _time(at: float | None) -> str | None:
     return None if at is None else timestamp(at)
 
 
+def marks(fleet: Fleet) -> Json:
+    """What a reader must know of any answer."""
+    return {"at": timestamp(fleet.at), "simulated": fleet.origin.simulated, "complete": fleet.complete}
+
+
 def snapshot_json(moment: Moment) -> Json:
     fleet, origin, analysis = moment.fleet, moment.fleet.origin, moment.analysis
     stale = [f"The data is stale: {origin.stale}"] if origin.stale and not origin.replay else []
     return {
         "schema": SCHEMA,
-        "at": timestamp(fleet.at),
+        **marks(fleet),
         "source": origin.name if origin.name == origin.kind else f"{origin.kind}:{origin.name}",
-        "simulated": origin.simulated,
         "replay": origin.replay,
-        "complete": fleet.complete,
         "warnings": [*stale, *fleet.warnings],
         "pools": [_pool(pool, analysis.scores.get(pool.name)) for pool in fleet.pools],
         "nodes": [_node(state) for state in moment.gpu_nodes()],
@@ -115,6 +119,32 @@ def pending_json(waiting: Waiting, verdict: Verdict) -> Json:
         "moves": verdict.moves,
         "summary": verdict.summary,
         "created_at": _time(waiting.pod.created_at),
+    }
+
+
+def explanation_json(explanation: Explanation) -> Json:
+    return pending_json(explanation.waiting, explanation.verdict) | {
+        "pool": explanation.verdict.pool,
+        "nearest": [
+            {"node": found.state.name, "shortfall": str(found).removeprefix(f"{found.state.name}: ")}
+            for found in explanation.nearest
+        ],
+        "scheduler": explanation.waiting.pod.unschedulable,
+        "advice": explanation.advice,
+        "commands": [command.text for command in explanation.commands],
+    }
+
+
+def fit_json(fit: Fit) -> Json:
+    verdict = fit.best.verdict.verdict
+    return explanation_json(fit.best) | {
+        "namespace": fit.best.waiting.pod.namespace or None,
+        "pod": None,
+        "fits": False if fit.exceeded else None if verdict == "unknown" else verdict == "fits",
+        "pools": [
+            {"name": name, "verdict": v.verdict, "moves": v.moves, "summary": v.summary} for name, v in fit.by_pool
+        ],
+        "quotas_exceeded": [quota_json(quota) for quota in fit.exceeded],
     }
 
 

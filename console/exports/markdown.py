@@ -1,0 +1,96 @@
+"""A summary of at most 40 lines, for an incident ticket."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from poolwatch.console import listings
+from poolwatch.console.exports import report
+from poolwatch.console.moment import Moment
+from poolwatch.core.analysis import Analyst
+from poolwatch.core.explain import explain
+from poolwatch.core.fleet import Pool
+from poolwatch.core.problems import Problem
+from poolwatch.core.words import counted, printable
+from poolwatch.widgets.columns import Column
+from poolwatch.widgets.text import Cell, plain
+
+MOST_LINES = 40
+# Whatever could start markup, an entity, a link or a mention.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$#@!]|:(?=//)|(?<=www)\.")
+
+
+class _Block(NamedTuple):
+    head: list[str]
+    rows: list[str]
+    count: int
+
+
+def _text(cell: Cell) -> str:
+    return _ACTIVE.sub(lambda match: f"\\{match[0]}", plain(cell))
+
+
+def _code(command: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", command)), default=0))
+    space = " " * ("`" in command)
+    return f"{fence}{space}{printable(command)}{space}{fence}"
+
+
+def _table(table: report.Table) -> _Block:
+    columns = [column for column in table.columns if column.title]
+    if not table.rows:
+        return _Block(["", table.empty] if table.empty else [], [], 0)
+
+    def row(cells: Iterator[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    head = ["", row(c.title for c in columns), row("--:" if c.right else "---" for c in columns)]
+    rows = [row(_text(c.cell(each)) for c in columns) for each in table.rows[:MOST_LINES]]
+    return _Block(head, rows, len(table.rows))
+
+
+def _overview(moment: Moment) -> list[_Block]:
+    fleet, analyst = moment.fleet, Analyst()
+    waiting = {"/".join(each.pod.key): each for each in fleet.pending}
+
+    def scores(pool: Pool) -> str:
+        found = moment.analysis.scores.get(pool.name)
+        shares = (found.observed, found.pending_pressure, found.score) if found else (None,)
+        return " / ".join(map(listings.percent, shares))
+
+    def bullet(problem: Problem) -> str:
+        fix = f" Fix: {_code(problem.command)}" if problem.command else ""
+        if problem.kind == "pending":
+            found = explain(fleet, analyst, waiting[problem.subject])
+            steps = "".join(f" {_code(command.text)}" for command in found.commands[:1])
+            fix = f" Verdict: {found.verdict.verdict}. {_text(found.advice)}{steps}"
+        return f"- **{counted(problem.gpus, 'gpu')}** {_text(problem.text)}.{fix}"
+
+    columns = [*listings.pool_columns(moment), Column("OBSERVED / PRESSURE / SCORE", scores, True)]
+    title = "### Needs attention" if moment.problems else "Nothing needs attention."
+    return [
+        _table(report.Table("Pools", columns, fleet.pools, "No node offers a GPU.")),
+        _Block(["", title], [bullet(problem) for problem in moment.problems[:MOST_LINES]], len(moment.problems)),
+        _table(report.Table("Quotas", listings.QUOTAS, [quota for quota in moment.quotas() if quota.blocked])),
+    ]
+
+
+def render(moment: Moment, view: str | None) -> str:
+    cautions = report.cautions(moment)
+    blocks = [_Block([f"## {_text(report.heading(moment))}"], [f"- {_text(line)}" for line in cautions], len(cautions))]
+    blocks += _overview(moment) if view in (None, "overview") else map(_table, report.tables(moment, view))
+    # The room is dealt out a line at a time, so that a long list cannot crowd out a short one.
+    shown = [0] * len(blocks)
+    room = MOST_LINES - sum(len(block.head) for block in blocks)
+    for _ in range(MOST_LINES):
+        for index, block in enumerate(blocks):
+            if room and shown[index] < block.count:
+                shown[index] += 1
+                room -= 1
+    lines = []
+    for block, count in zip(blocks, shown, strict=True):
+        lines += [*block.head, *block.rows[:count]]
+        if count < block.count:
+            more = f"and {block.count - count + 1:,} more"
+            lines[-1] = f"| {more} |" if lines[-1].startswith("|") else f"- {more}"
+    return "\n".join(lines) + "\n"

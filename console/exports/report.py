@@ -1,0 +1,78 @@
+"""A view as a heading and titled tables. The text, Markdown, HTML and SVG exports lay these out."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from poolwatch.console import listings
+from poolwatch.console.moment import Moment
+from poolwatch.console.output import SIMULATED
+from poolwatch.core.words import timestamp
+from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.widgets.text import Cell, Span, toned
+from poolwatch.widgets.totals import badge, totals
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[Column[Any]]
+    rows: Sequence[Any]
+    # What to say in its place if it has no rows. With None, nothing is said.
+    empty: str | None = None
+
+
+def heading(moment: Moment) -> list[Span]:
+    fleet = moment.fleet
+    return [
+        (f"poolwatch  {fleet.origin.name}  ", "bold"),
+        *badge(fleet.origin),
+        (f"  {timestamp(fleet.at)}  ", ""),
+        *totals(fleet),
+    ]
+
+
+def cautions(moment: Moment) -> list[str]:
+    origin = moment.fleet.origin
+    return [
+        *[SIMULATED] * origin.simulated,
+        *[f"STALE: {origin.stale}"] * bool(origin.stale and not origin.replay),
+        *["PARTIAL: not every pod or node could be read, so free GPUs are unknown"] * (not moment.fleet.complete),
+        *[f"Lists show namespace {moment.namespace} only"] * bool(moment.namespace),
+        *moment.fleet.warnings,
+    ]
+
+
+def tables(moment: Moment, view: str | None) -> list[Table]:
+    fleet = moment.fleet
+    quotas = Table("Quotas", listings.QUOTAS, moment.quotas(), "There is no GPU quota." if view == "quotas" else None)
+    match view:
+        case "gpus":
+            return [Table("GPUs", listings.CARDS, moment.cards(), "There are no GPUs.")]
+        case "nodes":
+            return [Table("Nodes", listings.node_columns(fleet.complete), moment.gpu_nodes(), "No node has a GPU.")]
+        case "placements":
+            return [Table("Placements", listings.placement_columns(fleet.at), moment.placements(), "No GPU is held.")]
+        case "pending":
+            return [Table("Pending", listings.pending_columns(moment), moment.pending(), "No GPU pod is waiting.")]
+        case "readiness":
+            return [Table("Gangs", listings.gang_columns(fleet.at), moment.gangs(), "There are no gangs."), quotas]
+        case "quotas":
+            return [quotas]
+        case "profiles":
+            return [Table("Profiles", listings.profile_columns(moment), [*fleet.nodes.values()], "There are no nodes.")]
+    pools = [column for column in listings.pool_columns(moment) if column.rank < 5]
+    return [
+        Table("Pools", pools, fleet.pools, "No node offers a GPU."),
+        Table("Fragmentation", listings.score_columns(fleet.rules.sizes), [*moment.analysis.scores.items()]),
+        Table("Problems", listings.PROBLEMS, moment.problems, "Nothing needs attention."),
+    ]
+
+
+def lines(moment: Moment, view: str | None) -> Iterator[Cell]:
+    yield heading(moment)
+    yield from (toned(f"! {caution}", "warn") for caution in cautions(moment))
+    for table in tables(moment, view):
+        if table.rows:
+            yield ""
+            yield from tabulate(table.columns, table.rows)
+        elif table.empty:
+            yield from ("", table.empty)

@@ -1,0 +1,1 @@
+"""Pages of text, which the console shows and the commands print."""

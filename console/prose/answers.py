@@ -1,0 +1,96 @@
+"""Why a pod waits, whether a job would fit, and the moves that open a seat."""
+
+from poolwatch.console.listings import state_word
+from poolwatch.console.prose.parts import Lines, commands, fact, facts, section
+from poolwatch.core.explain import Explanation, Fit
+from poolwatch.core.plans import Move, Plan
+from poolwatch.core.quantity import describe
+from poolwatch.core.words import age, counted
+from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.widgets.text import Cell, spans, toned
+
+_MOVES: list[Column[tuple[int, Move]]] = [
+    Column("#", lambda row: str(row[0]), True),
+    Column("POD", lambda row: row[1].placement.holder),
+    Column("GPUS", lambda row: str(row[1].placement.count), True),
+    Column("FROM", lambda row: row[1].placement.node),
+    Column("TO", lambda row: row[1].target),
+]
+
+
+def _verdict(explanation: Explanation) -> Cell:
+    verdict = explanation.verdict
+    also = f" (also: {', '.join(verdict.causes[1:])})" if verdict.causes[1:] else ""
+    return fact("Verdict", [*spans(state_word(verdict.verdict)), f": {verdict.summary}", (also, "dim")])
+
+
+def _remedy(explanation: Explanation) -> Lines:
+    if explanation.advice:
+        yield fact("Remedy", explanation.advice)
+    yield from commands(explanation.commands)
+
+
+def gist(explanation: Explanation) -> Lines:
+    yield _verdict(explanation)
+    yield from _remedy(explanation)
+    yield from facts("Nearest", map(str, explanation.nearest))
+
+
+def why_it_waits(explanation: Explanation, at: float) -> Lines:
+    waiting = explanation.waiting
+    pod = waiting.pod
+    asks = [describe(name, count) for name, count in waiting.need.requests if count and name in ("cpu", "memory")]
+    yield [(f"{pod.namespace}/{pod.name}", "bold"), f" has waited {age(pod.created_at, at)}"]
+    yield fact("Workload", waiting.workload)
+    yield fact("Asks for", ", ".join([f"{waiting.count} {waiting.resource}", *asks]))
+    yield _verdict(explanation)
+    yield from facts("Nearest", map(str, explanation.nearest))
+    if pod.nominated:
+        yield fact("Nominated", f"to {pod.nominated}, where the scheduler is making room by preemption")
+    if pod.unschedulable:
+        yield fact("Scheduler", toned(pod.unschedulable, "dim"))
+    yield from _remedy(explanation)
+
+
+def whether_it_fits(fit: Fit) -> Lines:
+    best, job = fit.best, fit.best.waiting.pod
+    verdict = best.verdict
+    if fit.exceeded:
+        answer = ("No", "bad bold"), f"{job.name} would go over a quota in {job.namespace}"
+    elif verdict.verdict == "fits":
+        answer = ("Yes", "good bold"), f"{job.name} would start now in {verdict.pool}"
+    elif verdict.moves:
+        answer = ("Not now", "warn bold"), f"{job.name} needs {counted(verdict.moves, 'move')} in {verdict.pool}"
+    elif verdict.verdict == "unknown":
+        answer = ("Unknown", "bold"), verdict.summary
+    else:
+        answer = ("No", "bad bold"), f"{job.name} would wait"
+    yield [answer[0], f": {answer[1]}"]
+    for quota in fit.exceeded:
+        enough = (quota.used or 0) + best.waiting.count
+        yield fact(
+            "Quota", f"{quota.name} has {quota.used or 0} of {quota.hard} used; {quota.resource}={enough} admits it"
+        )
+    yield from gist(best)
+    if len(fit.by_pool) > 1:
+        yield from section("BY POOL")
+        width = max(len(name) for name, _ in fit.by_pool)
+        for name, found in fit.by_pool:
+            yield [f"{name:<{width}}  ", *spans(state_word(found.verdict)), f": {found.summary}"]
+
+
+def the_plan(plan: Plan) -> Lines:
+    yield toned(plan.headline, "bold" if plan.reached or plan.moves else "bad bold")
+    yield from plan.notes
+    if plan.moves:
+        yield ""
+        yield from tabulate(_MOVES, list(enumerate(plan.moves, 1)))
+    if plan.blockers:
+        yield from section("WHAT BLOCKS MORE" if plan.moves or plan.reached else "WHAT BLOCKS IT")
+        yield from plan.blockers
+    if plan.procedure.commands:
+        yield from section("COMMANDS, IN ORDER: Poolwatch runs none of them")
+        yield from commands(plan.procedure.commands)
+        yield from section("UNDO")
+        yield from ([(f"# {command.why}", "dim")] for command in plan.procedure.undo if command.why)
+        yield from (toned(command.text, "accent") for command in plan.procedure.undo)
