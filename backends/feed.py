@@ -27,6 +27,7 @@ class Feed:
     ) -> None:
         self.source = source
         self.recorder = recorder
+        self.contact_at: float | None = None
         self._rules = rules
         self._inventory = Inventory(rules, every_gang)
         self._changes: list[Change] = []
@@ -35,6 +36,11 @@ class Feed:
         self._running: asyncio.Task[None] | None = None
         self._building: asyncio.Future[Fleet | None] | None = None
         self._rested_at = 0.0
+
+    @property
+    def fleet(self) -> Fleet | None:
+        """The newest Fleet. It may be read from any thread."""
+        return self._fleet
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Feed"]:
@@ -115,7 +121,7 @@ class Feed:
 
     def _publish(self, fleet: Fleet | None) -> None:
         if fleet:
-            self._fleet = fleet
+            self._fleet, self.contact_at = fleet, self.source.contact_at()
             released = self._inventory.take_released()
             if self.recorder:
-                self.recorder.observe(fleet, released, self.source.contact_at())
+                self.recorder.observe(fleet, released, self.contact_at)

@@ -29,6 +29,7 @@ _COLUMNS = (
 )
 # A claim has no pod for a moment before and after each one. Replay needs those moments; a listing does not.
 _NOT_FLEETING = "NOT (workload LIKE 'ResourceClaim/%' AND coalesce(released_at - placed_at < 60, 0))"
+_HOLDERS = {"Pod", "ResourceClaim", "Workload"}
 _texts = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
@@ -117,6 +118,36 @@ class History:
             first, last = db.execute(query, (cluster,)).fetchone()
         return None if first is None else (first, last)
 
+    def was_watching(self, cluster: int, at: float) -> bool:
+        with self._reading():
+            return self._watch_at(cluster, at) is not None
+
+    def watched_until(self, cluster: int, now: float) -> float:
+        """`now` while a recorder runs, and otherwise the moment at which the last one stopped."""
+        extent = self.extent(cluster)
+        return now if extent is None or self.was_watching(cluster, now) else extent[1]
+
+    def unread(self, cluster: int, since: float, until: float) -> list[str]:
+        """The kinds that placements come from and that some recorder could not read in full, within a span."""
+        with self._reading() as db:
+            rows = db.execute(
+                "SELECT DISTINCT blind FROM watches w WHERE cluster = :cluster AND blind != '[]'"
+                " AND since <= :until AND until >= :since AND until - since >= 1 AND NOT EXISTS (SELECT 1 FROM watches"
+                "  WHERE cluster = :cluster AND blind = '[]' AND since <= w.since AND until + :slack >= w.until)",
+                {"cluster": cluster, "since": since, "until": until, "slack": _HEARTBEAT},
+            ).fetchall()
+            return sorted({kind for (blind,) in rows for kind in _texts(blind)} & _HOLDERS)
+
+    def unidentified(self, cluster: int, since: float | None, until: float | None) -> int:
+        """How many placements within a span have no UUID at all."""
+        with self._reading() as db:
+            (count,) = db.execute(
+                f"SELECT count(*) FROM placements WHERE +cluster = ? AND gpus = '[]' AND {_NOT_FLEETING}"
+                " AND placed_at <= ? AND (released_at IS NULL OR released_at > ?)",
+                (cluster, until or _FOREVER, since or 0),
+            ).fetchone()
+        return int(count)
+
     def placements(self, query: Query) -> list[Placement]:
         """Oldest first."""
         with self._reading() as db:
@@ -191,12 +222,16 @@ class History:
         points = tuple(Sample(*sample) for sample in samples)
         return Window(since, until, tuple(found[-most:]), points, self.gaps(cluster, since, until), len(found) > most)
 
-    def _coverage(self, cluster: int, at: float, origin: Origin) -> Origin:
-        watch = self._db.execute(
+    def _watch_at(self, cluster: int, at: float) -> tuple[str, str | None] | None:
+        watch: tuple[str, str | None] | None = self._db.execute(
             "SELECT blind, namespace FROM watches WHERE cluster = :cluster"
             " AND :at BETWEEN since AND until + iif(ended, 0, :slack) ORDER BY length(blind) LIMIT 1",
             {"cluster": cluster, "at": at, "slack": _HEARTBEAT},
         ).fetchone()
+        return watch
+
+    def _coverage(self, cluster: int, at: float, origin: Origin) -> Origin:
+        watch = self._watch_at(cluster, at)
         past = replace(origin, replay=True, loading=None, stale=None, blind=(), scoped=(), warnings=())
         if watch is None:
             gap = f"Nothing was watching at {timestamp(at)}: these placements are known, and there may have been more"

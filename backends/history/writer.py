@@ -40,6 +40,11 @@ class Writer:
     def close(self) -> None:
         self._db.close()
 
+    def check(self) -> None:
+        """Raises if the file cannot be written."""
+        with self._transaction():
+            self._db.execute("DELETE FROM watches WHERE 0")
+
     def write(self, fleet: Fleet, released: Sequence[Placement] = (), final: bool = False) -> None:
         """All or nothing: after a failure the same call can be made again."""
         with self._transaction():

@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 
+from msgspec.structs import replace
+
 from poolwatch.backends.feed import Feed
+from poolwatch.backends.history.database import HistoryError
 from poolwatch.backends.history.reader import History, Query
 from poolwatch.backends.history.recorder import Recorder
 from poolwatch.backends.kube.kubeconfig import load_target
@@ -13,13 +16,15 @@ from poolwatch.core.rules import Rules
 from tests.support.daemons import ThreadedServer
 from tests.support.waiting import until
 
-QUICK = Timing(watch=2, grace=0.5, list_silence=10, first_retry=0.1, longest_retry=0.8, recheck=0.5)
+STEADY = Timing(watch=30, grace=30, first_retry=0.1, longest_retry=3, recheck=0.5)
+# For what is noticed only when a watch ends.
+SHORT_WATCHES = replace(STEADY, watch=1, grace=2)
 
 
 class Watching(ThreadedServer):
     """`fleet` is the newest Fleet, and `fleets` has all since the first load."""
 
-    def __init__(self, kubeconfig, db=None, timing=QUICK, namespace=None):
+    def __init__(self, kubeconfig, db=None, timing=STEADY, namespace=None):
         self.fleets = []
         self._target, self._timing, self._namespace = load_target(str(kubeconfig)), timing, namespace
         self.recorder = Recorder(db, 90) if db else None
@@ -57,5 +62,14 @@ class Watching(ThreadedServer):
 
 
 def recorded(db, **filters):
-    with contextlib.closing(History(db)) as history:
+    """Nothing, until the file has been written."""
+    try:
+        history = History(db)
+    except HistoryError:
+        return []
+    with contextlib.closing(history):
         return history.placements(Query(**filters))
+
+
+def held_in(db):
+    return {placement.pod for placement in recorded(db) if placement.released_at is None}

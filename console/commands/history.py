@@ -1,0 +1,217 @@
+"""`poolwatch history`."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import asdict, replace
+
+from poolwatch.console.options import Options, format_flag, with_options
+from poolwatch.console.output import SIMULATED, print_json, print_table, tell
+from poolwatch.console.times import TIME
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import Placement
+from poolwatch.core.usage import GROUPINGS, Usage, usage
+from poolwatch.core.words import UNKNOWN, counted, duration, some, timestamp
+
+if TYPE_CHECKING:
+    from poolwatch.backends.history.reader import History
+
+_MOST_GAPS = 5
+_ALWAYS = 36500.0
+
+
+def _word(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    # An unset shell variable must not match everything.
+    if text is not None and not (text.strip() and text.isprintable()):
+        raise click.BadParameter("give a name")
+    return text and text.strip()
+
+
+@click.command()
+@click.option("--gpu", metavar="UUID", callback=_word, help="A GPU's UUID or its start, with or without GPU-.")
+@click.option("--node", metavar="NAME", callback=_word, help="Only placements on this node.")
+@click.option("--workload", metavar="[KIND/]NAME", callback=_word, help="Only those of this workload or pod.")
+@click.option("--run", metavar="ID", callback=_word, help="Only those of this run.")
+@click.option("--since", type=TIME, help="Only those held at or after this time, such as 03:10 or 2h.")
+@click.option("--until", type=TIME, help="Only those held at or before this time.")
+@click.option("--at", type=TIME, help="Only those held at this moment.")
+@click.option("--by", type=click.Choice(list(GROUPINGS)), help="Add up GPU-hours, with a shared card counted once.")
+@format_flag
+@with_options
+def history(
+    options: Options,
+    gpu: str | None,
+    node: str | None,
+    workload: str | None,
+    run: str | None,
+    since: float | None,
+    until: float | None,
+    at: float | None,
+    by: str | None,
+    form: str,
+) -> None:
+    """List who held which GPU, released placements too. It needs no connection."""
+    from poolwatch.backends.history.reader import Query
+    from poolwatch.console.exports.document import placement_json
+
+    _check(since, until, at, by, future_allowed=bool(options.files))
+    since, until = (since, until) if at is None else (at, at)
+    with _opened(options, at) as (past, cluster):
+        query = Query(gpu=gpu, node=node, workload=workload, run=run, namespace=options.namespace)
+        found = past.placements(replace(query, cluster=cluster, since=since, until=until))
+        now = time.time()
+        known_until = now if options.demo else past.watched_until(cluster, now)
+        if not options.files:
+            _tell_coverage(past, cluster, since, now if until is None else min(until, now))
+        if gpu and not found and (blank := past.unidentified(cluster, since, until)):
+            tell(f"warning: --gpu cannot match {counted(blank, 'placement')} with unknown GPUs: try --node")
+    if not found:
+        tell("No placement matches")
+    elif by is None and known_until < now and not options.files and any(p.released_at is None for p in found):
+        tell(f"warning: What has no release was still held when last seen, at {timestamp(known_until)}")
+    marks = {"simulated": True} if options.demo else {}
+    if by:
+        groups = usage(found, by, since, known_until if until is None else min(until, known_until))
+        if form == "json":
+            print_json([{by: group.name} | _rounded(group) | marks for group in groups])
+        elif groups:
+            _print_usage(by, groups)
+    elif form == "json":
+        print_json([placement_json(placement) | marks for placement in found])
+    elif found:
+        _print_placements(found, known_until, whole_uuids=gpu is not None)
+
+
+def _check(since: float | None, until: float | None, at: float | None, by: str | None, future_allowed: bool) -> None:
+    if at is not None and (since is not None or until is not None):
+        raise click.UsageError("--at is one moment: give it without --since and --until")
+    if at is not None and by:
+        raise click.UsageError("--by adds up hours, so it needs --since and --until in place of --at")
+    if since is not None and until is not None and since > until:
+        raise click.UsageError(f"--since ({timestamp(since)}) is after --until ({timestamp(until)})")
+    if (start := at or since) and start > time.time() + 1 and not future_allowed:
+        raise PoolwatchError(f"{timestamp(start)} is in the future")
+
+
+@contextmanager
+def _opened(options: Options, at: float | None) -> Iterator[tuple["History", int]]:
+    from poolwatch.console.opening import reading_history
+
+    if options.files:
+        with _history_of_files(options, at) as past:
+            yield past, past.clusters()[0].id
+        return
+    with reading_history(options) as (past, cluster):
+        if options.demo:
+            tell(f"warning: {SIMULATED}")
+        yield past, cluster.id
+
+
+@contextmanager
+def _history_of_files(options: Options, at: float | None) -> Iterator["History"]:
+    """A history of one moment, which is thrown away afterwards."""
+    import asyncio
+    import tempfile
+
+    from poolwatch.backends.feed import Feed
+    from poolwatch.backends.history.reader import History
+    from poolwatch.backends.history.recorder import Recorder
+    from poolwatch.console.opening import open_source
+
+    async def load(path: Path) -> None:
+        source = open_source(options, at=at)
+        with closing(Recorder(path, _ALWAYS, source.now)) as recorder:
+            async with Feed(source, options.settings.rules, recorder).running() as feed:
+                fleet = await feed.loaded()
+        if recorder.problem:
+            raise PoolwatchError(recorder.problem)
+        moment = f"A saved file shows one moment, {timestamp(fleet.at)}: what was deleted before it is not listed"
+        for warning in (*[SIMULATED] * fleet.origin.simulated, moment, *fleet.warnings):
+            tell(f"warning: {warning}")
+
+    with tempfile.TemporaryDirectory(prefix="poolwatch-file-") as folder:
+        path = Path(folder, "history.db")
+        asyncio.run(load(path))
+        with closing(History(path)) as past:
+            yield past
+
+
+def _tell_coverage(past: "History", cluster: int, since: float | None, until: float) -> None:
+    if since is None:
+        since = min(until, (past.extent(cluster) or (until,))[0])
+    gaps = past.gaps(cluster, since, until)
+    if since == until and not past.was_watching(cluster, until):
+        tell(f"warning: Nothing was watching at {timestamp(until)}: placements may be missing")
+    if len(gaps) > _MOST_GAPS:
+        earlier = duration(sum(end - start for start, end in gaps[:-_MOST_GAPS]))
+        tell(f"warning: Nothing was watching for {earlier} in {counted(len(gaps) - _MOST_GAPS, 'earlier gap')}")
+    for start, end in gaps[-_MOST_GAPS:]:
+        tell(f"warning: Nothing was watching from {timestamp(start)} to {timestamp(end)} ({duration(end - start)})")
+    if unread := past.unread(cluster, since, until):
+        tell(f"warning: For some of this time the recorder could not read all of: {', '.join(unread)}")
+
+
+def _print_placements(placements: Sequence[Placement], known_until: float, whole_uuids: bool) -> None:
+    def row(p: Placement) -> list[str]:
+        assert p.placed_at is not None
+        released = "held" if p.released_at is None else timestamp(p.released_at)
+        after = "" if p.released_after is None else f", after {timestamp(p.released_after)}"
+        # The first group of a UUID tells cards apart, and --gpu takes it.
+        gpus = p.gpus if whole_uuids else ["-".join(gpu.split("-")[:2]) for gpu in p.gpus]
+        return [
+            "~" * p.placed_approximate + timestamp(p.placed_at),
+            "~" * bool(after) + released,
+            "~" * p.approximate + duration((p.released_at or known_until) - p.placed_at),
+            p.namespace,
+            p.workload,
+            p.pod or "",
+            some(p.runs),
+            p.node,
+            p.pool or UNKNOWN,
+            str(p.count) if p.unit == "gpu" else counted(p.count, p.unit),
+            ",".join(gpus) or UNKNOWN,
+            f"{p.end_reason or ''}{after}",
+        ]
+
+    titles = (
+        "PLACED",
+        "RELEASED",
+        "FOR",
+        "NAMESPACE",
+        "WORKLOAD",
+        "POD",
+        "RUNS",
+        "NODE",
+        "POOL",
+        "GPUS",
+        "UUIDS",
+        "END",
+    )
+    _print_filled(titles, [row(placement) for placement in placements], right=("FOR", "GPUS"))
+    if any(placement.approximate for placement in placements):
+        tell("~ marks when something was noticed: it may have happened earlier")
+
+
+def _rounded(group: Usage) -> dict[str, object]:
+    return {name: round(value, 4) if isinstance(value, float) else value for name, value in asdict(group).items()}
+
+
+def _print_usage(by: str, groups: Sequence[Usage]) -> None:
+    def row(group: Usage) -> list[str]:
+        mark = "~" * group.approximate
+        apart = [f"{mark}{hours:,.2f}" if hours else "" for hours in (group.slice_hours, group.share_hours)]
+        return [group.name, f"{group.placements:,}", f"{mark}{group.gpu_hours:,.2f}", *apart]
+
+    titles = (by.upper(), "PLACEMENTS", "GPU-HOURS", "SLICE-HOURS", "SHARE-HOURS")
+    _print_filled(titles, [row(group) for group in groups], right=titles[1:])
+    if any(group.approximate for group in groups):
+        tell("~ marks a sum with a start or a release whose time is approximate")
+
+
+def _print_filled(titles: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[str]) -> None:
+    filled = [index for index in range(len(titles)) if any(row[index] for row in rows)]
+    print_table([titles[index] for index in filled], [[row[index] for index in filled] for row in rows], right)
