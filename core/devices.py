@@ -43,11 +43,18 @@ class DeviceBook:
     def nodes_of(self, device_id: str) -> set[str]:
         return {device.node for device in self._devices.get(split_device(device_id)[:2], ()) if device.node}
 
+    def node_of(self, device_id: str) -> str:
+        """Where a device is. Without a slice to say, its pool is taken to be named after its node."""
+        driver, pool, _ = split_device(device_id)
+        listed = (device.node for device in self._devices.get((driver, pool), ()) if device.id == device_id)
+        return next(listed, None) or min(self.nodes_of(device_id), default=pool)
+
     def refresh(self) -> set[str]:
         """Returns the nodes whose devices may have changed."""
         nodes = set()
         while self._changed:
             pool = self._changed.pop()
+            nodes.add(pool[1])
             before = self._devices.pop(pool, ())
             self._counters.pop(pool, None)
             self.warnings.pop(pool, None)

@@ -69,7 +69,7 @@ def score(study: Study, pending: Sequence[Waiting], rules: Rules, at: float) -> 
     observed = weighted(now)
     reclaimable = max(0.0, observed - weighted(best))
     counts = {waiting.count for waiting in pending}
-    helped = {count for count in counts if not slots(board, now, count) and slots(board, best, count)}
+    helped = {count for count in counts if not slots(board, now, count) and _gains_slot(study, best, count, rules)}
     ages = (max(0.0, at - (w.pod.created_at or at)) for w in pending if w.count in helped)
     pressure = 1 - math.exp(-sum(ages) / (60 * rules.pressure_minutes))
     return Fragmentation(
@@ -83,6 +83,11 @@ def score(study: Study, pending: Sequence[Waiting], rules: Rules, at: float) -> 
             for size in rules.sizes
         ),
     )
+
+
+def _gains_slot(study: Study, best: Sequence[int], count: int, rules: Rules) -> bool:
+    # The repack aims only at the scored sizes, so a pod between two of them gets a search of its own.
+    return bool(slots(study.board, best, count) or (count not in rules.sizes and study.open_slots(count, 1).opened))
 
 
 def _weights(pods_by_count: Counter[int], rules: Rules) -> dict[int, float]:

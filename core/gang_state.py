@@ -40,7 +40,12 @@ def judge(cluster: Cluster, convention: Convention, declared: Declared, pods: Se
     absent = _absent_names(declared, convention, members, missing)
     lacking = _lacking_roles(cluster, group.roles, pods, missing)
     blocked_by = barrier(cluster, group.namespace, lacking) if missing else None
-    state, note = _state(group, ranks, missing, blocked_by, active=any(not pod.finished for pod in pods))
+    # A launcher or a head that runs beside GPU workers wastes no GPU by waiting.
+    workers = [rank for rank in ranks if rank.pod and gpus_asked(cluster, rank.pod)] or ranks
+    has_lead = not convention.lead or any(rank.lead for rank in ranks)
+    quorum = has_lead and _has_quorum(group, ranks)
+    active = any(not pod.finished for pod in pods)
+    state, note = _state(group, ranks, workers, missing, blocked_by, active, quorum)
 
     waiting_on = [holdup for found in holdups.values() for holdup in found]
     waiting_on.sort(key=lambda holdup: not holdup.failing)
@@ -156,11 +161,22 @@ def _lacking_roles(cluster: Cluster, roles: Sequence[Role], pods: Sequence[Pod],
     return lacking
 
 
+def _has_quorum(group: Group, ranks: Sequence[Rank]) -> bool:
+    enough = group.minimum is not None and sum(rank.state == "ready" for rank in ranks) >= max(1, group.minimum)
+    return enough and all(rank.state == "ready" for rank in ranks if rank.lead)
+
+
 def _state(
-    group: Group, ranks: Sequence[Rank], missing: int, blocked_by: Barrier | None, active: bool
+    group: Group,
+    ranks: Sequence[Rank],
+    workers: Sequence[Rank],
+    missing: int,
+    blocked_by: Barrier | None,
+    active: bool,
+    quorum: bool,
 ) -> tuple[str, str | None]:
     states = [rank.state for rank in ranks]
-    pods = [rank.pod for rank in ranks if rank.pod]
+    pods = [rank.pod for rank in workers if rank.pod]
     bound = [pod for pod in pods if pod.holds]
     if group.invalid:
         return "invalid", group.invalid
@@ -172,7 +188,7 @@ def _state(
     if not bound:
         if group.suspended:
             return "queued", f"waits in queue {group.queue}" if group.queue else "suspended"
-        if pods and not blocked_by and set(states) == {"no seat"}:
+        if pods and not blocked_by and all(rank.state == "no seat" for rank in workers):
             return "queued", "gated" if all(pod.gates for pod in pods) else "no rank has a seat yet"
     if blocked_by:
         return "blocked", blocked_by.text
@@ -180,8 +196,7 @@ def _state(
         return "partial", None
     if "failing" in states:
         return "failing", None
-    quorum = group.minimum is not None and states.count("ready") >= max(1, group.minimum)
-    if quorum and all(rank.state == "ready" for rank in ranks if rank.lead):
+    if quorum:
         return "ready", None
     return "ready" if states and not missing and set(states) <= {"ready", "done"} else "starting", None
 

@@ -24,7 +24,7 @@ class GangKey(NamedTuple):
     part: str = ""
 
 
-def _table(owner: Owner | None) -> str | None:
+def table_of(owner: Owner | None) -> str | None:
     table = owner and f"{owner.kind}.{owner.group}"
     return table if table in BY_TABLE else None
 
@@ -40,7 +40,7 @@ def gang_of(cluster: Cluster, pod: Pod) -> GangKey | None:
         marked = all(pod.mark(key) == value for key, value in convention.marks)
         if convention is JOB:
             name = pod.owner.name if pod.owner and owned_by_job else None if pod.owner else name
-        elif outer and _table(outer) == convention.table:
+        elif outer and table_of(outer) == convention.table:
             name = outer.name if job else name
         elif name and not marked and (pod.namespace, name) not in cluster.groups[convention.table]:
             continue
@@ -68,7 +68,9 @@ class GangBook:
         self._keys: dict[Key, tuple[GangKey, ...]] = {}
         self._members: Index[GangKey, Key] = Index()
         self._parts: Index[GangKey, GangKey] = Index()
-        self._children: Index[GangKey, Key] = Index()
+        self._children: Index[GangKey, GangKey] = Index()
+        # The objects whose pod templates name a claim or its template, by namespace and that name.
+        self._claiming: Index[Key, GangKey] = Index()
         self._moved: set[Key] = set()
         self._changed: set[GangKey] = set(self._custom)
         self._gangs: dict[GangKey, Gang] = {}
@@ -81,17 +83,35 @@ class GangBook:
 
     def group_changed(self, table: str, group: Group, present: bool) -> None:
         key = GangKey(table, group.namespace, group.name)
+        for ref in (ref for role in group.roles if role.template for ref in role.template.claims):
+            self._claiming.mark((group.namespace, ref.claim or ref.template or ""), key, present)
         parts = range(min(group.parts or 0, _MOST_PARTS))
         self._changed.update((key, *self._parts[key]), (key._replace(part=str(part)) for part in parts))
-        if group.owner and (outer := _table(group.owner)):
+        if group.owner and (outer := table_of(group.owner)):
             parent = GangKey(outer, group.namespace, group.owner.name)
             self._changed.add(parent)
-            if table == JOB.table:
-                self._children.mark(parent, group.key, present)
+            self._children.mark(parent, key, present)
         if BY_TABLE[table].marks:
             # Pods that lack the marks join once the object is known.
             for other in CONVENTIONS:
                 self._moved.update(self._members[key._replace(table=other.table)])
+
+    def descendants(self, table: str, group: Key) -> list[tuple[str, str, str]]:
+        """An object and all below it. They are named after their outermost owner, so each is judged again."""
+        found = [GangKey(table, *group)]
+        for key in found:
+            found += (child for child in self._children[key] if child not in found)
+            self._changed.update((key, *self._parts[key]))
+        return [(key.table, key.namespace, key.name) for key in found]
+
+    def claim_changed(self, claim: Key) -> None:
+        for key in list(self._claiming[claim]):
+            self.group_changed(key.table, self._cluster.groups[key.table][key.namespace, key.name], present=True)
+
+    def classes_changed(self) -> None:
+        for table, groups in self._cluster.groups.items():
+            for group in groups.values():
+                self.group_changed(table, group, present=True)
 
     def allowance_changed(self, namespace: str) -> None:
         self._changed.update(key for key in self._short if key.namespace == namespace)
@@ -105,7 +125,7 @@ class GangBook:
         while self._changed:
             key = self._changed.pop()
             gang = self._judge(key)
-            self._parts.mark(key._replace(part=""), key, gang is not None and bool(key.part))
+            self._parts.mark(key._replace(part=""), key, bool(key.part) and (gang is not None or key in self._members))
             if gang and (gang.state == "queued" or any(rank.pod is None for rank in gang.ranks)):
                 self._short.add(key)
             else:
@@ -145,7 +165,9 @@ class GangBook:
             return judge(cluster, _CUSTOM, Declared(_CUSTOM.kind, group, expected, custom.pods), pods)
         convention = BY_TABLE[key.table]
         own = cluster.groups[key.table].get((key.namespace, key.name))
-        children = [cluster.groups[JOB.table][child] for child in sorted(self._children[key])]
+        children = [
+            cluster.groups[c.table][c.namespace, c.name] for c in sorted(self._children[key]) if c.table == JOB.table
+        ]
         if not pods and not children and not _declares(own, key):
             return None
         declared = self._declared(key, convention, own, children, pods)
@@ -177,7 +199,7 @@ class GangBook:
 
 def _declares(group: Group | None, key: GangKey) -> bool:
     """Whether an object calls for this gang even though it has no pods."""
-    if group is None or _table(group.owner):
+    if group is None or table_of(group.owner):
         return False
     if group.parts is None:
         return not key.part

@@ -6,15 +6,15 @@ from typing import Any
 
 from poolwatch.core import demand, node_health, records
 from poolwatch.core.changes import Change, Listed, Put
-from poolwatch.core.cluster import Cluster, Index, is_job, is_openrl
-from poolwatch.core.conventions import JOB
+from poolwatch.core.cluster import Cluster, Index, is_openrl
+from poolwatch.core.conventions import BY_TABLE
 from poolwatch.core.devices import DeviceBook, split_device
 from poolwatch.core.endings import ended
 from poolwatch.core.fleet import Fleet, Host, NodeState, Origin, Placement, Pool, Quota, Waiting
-from poolwatch.core.gangs import GangBook
+from poolwatch.core.gangs import GangBook, table_of
 from poolwatch.core.hardware import survey
 from poolwatch.core.hosts import Facts, HostBook
-from poolwatch.core.placements import Placer, driver_resource, plugin_holdings
+from poolwatch.core.placements import Placer, driver_resource, missed_placements, plugin_holdings
 from poolwatch.core.quotas import gpu_quotas
 from poolwatch.core.records import Key, Pod, Record
 from poolwatch.core.rules import Rules
@@ -59,6 +59,7 @@ class Inventory:
         self._dirty_quotas = False
         self._departed: dict[str, list[Pod]] = {}
         self._dropped_workloads: dict[Key, records.Workload] = {}
+        self._missed_workloads: list[records.Workload] = []
         self._gaps: dict[str, float] = {}
         self._hidden: set[str] = set()
 
@@ -130,8 +131,12 @@ class Inventory:
             self._note_departure(before, stored.get(key))
         elif isinstance(before, records.Workload) and record is None:
             self._dropped_workloads[key] = before
-        elif table == JOB.table and getattr(before, "owner", None) != getattr(record, "owner", None):
-            self._touch(self._dependants[JOB.table, key[0], key[1]])
+        elif isinstance(record, records.Workload) and record.placed_at and record.released_at:
+            if before is None or (before.uid, before.placed_at) != (record.uid, record.placed_at):
+                self._missed_workloads.append(record)
+        elif table in BY_TABLE and getattr(before, "owner", None) != getattr(record, "owner", None):
+            for reference in self._gangs.descendants(table, key):
+                self._touch(self._dependants[reference])
 
     def _note_departure(self, before: Pod | None, now: Pod | None) -> None:
         same = before is not None and now is not None and before.uid == now.uid
@@ -150,6 +155,8 @@ class Inventory:
             return self._index_pod(record, present)
         self._touch(self._dependants[table, record.namespace, record.name])
         self._touch(self._dependants[table, record.namespace, ""])
+        if isinstance(record, records.Claim):
+            self._gangs.claim_changed(record.key)
         match record:
             case records.Node() | records.Report():
                 self._dirty_nodes.add(record.name)
@@ -161,9 +168,9 @@ class Inventory:
                 node = record.node or split_device(first)[1]
                 self._on_node.mark((table, node), record.key, present)
                 self._dirty_nodes.update((node, *self._devices.nodes_of(first)))
-            case records.Claim() if table == "ResourceClaimTemplate":
-                self._gangs.allowance_changed(record.namespace)
             case records.DeviceClass():
+                self._gangs.classes_changed()
+                self._dirty_quotas = True
                 self._touch(self._gpu_pods)
             case records.VolumeClaim(volume=str(volume)):
                 self._volume_users.mark(volume, record.key, present)
@@ -187,8 +194,8 @@ class Inventory:
         if pod.node:
             self._on_node.mark(("Pod", pod.node), key, present)
             self._dirty_nodes.add(pod.node)
-        if pod.owner and is_job(pod.owner):
-            self._dependants.mark((JOB.table, pod.namespace, pod.owner.name), key, present)
+        if pod.owner and (table := table_of(pod.owner)):
+            self._dependants.mark((table, pod.namespace, pod.owner.name), key, present)
         for term in pod.repels if pod.holds else ():
             self._cluster.repulsions[term] += step
         if self._wants_gpus(pod):
@@ -286,7 +293,8 @@ class Inventory:
                 del self._states[name]
         if added:
             self._states = dict(sorted(self._states.items()))
-        for scratch in (self._departed, self._dropped_workloads, self._gaps, self._hidden):
+        self._released += missed_placements(self._cluster, self._hosts.hosts, self._missed_workloads)
+        for scratch in (self._departed, self._dropped_workloads, self._missed_workloads, self._gaps, self._hidden):
             scratch.clear()
 
     def _claims_on(self, name: str) -> list[records.Claim]:
@@ -294,7 +302,7 @@ class Inventory:
             return []
         keys = {key for pool in {name, *self._devices.pools_on(name)} for key in self._on_node["ResourceClaim", pool]}
         claims = (self._cluster.claims[key] for key in sorted(keys))
-        return [claim for claim in claims if claim.node in (None, name)]
+        return [c for c in claims if c.devices and (c.node or self._devices.node_of(c.devices[0])) == name]
 
     def _facts(self, name: str) -> Facts | None:
         cluster = self._cluster

@@ -1,12 +1,16 @@
 """Whether a pod may be moved, and if not, why."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from poolwatch.core.cluster import Cluster
 from poolwatch.core.constraints import Need, selects
 from poolwatch.core.conventions import GROUP_KEYS
 from poolwatch.core.demand import claims_of, resolved_need
-from poolwatch.core.fleet import Mobility
+from poolwatch.core.fleet import Mobility, Placement
 from poolwatch.core.records import Budget, Owner, Pod
 
 _RECREATE = ("ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "CloneSet")
@@ -24,6 +28,20 @@ def mobility(cluster: Cluster, pod: Pod) -> Mobility:
     pin = _owner_pin(cluster, pod) or _marked_pin(pod) or _budget_pin(budgets) or _ties(cluster, pod, need)
     # Only a move needs the owner, and without it the pods of many Jobs share a value.
     return _shared(need, None if pin == "Job" else pod.owner, pin, bool(budgets))
+
+
+def pin_entangled(placements: Sequence[Placement]) -> Iterator[Placement]:
+    """A move is planned within one pool and frees what the pod holds, which is not so for these."""
+    holders = Counter(device for placement in placements for device in placement.devices)
+    holdings = Counter(placement.holder for placement in placements)
+    for placement in placements:
+        pin = None
+        if any(holders[device] > 1 for device in placement.devices):
+            pin = "shared device"
+        elif holdings[placement.holder] > 1:
+            pin = "not evaluated: GPUs of several kinds"
+        own = placement.mobility
+        yield replace(placement, mobility=replace(own, pin=pin)) if pin and not own.pin else placement
 
 
 @lru_cache(maxsize=8192)

@@ -1,6 +1,6 @@
 """Who holds a node's GPUs, and which ones."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -8,8 +8,9 @@ from poolwatch.core import pod_health
 from poolwatch.core.cluster import Cluster, is_openrl
 from poolwatch.core.demand import plugin_asks
 from poolwatch.core.devices import split_device
+from poolwatch.core.endings import ended
 from poolwatch.core.fleet import Host, Mobility, Placement
-from poolwatch.core.pins import mobility
+from poolwatch.core.pins import mobility, pin_entangled
 from poolwatch.core.records import Claim, Device, Key, Pod, Workload
 from poolwatch.core.telemetry import NodeReport
 from poolwatch.core.vendors import CLASS_RESOURCE, card_id
@@ -51,7 +52,8 @@ class Placer:
         for claim, awaited in claims:
             if claim.key not in self._accounted:
                 placements.update((p.key, p) for p in self._of_claim(claim, stale=not awaited))
-        return tuple(sorted(placements.values(), key=lambda placement: (placement.holder, placement.key)))
+        ordered = sorted(placements.values(), key=lambda placement: (placement.holder, placement.key))
+        return tuple(pin_entangled(ordered) if any(placement.devices for placement in ordered) else ordered)
 
     def of_pod(self, pod: Pod) -> Iterator[Placement]:
         if is_openrl(pod.owner):
@@ -65,10 +67,22 @@ class Placer:
         kept = [p for p in self._previous.values() if p.devices and p.key.startswith(f"{pod.uid}/")]
         # A claim can be wiped before its pod is seen to go, and until then the pod holds it.
         if kept and not resolved:
-            yield from kept
+            yield from (self._carried(pod, placement) for placement in kept)
             return
         for position, (resource, group) in enumerate(self._by_supply(devices)):
             yield self._placement(pod, f"{pod.uid}/claim{position or ''}", resource, len(group), group)
+
+    def _carried(self, pod: Pod, before: Placement) -> Placement:
+        """What the pod was last known to hold, with its pool and health as they are now."""
+        now = self._placement(pod, before.key, before.resource, before.count, before.devices)
+        return replace(
+            now,
+            gpus=before.gpus,
+            identity_source=before.identity_source,
+            runs=before.runs,
+            placed_at=before.placed_at,
+            epoch=before.epoch,
+        )
 
     def _claimed(self, pod: Pod) -> tuple[list[str], bool]:
         devices: list[str] = []
@@ -164,8 +178,10 @@ class Placer:
             placement = self._placement(pod, key, bare.resource, bare.count, bare.devices)
         if placement and workload:
             yield _with_status(placement, workload)
-        elif found := placement or self._previous.get(key):
-            yield found
+        elif placement:
+            yield placement
+        elif before := self._previous.get(key):
+            yield self._carried(pod, before)
 
     def _of_workload(self, workload: Workload) -> Placement | None:
         claim = self._cluster.claims.get((workload.namespace, workload.claim or ""))
@@ -221,6 +237,23 @@ class Placer:
                 stale=stale,
                 mobility=Mobility(pin="claim with no pod"),
             )
+
+
+def missed_placements(cluster: Cluster, hosts: Mapping[str, Host], workloads: Sequence[Workload]) -> list[Placement]:
+    """Of Workloads that were first seen already released. The node is empty if nothing tells it any more."""
+    if not workloads:
+        return []
+    nodes = {device.uuid: name for name, host in hosts.items() for s in host.supplies for device in s.devices}
+    found = []
+    for workload in workloads:
+        name = next((nodes[uuid] for uuid in workload.gpus if uuid in nodes), workload.node or "")
+        # Its claim may be another by now, and so says nothing of the cards that it had.
+        placement = Placer(cluster, hosts.get(name) or Host(name), ())._of_workload(replace(workload, claim=None))
+        if placement:
+            known = tuple(device for device in placement.devices if not device.startswith("//"))
+            devices = known if len(known) == placement.count else ()
+            found.append(ended(replace(placement, devices=devices), 0, None, None, workload))
+    return found
 
 
 def _with_status(placement: Placement, workload: Workload) -> Placement:

@@ -50,7 +50,7 @@ def _adoption(seen: Evidence, known: list[Evidence]) -> str | None:
 def _contradicts(seen: Evidence, product: str, peers: list[Evidence]) -> bool:
     models = {peer.cloud_model for peer in peers if peer.cloud_model}
     if seen.cloud_model and seen.cloud_model not in models:
-        if models or not _model_words(seen.cloud_model) <= _model_words(product):
+        if models or not _could_name(seen.cloud_model, product):
             return True
     for position, trait in enumerate(seen.traits):
         others = {peer.traits[position] for peer in peers} - {None}
@@ -61,6 +61,14 @@ def _contradicts(seen: Evidence, product: str, peers: list[Evidence]) -> bool:
         return seen.capacity not in capacities
     # Several times the GPUs of the same machine type can only be shares or slices.
     return 0 < 2 * max(capacities) <= seen.capacity
+
+
+def _could_name(cloud_model: str, product: str) -> bool:
+    """`nvidia-h200-141gb` could name `NVIDIA-H200`, but `nvidia-a100-80gb` not `NVIDIA-A100-40GB`."""
+    said, known = _model_words(cloud_model), _model_words(product)
+    if not any(word.endswith("gb") for word in known):
+        said = {word for word in said if not word.endswith("gb")}
+    return said <= known
 
 
 def _model_words(name: str) -> set[str]:

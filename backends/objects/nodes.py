@@ -2,6 +2,7 @@
 
 from poolwatch.backends.objects import common
 from poolwatch.backends.objects.common import Condition, Metadata, Quantities, Wire, WireTaint
+from poolwatch.core.node_health import CORDON
 from poolwatch.core.records import Node
 
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
@@ -27,13 +28,14 @@ class WireNode(Wire):
 def node(wire: WireNode) -> Node:
     spec, status = wire.spec or _Spec(), wire.status or _Status()
     conditions = {condition.type: condition.true for condition in status.conditions or ()}
+    taints = tuple(map(common.taint, spec.taints or ()))
     return Node(
         **common.identity(wire.metadata, namespaced=False),
         labels=common.texts(wire.metadata.labels),
         capacity=common.amounts(status.capacity),
         allocatable=common.amounts(status.allocatable),
-        taints=tuple(map(common.taint, spec.taints or ())),
-        cordoned=bool(spec.unschedulable),
+        taints=taints,
+        cordoned=bool(spec.unschedulable) or any(taint.key == CORDON.key and taint.blocks for taint in taints),
         deleting=wire.metadata.deletion_timestamp is not None,
         ready=conditions.get("Ready"),
         pressures=tuple(name for name in _PRESSURES if conditions.get(name)),
