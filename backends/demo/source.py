@@ -86,11 +86,11 @@ class DemoSource(Source):
 
     async def probe(self, pod: Pod, port: int, deadline: float, service: str = "") -> tuple[str, str]:
         if not any(port in container.ports for container in pod.containers):
-            return "refused", f"nothing listens on port {port} (simulated)"
+            return "refused", f"simulated: nothing listens on port {port}"
         # One rank is Ready to Kubernetes and not to its callers, which is what a probe is for.
         if self._run_of(pod).name.startswith("protein-md-1-"):
-            return "not serving", "it answers NOT_SERVING (simulated)"
-        return "serving", "it answers SERVING (simulated)"
+            return "not serving", "simulated: it answers NOT_SERVING"
+        return "serving", "simulated: it answers SERVING"
 
     async def profile(self, node: NodeState, skip_gpu: bool) -> Profile:
         from poolwatch.backends.rpc.client import AgentClient  # gRPC is slow to import.

@@ -58,7 +58,7 @@ class World:
         }
         self._lanes = list(story.lanes(seed, opened))
         self._residents = list(story.residents(seed, opened))
-        self._fixtures = [(since, *_encoded([each])) for since, each in story.fixtures(opened)]
+        self._fixtures = [(since, _encoded([each])[0]) for since, each in story.fixtures(opened)]
         self._report = lru_cache(maxsize=128)(self._make_report)
 
     def runs(self, at: float, linger: float = LINGER) -> list[Run]:

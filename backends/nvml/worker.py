@@ -65,7 +65,8 @@ class Worker:
             with suppress(ProcessLookupError):
                 os.kill(child.pid, signal.SIGKILL)
         with suppress(TimeoutError):
-            await asyncio.wait_for(child.wait(), _REAP)
+            async with asyncio.timeout(_REAP):
+                await child.wait()
 
     async def _start(self) -> None:
         command = (sys.executable, "-P", "-m", "poolwatch.backends.nvml.child")

@@ -23,6 +23,7 @@ _RESOURCE = "nvidia.com/gpu"
 class HostProfiler(Protocol):
     profile: Profile | None
     previous: Profile | None
+    problem: str | None
 
     async def run(self, skip_gpu: bool = False) -> Profile: ...
 
@@ -70,6 +71,7 @@ class LocalSource(PolledSource):
         warnings = [f"GPU {reading.index}: {reading.error}" for reading in readings if reading.error]
         warnings += ["NVML does not list the processes of every GPU here, so free GPUs are unknown"] * hidden
         warnings += ["NVML finds no GPU on this host"] * (not readings)
+        warnings += filter(None, [self._profiler.problem])
         self._origin = replace(self._origin, blind=("Pod",) * hidden, warnings=tuple(warnings))
         return [
             Listed("Node", [node]),

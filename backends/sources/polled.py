@@ -3,6 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -39,7 +40,7 @@ class PolledSource(Source):
                     raise
                 self._origin, changes = replace(self._origin, stale=str(error)), ()
             emit(changes)
-            try:
-                await asyncio.wait_for(self._wake.wait(), self._every)
-            except TimeoutError:
-                continue
+            # Not wait_for: on Python 3.11 that loses a cancellation which comes just as the event is set.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._every):
+                    await self._wake.wait()

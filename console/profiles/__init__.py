@@ -1,0 +1,1 @@
+"""What `poolwatch profile` does."""

@@ -1,0 +1,78 @@
+"""What to wait for, and which of a Fleet's gangs that is."""
+
+import re
+
+from msgspec import Struct
+
+from poolwatch.core.conventions import CONVENTIONS, JOB, Convention
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import Gang
+from poolwatch.core.label_selector import parse_selector
+from poolwatch.core.rules import CustomGang
+
+# The kind of a gang that the rules declare, and the name that this command gives its own.
+CUSTOM_KIND, _CHOSEN = "Pods", "chosen"
+_SHORT_NAMES = {"lws": "leaderworkerset", "pg": "podgroup"}
+
+
+class Goal(Struct, frozen=True, kw_only=True):
+    """Either `name` with the conventions that its kind can mean, or `selector`, or `pods`."""
+
+    title: str
+    conventions: tuple[Convention, ...] = ()
+    name: str = ""
+    selector: str = ""
+    count: int | None = None
+    pods: tuple[str, ...] = ()
+
+    @property
+    def tables(self) -> set[str]:
+        """Operators run their ranks through Jobs, which say when a gang has ended."""
+        declaring = {convention.table for convention in (*self.conventions, JOB)} if self.conventions else set()
+        return {"Pod", "ResourceQuota", *declaring}
+
+    def custom_gangs(self, namespace: str) -> tuple[CustomGang, ...]:
+        return () if self.conventions else (CustomGang(_CHOSEN, namespace, self.selector, self.pods, self.count),)
+
+    def means(self, gang: Gang) -> bool:
+        if gang.kind == CUSTOM_KIND or not self.conventions:
+            return not self.conventions and (gang.kind, gang.name) == (CUSTOM_KIND, _CHOSEN)
+        return any(self._means(convention, gang) for convention in self.conventions)
+
+    def _means(self, convention: Convention, gang: Gang) -> bool:
+        parts = r"(-\d+)?" if convention.part_key else ""
+        if gang.kind == convention.kind:
+            return re.fullmatch(re.escape(self.name) + parts, gang.name) is not None
+        # A gang goes by its outermost owner, such as the RayJob of a RayCluster, so its pods have to tell.
+        pods = [rank.pod for rank in gang.ranks if rank.pod]
+        if any(pod.owner and (pod.owner.kind, pod.owner.name) == (convention.kind, self.name) for pod in pods):
+            return True
+        return any(pod.mark(key) == self.name for pod in pods for key in convention.name_keys)
+
+
+def parse_goal(name: str | None, selector: str | None, count: int | None, pods: str | None) -> Goal:
+    if selector is not None:
+        parse_selector(selector)
+        return Goal(title=f"Pods with {selector}", selector=selector, count=count)
+    if name is not None:
+        kind, _, short = name.partition("/")
+        if not kind or not short or "/" in short:
+            raise PoolwatchError(f"{name!r} is not KIND/NAME, such as job/train; the namespace goes in -n")
+        if kind.lower() not in ("pod", "pods", "po"):
+            conventions = _conventions(kind)
+            return Goal(title=f"{conventions[0].kind}/{short}", conventions=conventions, name=short)
+        pods = short
+    names = tuple(dict.fromkeys(filter(None, map(str.strip, (pods or "").split(",")))))
+    if not names:
+        raise PoolwatchError("--pods needs names, such as --pods worker-0,worker-1")
+    return Goal(title=f"Pod/{names[0]}" if len(names) == 1 else f"{len(names)} pods", pods=names)
+
+
+def _conventions(typed: str) -> tuple[Convention, ...]:
+    word, _, group = typed.lower().partition(".")
+    word = _SHORT_NAMES.get(word, word)
+    found = tuple(c for c in CONVENTIONS if word in (c.kind.lower(), c.plural) and group in ("", c.group))
+    if not found:
+        known = ", ".join(sorted({"pod", *(convention.kind.lower() for convention in CONVENTIONS)}))
+        raise PoolwatchError(f"{typed!r} is not a kind of gang. The kinds are {known}; for other pods use -l or --pods")
+    return found
