@@ -166,7 +166,8 @@ class Reflector:
         self._emit(())
         self._nudge.clear()
         try:
-            await asyncio.wait_for(self._nudge.wait(), delay)
+            async with asyncio.timeout(delay):
+                await self._nudge.wait()
         except TimeoutError:
             return
 

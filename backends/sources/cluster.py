@@ -198,7 +198,8 @@ class ClusterSource(Source):
         while not all(map(settled, self._reflectors.values())):
             self._progressed.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._progressed.wait(), _PROGRESS_EVERY)
+                async with asyncio.timeout(_PROGRESS_EVERY):
+                    await self._progressed.wait()
             for task in tasks.values():
                 if task.done():
                     task.result()
