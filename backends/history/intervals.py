@@ -61,9 +61,10 @@ class Intervals:
 
     def release(self, placement: Placement) -> None:
         assert placement.released_at is not None
-        row = self._latest(placement.key, placement.epoch)
+        row = self._latest(placement.key, placement.epoch) or self._same_turn(placement)
         if row is None or (row.released_at is not None and placement.placed_at and self._is_later(placement, row)):
-            self._insert(placement)
+            if placement.node:
+                self._insert(placement)
         elif row.placed_at <= placement.released_at:
             better = row.released_after is not None and placement.released_after is None
             if row.released_at is None or better:
@@ -105,11 +106,23 @@ class Intervals:
         return placement.placed_at >= row.released_at > row.placed_at
 
     def _latest(self, key: str, epoch: float | None) -> _Row | None:
+        return self._find("key = ? AND coalesce(epoch = ?, 1)", key, epoch)
+
+    def _same_turn(self, placement: Placement) -> _Row | None:
+        """A released Workload may no longer name its claim or node, which are the rest of its key."""
+        uid = placement.key.partition("/")[0]
+        if not uid or placement.epoch is None:
+            return None
+        # A row with no epoch was written from the pod alone.
+        same = "key > ? AND key < ? AND (epoch = ? OR (epoch IS NULL AND placed_at BETWEEN ? AND ?))"
+        return self._find(same, f"{uid}/", f"{uid}0", placement.epoch, placement.epoch, placement.released_at)
+
+    def _find(self, condition: str, *values: object) -> _Row | None:
         found = self._db.execute(
             "SELECT p.id, placed_at, epoch, released_at, released_after, version, gpus, json_extract(body, '$.pin')"
             " FROM placements p INDEXED BY placements_by_key LEFT JOIN mobilities m ON m.id = mobility"
-            " WHERE cluster = :cluster AND key = :key AND coalesce(epoch = :epoch, 1) ORDER BY p.id DESC LIMIT 1",
-            {"cluster": self._cluster, "key": key, "epoch": epoch},
+            f" WHERE cluster = ? AND {condition} ORDER BY p.id DESC LIMIT 1",
+            (self._cluster, *values),
         ).fetchone()
         return _Row(*found) if found else None
 
@@ -144,15 +157,20 @@ class Intervals:
         """Adds what was learned late, and forgets nothing. Returns the interval's start."""
         start = row.placed_at if p.placed_at is None or (row.epoch and not p.epoch) else p.placed_at
         self._db.execute(
-            "UPDATE placements SET pod = coalesce(?, pod), workload = ?, runs = coalesce(?, runs),"
-            " pool = coalesce(?, pool), unit = iif(? IS NULL, unit, ?), count = ?, devices = coalesce(?, devices),"
-            " placed_at = ?, placed_approximate = placed_approximate AND ?, epoch = coalesce(?, epoch), stale = ?"
-            " WHERE id = ?",
+            "UPDATE placements SET pod = coalesce(?, pod), workload = ?, runs = coalesce(?, runs), count = ?,"
+            " placed_at = ?, placed_approximate = placed_approximate AND ?, epoch = coalesce(?, epoch),"
+            " stale = stale OR ? WHERE id = ?",
             (
-                *(p.pod, p.workload, as_json(p.runs) if p.runs else None, p.pool, p.pool, p.unit, p.count),
-                *(as_json(p.devices) if p.devices else None, start, p.placed_at is None, p.epoch, p.stale, row.id),
+                *(p.pod, p.workload, as_json(p.runs) if p.runs else None, p.count),
+                *(start, p.placed_at is None, p.epoch, p.stale, row.id),
             ),
         )
+        # With its node gone, a placement has no pool, and stand-ins for its devices.
+        if p.pool is not None:
+            self._db.execute(
+                "UPDATE placements SET pool = ?, unit = ?, resource = ?, devices = coalesce(?, devices) WHERE id = ?",
+                (p.pool, p.unit, p.resource, as_json(p.devices) if p.devices else None, row.id),
+            )
         if p.gpus and as_json(p.gpus) != row.gpus:
             self._db.execute(
                 "UPDATE placements SET gpus = ?, identity_source = ? WHERE id = ?",

@@ -34,6 +34,7 @@ _texts = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
 class _Status(Struct):
+    stale: bool = False
     pin: str | None = None
     trouble: str | None = None
     containers: tuple[Container, ...] = ()
@@ -302,7 +303,9 @@ class History:
 
 def _with_status(placement: Placement, status: _Status) -> Placement:
     mobility = replace(placement.mobility, pin=status.pin)
-    return replace(placement, mobility=mobility, trouble=status.trouble, containers=status.containers)
+    return replace(
+        placement, mobility=mobility, stale=status.stale, trouble=status.trouble, containers=status.containers
+    )
 
 
 def _select(query: Query) -> tuple[str, dict[str, Any]]:

@@ -156,7 +156,10 @@ class Writer:
             known = earlier.pop(placement.key, None)
             if known != placement:
                 usual = intervals.hold(placement) == placement.mobility.pin and placement.trouble is None
+                # A claim with no pod can turn stale and back, which its one row cannot tell.
+                usual = usual and not placement.workload.startswith("ResourceClaim/")
                 status = {
+                    "stale": placement.stale,
                     "pin": placement.mobility.pin,
                     "trouble": placement.trouble,
                     "containers": placement.containers,
