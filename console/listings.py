@@ -17,7 +17,7 @@ from poolwatch.widgets.text import Cell, local_time, toned
 _GOOD = ("ready", "fits", "free", "done", "serving")
 _BAD = ("failing", "partial", "lingering", "invalid", "too-large", "stuck", "unavailable", "crash", "pull", "refused")
 _CALM = ("finished", "unknown", "queued", "gated", "missing")
-_BAR = 10
+_BAR = 20
 
 
 def state_word(word: str) -> Cell:
@@ -44,10 +44,10 @@ def _or_least(value: float | None) -> float:
 def pool_columns(moment: Moment) -> list[Column[Pool]]:
     analysis = moment.analysis
 
-    def bar(pool: Pool) -> Cell:
+    def bar(pool: Pool, width: int = _BAR) -> Cell:
         idle = pool.total - pool.held - pool.unavailable
-        free = (idle, "?", "dim") if pool.free is None else (idle, "░", "good")
-        return stacked([(pool.held, "█", "accent"), free, (pool.unavailable, "×", "warn")], _BAR)
+        free = (idle, "?", "dim") if pool.free is None else (idle, "·", "good bold")
+        return stacked([(pool.held, "■", "accent"), free, (pool.unavailable, "×", "warn")], width)
 
     def held(pool: Pool) -> Cell:
         if moment.fleet.origin.kind == "containarium":
@@ -70,12 +70,12 @@ def pool_columns(moment: Moment) -> list[Column[Pool]]:
         Column("POOL", lambda p: toned(p.name, "bold")),
         Column("UNIT", lambda p: toned(p.unit, "dim"), rank=4),
         Column("NODES", lambda p: f"{len(p.nodes):,}", True, lambda p: -len(p.nodes), rank=3),
-        Column("", bar, rank=2),
+        Column("", bar, rank=2, least=6, stretched=bar),
         Column("HELD", held, True, lambda p: -p.held),
         Column("FREE", lambda p: _count(p.free, "good bold"), True, lambda p: -_or_least(p.free)),
         Column("UNAVAIL", lambda p: _count(p.unavailable, "warn"), True, lambda p: -p.unavailable),
         Column("LARGEST", lambda p: number(p.largest_free), True, lambda p: -_or_least(p.largest_free), rank=1),
-        Column(f"{moment.fleet.rules.sizes[-1]}-GPU JOB", outlook, least=11),
+        Column(f"{moment.fleet.rules.sizes[-1]}-GPU JOB", outlook, right=True, least=14),
         score("RECLAIMABLE", "reclaimable", 5),
         score("STUCK", "stuck", 5),
     ]
@@ -134,7 +134,7 @@ def holder_name(placement: Placement) -> Cell:
 
 def placement_columns(at: float, short: bool = False) -> list[Column[Placement]]:
     return [
-        Column("HOLDER", holder_name, order=lambda p: (p.namespace, p.pod or p.workload)),
+        Column("HOLDER", holder_name, order=lambda p: (p.namespace, p.pod or p.workload), least=26, name=True),
         Column("WORKLOAD", lambda p: p.workload, order=lambda p: p.workload, rank=3),
         Column("NODE", lambda p: p.node, order=lambda p: p.node),
         Column("POOL", lambda p: p.pool or UNKNOWN, order=lambda p: p.pool or "", rank=4),
@@ -251,9 +251,9 @@ def gang_columns(at: float) -> list[Column[Gang]]:
         Column("STATE", lambda g: state_word(g.state), order=gravity),
         Column("READY", lambda g: f"{g.ready}/{'?' if g.expected is None else g.expected}", True, lambda g: g.ready),
         Column("GPUS", lambda g: str(g.held), True, lambda g: -g.held),
-        Column("LOST GPU-H", wasted, True, lambda g: -(g.gpu_hours_waiting(at) or 0)),
+        Column("LOST H", wasted, True, lambda g: -(g.gpu_hours_waiting(at) or 0)),
         Column("DEADLINE", left, True, lambda g: g.deadline_at or float("inf"), rank=2),
-        Column("WAITS ON", gang_summary, least=22),
+        Column("WAITS ON", gang_summary, least=20),
     ]
 
 

@@ -97,7 +97,7 @@ class Options:
             raise click.UsageError(f"{sources[0]} and {sources[1]} name different sources: give one")
         _start_log(flags["verbose"], flags["log_file"])
         settings = load_settings(flags["settings_file"])
-        chosen = {
+        chosen: dict[str, Any] = {
             "read_only": flags["read_only"] or settings.console.read_only,
             "ascii": settings.console.ascii if flags["ascii"] is None else flags["ascii"],
         }

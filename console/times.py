@@ -51,7 +51,7 @@ def parse_time(text: str, now: float | None = None) -> float:
     return at
 
 
-class _Parsed(click.ParamType):
+class _Parsed(click.ParamType[float]):
     def __init__(self, name: str, parse: Callable[[str], float]) -> None:
         self.name = name
         self._parse = parse

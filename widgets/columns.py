@@ -20,8 +20,15 @@ class Column(Generic[Row]):
     order: Callable[[Row], Any] | None = None
     # Where room is short, columns are left out from the highest rank down. Rank 0 always stays.
     rank: int = 0
-    # Prose may be cut at its end down to this width. Other text is cut last, in its middle.
+    # It may be cut down to this width before a column is left out. Other text is cut only as a last resort.
     least: int | None = None
+    # Prose is cut at its end. Names differ at both ends, and so are cut in the middle.
+    name: bool = False
+    # Draws the cell at whatever width is left over, in place of `cell`.
+    stretched: Callable[[Row, int], Cell] | None = None
+
+    def drawn(self, row: Row, width: int) -> Cell:
+        return self.stretched(row, width) if self.stretched else self.cell(row)
 
     def sort_key(self, row: Row) -> Any:
         return self.order(row) if self.order else plain(self.cell(row))
@@ -31,12 +38,12 @@ def needed(columns: Sequence[Column[Row]], rows: Sequence[Row]) -> list[int]:
     return [max([len(column.title), *(width_of(spans(column.cell(row))) for row in rows)]) for column in columns]
 
 
-def allot(columns: Sequence[Column[Row]], needs: Sequence[int], room: int) -> list[int]:
+def allot(columns: Sequence[Column[Row]], needs: Sequence[int], room: int, gap: int = GAP) -> list[int]:
     """The width of each column, which is 0 for one that is left out."""
     widths = [min(need, column.least or need) for column, need in zip(columns, needs, strict=True)]
 
     def spare() -> int:
-        return room + GAP - sum(width + GAP for width in widths if width)
+        return room + gap - sum(width + gap for width in widths if width)
 
     for index in sorted(range(len(columns)), key=lambda index: -columns[index].rank):
         if columns[index].rank and spare() < 0:
@@ -45,18 +52,18 @@ def allot(columns: Sequence[Column[Row]], needs: Sequence[int], room: int) -> li
         if (widest := max(widths)) <= _NARROWEST:
             break
         widths[widths.index(widest)] -= 1
-    for index, need in enumerate(needs):
+    for index in sorted(range(len(columns)), key=lambda index: columns[index].stretched is not None):
         if widths[index]:
-            widths[index] += max(0, min(need - widths[index], spare()))
+            widths[index] += max(0, min(needs[index] - widths[index], spare()))
     return widths
 
 
-def aligned(columns: Sequence[Column[Row]], widths: Sequence[int], cells: Sequence[Cell]) -> list[Span]:
+def aligned(columns: Sequence[Column[Row]], widths: Sequence[int], cells: Sequence[Cell], gap: int = GAP) -> list[Span]:
     line: list[Span] = []
     for column, width, cell in zip(columns, widths, cells, strict=True):
         if width:
-            line += [(" " * GAP, "")] if line else []
-            line += fit(spans(cell), width, column.right, middle=column.least is None)
+            line += [(" " * gap, "")] if line else []
+            line += fit(spans(cell), width, column.right, middle=column.name or column.least is None)
     return line
 
 

@@ -82,10 +82,12 @@ def _data(moment: "Moment", form: str, view: str | None) -> str:
     return as_json(document).removesuffix("\n}\n") + f',\n  "detail": {as_json(detail(moment.fleet), None)}}}\n'
 
 
-def save(path: Path, text: str) -> None:
+def save(path: Path, text: str, overwrite: bool = True) -> None:
     """A failed write leaves what was there."""
     data = text.encode(errors="replace")
     try:
+        if path.exists() and not overwrite:
+            raise ValueError("it exists already")
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # A device or a pipe.
             return

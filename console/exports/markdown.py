@@ -23,7 +23,7 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$#@!]|:(?=//)|(?<=www)\.")
 class _Block(NamedTuple):
     head: list[str]
     rows: list[str]
-    count: int
+    total: int
 
 
 def _text(cell: Cell) -> str:
@@ -84,13 +84,13 @@ def render(moment: Moment, view: str | None) -> str:
     room = MOST_LINES - sum(len(block.head) for block in blocks)
     for _ in range(MOST_LINES):
         for index, block in enumerate(blocks):
-            if room and shown[index] < block.count:
+            if room and shown[index] < block.total:
                 shown[index] += 1
                 room -= 1
     lines = []
     for block, count in zip(blocks, shown, strict=True):
         lines += [*block.head, *block.rows[:count]]
-        if count < block.count:
-            more = f"and {block.count - count + 1:,} more"
+        if count < block.total:
+            more = f"and {block.total - count + 1:,} more"
             lines[-1] = f"| {more} |" if lines[-1].startswith("|") else f"- {more}"
     return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""The full-screen console: its data, its frame and its keys."""

@@ -1,0 +1,50 @@
+"""The console's questions to the history, asked off the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from poolwatch.backends.history.database import HistoryError
+from poolwatch.backends.history.reader import History
+from poolwatch.backends.history.recorder import Recorder
+from poolwatch.backends.sources.base import Source
+from poolwatch.console.opening import history_path
+from poolwatch.console.options import Options
+
+_Answer = TypeVar("_Answer")
+_FIRST_WRITE_POLLS, _POLL = 100, 0.1
+
+
+class Archive:
+    def __init__(self, options: Options, source: Source, recorder: Recorder | None) -> None:
+        self._source, self._recorder = source, recorder
+        self._path = recorder.path if recorder else history_path(options) if source.recordable else None
+        self._history: History | None = None
+        self._opening = asyncio.Lock()
+
+    def close(self) -> None:
+        if self._history:
+            self._history.close()
+
+    async def ask(self, question: Callable[[History, int], _Answer]) -> _Answer:
+        """`question` is given the history and this source's cluster in it."""
+        origin = self._source.origin()
+        if self._path is None:
+            raise HistoryError(
+                f"{origin.name} shows one moment and has no history. History is recorded while the console or "
+                "`poolwatch record` watches a cluster; --demo comes with a day of it."
+            )
+        for _ in range(_FIRST_WRITE_POLLS):
+            if not self._recorder or self._recorder.writes or self._recorder.problem:
+                break
+            await asyncio.sleep(_POLL)
+        async with self._opening:
+            history = self._history = self._history or await asyncio.to_thread(History, self._path)
+
+        def answer() -> _Answer:
+            cluster = history.cluster_of(self._source.origin())
+            if cluster is None:
+                raise HistoryError(f"Nothing has been recorded of {origin.name} yet")
+            return question(history, cluster.id)
+
+        return await asyncio.to_thread(answer)

@@ -1,0 +1,41 @@
+"""What must be said above every page: that the data is past, stale, partial or still coming."""
+
+from poolwatch.console.app.replay import Replay
+from poolwatch.console.app.session import Session
+from poolwatch.core.words import duration
+from poolwatch.widgets.text import Cell, local_time, toned
+
+_STEP = 5
+
+
+def data_age(session: Session) -> str:
+    fleet = session.moment.fleet
+    if fleet.origin.loading:
+        return ""
+    if fleet.origin.kind == "file":
+        return local_time(fleet.at, "%m-%d %H:%M")
+    if fleet.origin.replay:
+        return f"{duration(session.source.now() - fleet.at)} ago"
+    age = session.source.now() - (session.source.contact_at() or fleet.at)
+    if fleet.origin.stale:
+        return f"{duration(age)} old"
+    # In steps, so that an idle console has next to nothing to send to the terminal.
+    return f"<{_STEP}s" if age < _STEP else duration(age // _STEP * _STEP)
+
+
+def notices(session: Session, replay: Replay) -> list[Cell]:
+    fleet = session.moment.fleet
+    origin, lines = fleet.origin, list[Cell]()
+    if origin.replay:
+        motion = f"{'playing' if replay.playing else 'paused'} {replay.speed}x"
+        keys = "  Space [ ] < > t  r live"
+        lines.append(
+            [(" REPLAY ", "warn badge"), (f" {local_time(fleet.at)}", "warn bold"), f"  {motion}", (keys, "dim")]
+        )
+    elif origin.stale:
+        sign_in = " Press i to sign in." if "plugin" in origin.stale else ""
+        lines.append(toned(f"The last data is shown.{sign_in} {origin.stale}", "bad"))
+    if fleet.warnings:
+        more = f" (w shows all {len(fleet.warnings)})" if fleet.warnings[1:] else ""
+        lines.append([("! ", "warn bold"), (fleet.warnings[0], "warn"), (more, "dim")])
+    return lines

@@ -1,0 +1,122 @@
+"""One source as the console sees it: the moment on screen, live or replayed, kept judged off the event loop."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from poolwatch.backends.feed import Feed
+from poolwatch.backends.sources.base import Source
+from poolwatch.console.app.archive import Archive
+from poolwatch.console.moment import Moment, judge
+from poolwatch.console.opening import recording
+from poolwatch.console.options import Options
+from poolwatch.core.analysis import Analyst
+from poolwatch.core.fleet import Fleet
+
+_Answer = TypeVar("_Answer")
+# A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
+_AT_A_GLANCE = 0.05
+# Judging may take one part in this many of the time.
+_DUTY = 5
+_LONGEST_REST = 5.0
+
+
+class Session:
+    def __init__(self, options: Options, source: Source) -> None:
+        self.options, self.source = options, source
+        self.changed: Callable[[], None] = lambda: None
+        self.live = Fleet(at=source.now(), origin=source.origin(), rules=options.settings.rules)
+        self.moment = Moment(self.live, options.namespace)
+        self._recording = ExitStack()
+        self._recorder = None
+        if options.settings.history.record or options.demo:
+            self._recorder = self._recording.enter_context(recording(options, source))
+        self.archive = Archive(options, source, self._recorder)
+        self._replayed: Fleet | None = None
+        self._analyst = Analyst()
+        self._thread = ThreadPoolExecutor(1, "analysis")
+        self._unjudged = asyncio.Event()
+        self._urgent = asyncio.Event()
+        self._quick = False
+        # Set once the first load has ended, well or badly.
+        self.loaded = asyncio.Event()
+        self.task = asyncio.create_task(self._run())
+
+    async def close(self) -> None:
+        """Returns once the history is written."""
+        self.task.cancel()
+        self.loaded.set()
+        await asyncio.gather(self.task, return_exceptions=True)
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        self.archive.close()
+        await asyncio.to_thread(self._recording.close)
+
+    async def think(self, work: Callable[[Analyst], _Answer]) -> _Answer:
+        """Runs on the one thread that may use the analyst."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._analyst)
+
+    def replay(self, fleet: Fleet | None) -> None:
+        """Shows a past moment, or with None the present again. Watching and recording go on."""
+        self._replayed = fleet
+        # The judgement of another time must not stand beside this one.
+        self.moment = self.moment if self._quick else Moment(self._wanted, self.options.namespace)
+        self._urgent.set()
+        self._offer()
+
+    @property
+    def _wanted(self) -> Fleet:
+        return self._replayed or self.live
+
+    async def _run(self) -> None:
+        judging = asyncio.create_task(self._keep_judging())
+        following = asyncio.create_task(self._follow())
+        try:
+            for task in (await asyncio.wait([judging, following], return_when="FIRST_COMPLETED"))[0]:
+                task.result()
+        finally:
+            judging.cancel()
+            following.cancel()
+            await asyncio.gather(judging, following, return_exceptions=True)
+
+    async def _follow(self) -> None:
+        async with Feed(self.source, self.options.settings.rules, self._recorder).running() as feed:
+            while True:
+                self.live = await feed.next()
+                if not self.live.origin.loading:
+                    self.loaded.set()
+                if self._replayed is None:
+                    self._offer()
+
+    def _offer(self) -> None:
+        if not self._wanted.origin.loading:
+            self._unjudged.set()
+        if not self._quick:
+            self.moment = replace(self.moment, fleet=self._wanted)
+            self.changed()
+
+    async def _keep_judging(self) -> None:
+        while True:
+            await self._unjudged.wait()
+            self._unjudged.clear()
+            self._urgent.clear()
+            started = time.monotonic()
+            judged = await self.judge(self._wanted)
+            took = time.monotonic() - started
+            self._quick = took < _AT_A_GLANCE
+            if not self._urgent.is_set():
+                self.moment = replace(judged, fleet=self._wanted)
+                self.changed()
+            try:
+                await asyncio.wait_for(
+                    self._urgent.wait(), 0 if self._quick else min(_LONGEST_REST, took * (_DUTY - 1))
+                )
+            except TimeoutError:
+                continue
+
+    async def judge(self, fleet: Fleet) -> Moment:
+        return await self.think(lambda analyst: judge(fleet, self.options.namespace, analyst))

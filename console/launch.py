@@ -1,0 +1,103 @@
+"""Starts the console on a terminal, and leaves that terminal as it was found."""
+
+import asyncio
+import logging
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from poolwatch.console.options import Options
+from poolwatch.console.output import wants_ascii
+
+if TYPE_CHECKING:
+    from poolwatch.console.app.console import Console
+
+# Fleets are built, judged and stored on other threads. Each wait for one of them delays a key by this much.
+_SWITCH_INTERVAL = 0.0005
+_LONGEST_GOODBYE = 3.0
+
+
+def launch(options: Options) -> None:
+    if not _take_keyboard("-" in options.files):
+        from poolwatch.console.commands.snapshot import export
+
+        export(options)
+        return
+    from poolwatch.console.app.console import Console
+
+    app = Console(replace(options, ascii=wants_ascii(options.ascii)))
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    with _screen_on_stderr():
+        asyncio.run(_run(app))
+    if app.failure:
+        raise app.failure
+
+
+def _take_keyboard(piped: bool) -> bool:
+    """Returns whether there is a terminal. Textual reads descriptor 0, so piped data is moved off it."""
+    if not sys.stdout or not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+        return False
+    if os.isatty(0) or not piped:
+        return os.isatty(0) and not piped
+    try:
+        keyboard = os.open("/dev/tty", os.O_RDWR)
+    except OSError:
+        return False
+    sys.stdin = os.fdopen(os.dup(0))
+    os.dup2(keyboard, 0)
+    os.close(keyboard)
+    return True
+
+
+@contextmanager
+def _screen_on_stderr() -> Iterator[None]:
+    """Textual draws on descriptor 2, so a log that was bound for there is written after it has done."""
+    logs = [h for h in logging.getLogger("poolwatch").handlers if getattr(h, "stream", None) is sys.stderr]
+    with ExitStack() as undo:
+        held = undo.enter_context(tempfile.SpooledTemporaryFile(1 << 20, "w+", errors="replace"))
+        undo.callback(shutil.copyfileobj, held, sys.stderr)
+        undo.callback(held.seek, 0)
+        for handler in logs:
+            assert isinstance(handler, logging.StreamHandler)
+            undo.callback(handler.setStream, handler.setStream(held))
+        if not os.isatty(2):
+            undo.callback(os.dup2, os.dup(2), 2)
+            os.dup2(1, 2)
+        yield
+
+
+async def _run(app: "Console") -> None:
+    hung_up = asyncio.Event()
+
+    def hang_up() -> None:
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for descriptor in (1, 2):
+            os.dup2(nowhere, descriptor)
+        hung_up.set()
+
+    async def leave_unseen() -> None:
+        """With no terminal, Textual may never finish its goodbye. The history comes first."""
+        await hung_up.wait()
+        await app.close()
+        deadline = threading.Timer(_LONGEST_GOODBYE, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+        app.exit()
+
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGHUP, hang_up)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, app.exit)
+    leaving = asyncio.create_task(leave_unseen())
+    try:
+        await app.run_async()
+    finally:
+        await (leaving if hung_up.is_set() else app.close())
+        leaving.cancel()

@@ -1,0 +1,1 @@
+"""The seven views, and the pages that open from them."""

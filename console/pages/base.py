@@ -1,0 +1,161 @@
+"""What every page is, and what it may ask of the screen around it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+from textual.app import ComposeResult
+from textual.widget import Widget
+
+from poolwatch.console.app.session import Session
+from poolwatch.console.moment import Moment
+from poolwatch.console.prose.parts import commands_in
+from poolwatch.core.analysis import Analyst
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import NodeState
+from poolwatch.widgets.canvas import Caption, key
+from poolwatch.widgets.chrome import Hint
+from poolwatch.widgets.scrolling import Prose, Scrolling
+from poolwatch.widgets.table import Chosen, Moved
+from poolwatch.widgets.text import Cell, plain, toned
+
+_Answer = TypeVar("_Answer")
+WORKING = toned("Working it out…", "dim")
+
+
+class Desk(Protocol):
+    session: Session
+
+    async def open(self, page: "Page") -> None: ...
+
+    async def follow(self, kind: str, subject: str) -> None:
+        """Opens a pool, node, placement, pending pod, gang or profile by name, or its history."""
+
+    async def seek(self, at: float) -> None: ...
+
+    def tell(self, message: str, tone: str = "") -> None: ...
+
+    def attempt(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs it in the background, and tells of a failure."""
+
+    def update_chrome(self) -> None: ...
+
+
+class Page(Widget):
+    DEFAULT_CSS = "Page { height: 1fr; layout: vertical; }"
+    BINDINGS = [key("enter", "choose")]
+    HINTS: Sequence[Hint] = ()
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.desk = desk
+        self.wanted = ""
+        self.last_focus: Widget | None = None
+
+    @property
+    def moment(self) -> Moment:
+        return self.desk.session.moment
+
+    @property
+    def panes(self) -> list[Scrolling]:
+        return [child for child in self.children if isinstance(child, Scrolling) and child.display]
+
+    def hints(self) -> Sequence[Hint]:
+        return self.HINTS
+
+    def update(self) -> None:
+        """Called when the page comes to the front, and for each new moment while it is there."""
+
+    def inspect(self) -> None:
+        """Called after an update, and when the cursor has moved."""
+
+    def narrow(self, wanted: str) -> None:
+        self.wanted = wanted
+        for pane in self.panes:
+            pane.narrow(wanted)
+        self.inspect()
+
+    async def action_choose(self) -> None:
+        """Enter."""
+
+    def clipboard(self) -> str | None:
+        """What `y` copies."""
+        return None
+
+    def pool(self) -> str | None:
+        """The pool that `f` and `p` mean here."""
+        return None
+
+    def node(self) -> NodeState | None:
+        """The node that `p` means here."""
+        return None
+
+    def empty(self, text: str) -> str:
+        """While there is no data, nothing can be said to be absent."""
+        origin = self.moment.fleet.origin
+        if origin.loading:
+            return f"Loading: {origin.loading}"
+        return f"{text} (Only namespace {self.moment.namespace} is listed.)" if self.moment.namespace else text
+
+    def on_moved(self, _message: Moved) -> None:
+        self.inspect()
+
+    async def on_chosen(self, _message: Chosen) -> None:
+        self.desk.attempt(self.action_choose())
+
+
+class Inspector(Caption):
+    """The whole of what the cursor is on, at the foot of a page."""
+
+    def __init__(self, lines: int = 2) -> None:
+        super().__init__(lines, ruled=True)
+
+
+class Latest(Generic[_Answer]):
+    """Works out one answer at a time for a page. Of the questions asked meanwhile, only the last is taken up."""
+
+    def __init__(self, page: Page, show: Callable[[_Answer | PoolwatchError], None]) -> None:
+        self._page, self._show = page, show
+        self._next: Callable[[], Awaitable[_Answer]] | None = None
+        self._asked = asyncio.Event()
+        self._started = False
+
+    def ask(self, question: Callable[[], Awaitable[_Answer]]) -> None:
+        self._next = question
+        self._asked.set()
+        if not self._started:
+            self._started = True
+            self._page.run_worker(self._answer(), group="answers")
+
+    def think(self, work: Callable[[Analyst], _Answer]) -> None:
+        self.ask(lambda: self._page.desk.session.think(work))
+
+    async def _answer(self) -> None:
+        while await self._asked.wait():
+            self._asked.clear()
+            assert self._next is not None
+            try:
+                self._show(await self._next())
+            except PoolwatchError as error:
+                self._show(error)
+
+
+class TextPage(Page):
+    """One scrolling text. `y` copies its commands, or if it has none, all of it."""
+
+    HINTS = [("y", "copy"), ("/", "filter")]
+
+    def __init__(self, desk: Desk, lines: Sequence[Cell] = (WORKING,)) -> None:
+        super().__init__(desk)
+        self.prose = Prose()
+        self.prose.lines = list(lines)
+        self.answers: Latest[Sequence[Cell]] = Latest(self, self.write)
+
+    def compose(self) -> ComposeResult:
+        yield self.prose
+
+    def write(self, lines: Sequence[Cell] | PoolwatchError) -> None:
+        self.prose.show([toned(str(lines), "warn")] if isinstance(lines, PoolwatchError) else lines)
+
+    def clipboard(self) -> str | None:
+        return "\n".join(commands_in(self.prose.lines) or map(plain, self.prose.lines))

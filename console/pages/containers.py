@@ -1,0 +1,176 @@
+"""Pages about containers: their logs, and probes of their own code."""
+
+import asyncio
+
+from textual.app import ComposeResult
+
+from poolwatch.console import listings
+from poolwatch.console.pages.base import Desk, Page, TextPage
+from poolwatch.console.prose.subjects import about_placement, container_detail
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import NodeState, Placement
+from poolwatch.core.pod_health import container_state
+from poolwatch.core.records import Container, Pod
+from poolwatch.widgets.canvas import key
+from poolwatch.widgets.columns import Column
+from poolwatch.widgets.scrolling import Prose
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import Cell, local_time, toned
+
+_PROBE_DEADLINE = 3.0
+_MOST_PORTS = 8
+
+
+class LogPage(TextPage):
+    BINDINGS = [key("l", "other_run"), key("u", "fetch")]
+    HINTS = [("l", "current or previous run"), ("u", "read again"), ("/", "filter"), ("y", "copy")]
+
+    def __init__(self, desk: Desk, pod: Pod, container: Container) -> None:
+        super().__init__(desk, [toned("Reading the log…", "dim")])
+        self._pod, self._container = pod, container
+        # A container that waits to be restarted has said nothing yet in its current run.
+        self._previous = container.state == "waiting" and container.restarts > 0
+
+    def on_mount(self) -> None:
+        self.action_fetch()
+
+    def action_other_run(self) -> None:
+        self._previous = not self._previous
+        self.action_fetch()
+
+    def action_fetch(self) -> None:
+        self.run_worker(self._fetch(), exclusive=True, group="log")
+
+    async def _fetch(self) -> None:
+        pod, name = self._pod, self._container.name
+        title: Cell = [
+            (f"{pod.namespace}/{pod.name} {name}", "bold"),
+            f": the {'previous' if self._previous else 'current'} run",
+        ]
+        try:
+            text = await self.desk.session.source.log(pod, name, self._previous)
+            self.write([*text.splitlines(), "", title] if text else [title, toned("The log is empty.", "dim")])
+            self.prose.action_end(1)
+        except PoolwatchError as error:
+            self.write([title, toned(str(error), "warn")])
+
+
+class ContainerPage(Page):
+    """A page on which the cursor is on a container."""
+
+    BINDINGS = [key("l", "log"), key("v", "probe")]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._probes: dict[tuple[str, str, int], tuple[str, str]] = {}
+
+    def container(self) -> tuple[Pod, Container] | None:
+        raise NotImplementedError
+
+    def state_of(self, pod: str, container: Container) -> tuple[str, str]:
+        """A word and its detail. What a probe found stands until the container restarts or is no longer ready."""
+        probed = self._probes.get((pod, container.name, container.restarts))
+        if probed and container.ready:
+            return probed
+        detail = "; ".join(filter(None, (container_detail(container), probed and ": ".join(probed))))
+        return container_state(container), detail
+
+    def _live_container(self) -> tuple[Pod, Container] | None:
+        if self.moment.fleet.origin.replay:
+            self.desk.tell("Logs and probes are of the present. r goes back to live.", "warn")
+        elif found := self.container():
+            return found
+        else:
+            self.desk.tell("There is no container here", "warn")
+        return None
+
+    async def action_log(self) -> None:
+        if found := self._live_container():
+            await self.desk.open(LogPage(self.desk, *found))
+
+    def action_probe(self) -> None:
+        if found := self._live_container():
+            self.desk.attempt(self._probe(*found))
+
+    async def _probe(self, pod: Pod, container: Container) -> None:
+        if not (ports := container.ports[:_MOST_PORTS]):
+            raise PoolwatchError(f"{container.name} declares no TCP port to probe")
+        self.desk.tell(f"Probing {container.name} with grpc.health.v1…")
+        source = self.desk.session.source
+        outcomes = await asyncio.gather(*(source.probe(pod, port, _PROBE_DEADLINE) for port in ports))
+        states = [state for state, _ in outcomes]
+        word = next((state for state in ("not serving", "serving") if state in states), states[0])
+        detail = "; ".join(f"port {port}: {text}" for port, (_, text) in zip(ports, outcomes, strict=True))
+        self._probes[pod.name, container.name, container.restarts] = (
+            word,
+            f"{detail} at {local_time(source.now(), '%T')}",
+        )
+        self.desk.tell(f"{container.name}: {word} ({detail})", "good" if word == "serving" else "warn")
+        if self.is_attached:
+            self.update()
+            self.inspect()
+
+
+class PlacementPage(ContainerPage):
+    BINDINGS = [key("h", "history")]
+    HINTS = [("Enter", "node"), ("l", "log"), ("v", "probe"), ("y", "copy"), ("h", "history")]
+
+    def __init__(self, desk: Desk, identity: str) -> None:
+        super().__init__(desk)
+        self._placement: Placement | None = next((p for p in self.moment.fleet.placements() if p.key == identity), None)
+        self.facts = Prose(snug=0.6)
+        self.table: RowTable[Container] = RowTable(lambda container: container.name)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.facts, self.table)
+
+    def on_mount(self) -> None:
+        self.last_focus = self.table
+
+    def update(self) -> None:
+        known, state = self._placement, self.node()
+        current = next((p for p in state.placements if p.key == known.key), None) if known and state else None
+        if current is None:
+            self.facts.show(
+                [toned(f"{known.holder if known else 'It'} holds no GPU now. h shows its history.", "warn")]
+            )
+            self.table.show((), ())
+            return
+        self._placement, pod = current, current.pod or ""
+
+        def state_cell(container: Container) -> Cell:
+            return listings.state_word(self.state_of(pod, container)[0])
+
+        columns: list[Column[Container]] = [
+            Column("CONTAINER", lambda c: c.name),
+            Column("ROLE", lambda c: toned(c.role, "dim"), rank=1),
+            Column("STATE", state_cell),
+            Column("RESTARTS", lambda c: str(c.restarts), True, rank=2),
+            Column("DETAIL", lambda c: self.state_of(pod, c)[1], least=40),
+        ]
+        self.facts.show(about_placement(current, self.moment.fleet.at))
+        recorded = "A past moment has containers only for pods that were not ready." * self.moment.fleet.origin.replay
+        self.table.show(columns, current.containers, recorded)
+
+    def container(self) -> tuple[Pod, Container] | None:
+        placement, container = self._placement, self.table.selected
+        if placement and placement.pod and container:
+            return Pod(name=placement.pod, namespace=placement.namespace, containers=placement.containers), container
+        return None
+
+    async def action_choose(self) -> None:
+        if placement := self._placement:
+            await self.desk.follow("node", f"{placement.node}/{next(iter(placement.gpus), '')}")
+
+    async def action_history(self) -> None:
+        if self._placement:
+            await self.desk.follow("history", self._placement.workload)
+
+    def clipboard(self) -> str | None:
+        return ("\n".join(self._placement.gpus) or self._placement.holder) if self._placement else None
+
+    def node(self) -> NodeState | None:
+        return self.moment.fleet.nodes.get(self._placement.node) if self._placement else None
+
+    def pool(self) -> str | None:
+        return self._placement.pool if self._placement else None

@@ -1,0 +1,136 @@
+"""The past: totals over time, a lane for each GPU, and the released placements."""
+
+import time
+from contextlib import suppress
+
+from textual.app import ComposeResult
+
+from poolwatch.console import listings
+from poolwatch.console.pages.base import Desk, Inspector, Latest, Page
+from poolwatch.console.prose.subjects import release_gist
+from poolwatch.console.times import parse_time
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import Placement
+from poolwatch.core.past import Window
+from poolwatch.core.words import duration
+from poolwatch.widgets.canvas import Caption, key
+from poolwatch.widgets.charts import Trend
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import local_time, toned
+from poolwatch.widgets.timeline import Timeline
+
+_SPANS = (900, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 90 * 86400)
+_MOST_PLACEMENTS = 3000
+_REREAD = 5.0
+
+
+class History(Page):
+    """The filter takes names and UUIDs, and `@TIME` for those who held a GPU at that moment."""
+
+    BINDINGS = [key("plus,equals_sign", "zoom(-1)"), key("minus", "zoom(1)")]
+    HINTS = [("Enter", "replay it"), ("/", "UUID, name, @1h"), ("+-", "zoom"), ("Tab", "lanes"), ("t", "go to time")]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._span = 86400
+        self._read_at = 0.0
+        self._held_at: float | None = None
+        self._words = ""
+        self._window: Window | None = None
+        self._windows: Latest[Window] = Latest(self, self._show)
+        self.heading, self.trend, self.lanes, self.inspector = Caption(3), Trend(), Timeline(), Inspector()
+        self.table: RowTable[Placement] = RowTable(lambda placement: (placement.key, placement.placed_at))
+        self.last_focus = self.table
+
+    def compose(self) -> ComposeResult:
+        yield from (self.heading, self.trend, self.lanes, self.table, self.inspector)
+
+    def on_mount(self) -> None:
+        self.heading.show([toned("Reading the history…", "dim")])
+        self._reveal(False)
+        self.set_interval(_REREAD + 0.1, lambda: self.update() if self.display else None)
+
+    def _reveal(self, shown: bool) -> None:
+        self.trend.set_height(max(4, self.app.size.height // 6) if shown else 0)
+        self.lanes.display = shown
+
+    def update(self) -> None:
+        if self._window:
+            self.lanes.show(self._window, self.moment.fleet.at if self.moment.fleet.origin.replay else None)
+        if time.monotonic() - self._read_at >= _REREAD:
+            self._read()
+
+    def _read(self) -> None:
+        self._read_at = time.monotonic()
+        session, words, span = self.desk.session, self._words, self._span
+        now = session.source.now()
+        fleet = self.moment.fleet
+        focus = self._held_at or (fleet.at if fleet.origin.replay else now)
+        until = now if now - focus < span else focus + span / 2
+
+        async def read() -> Window:
+            extent = await session.archive.ask(lambda history, cluster: history.extent(cluster))
+            # A young history fills the width, instead of standing at the end of one long gap.
+            since = max(until - span, min(extent[0], until - _SPANS[0]) if extent else 0)
+            return await session.archive.ask(
+                lambda past, cluster: past.window(cluster, since, until, words, _MOST_PLACEMENTS)
+            )
+
+        self._windows.ask(read)
+
+    def narrow(self, wanted: str) -> None:
+        self.wanted, self._held_at = wanted, None
+        self._words, _, moment = wanted.partition("@")
+        with suppress(PoolwatchError):  # It is still being typed.
+            self._held_at = parse_time(moment, self.desk.session.source.now())
+        self.lanes.narrow(self._words)
+        self.table.narrow("")
+        self._read()
+
+    def action_zoom(self, step: int) -> None:
+        self._span = _SPANS[max(0, min(_SPANS.index(self._span) + step, len(_SPANS) - 1))]
+        self.desk.tell(f"Showing at most {duration(self._span)}")
+        self._read()
+
+    def _show(self, window: Window | PoolwatchError) -> None:
+        self._reveal(isinstance(window, Window))
+        if isinstance(window, PoolwatchError):
+            self._window = None
+            self.heading.show(["", toned(str(window), "dim")])
+            self.table.show((), ())
+            return
+        self._window, at, namespace = window, self._held_at, self.moment.namespace
+        listed = [p for p in window.placements if namespace in (None, p.namespace)]
+        if at is not None:
+            listed = [p for p in listed if (p.placed_at or 0) <= at < (p.released_at or float("inf"))]
+        elif not self._words.strip():
+            listed = [p for p in listed if p.released_at is not None]
+        listed.sort(key=lambda p: -(p.released_at or window.until))
+        unwatched = at is not None and any(start <= at < end for start, end in window.gaps)
+        notes = [f"Holders at {local_time(at)}" + ", when nothing was watching" * unwatched] if at else []
+        notes += [f"Only the newest {_MOST_PLACEMENTS:,} placements are shown: filter, or zoom in."] * window.cut
+        self.heading.show([toned(note, "warn") for note in notes])
+        self.trend.show(window)
+        none = (
+            "Nothing in this span matches. - looks further back."
+            if self.wanted
+            else "No GPU was released in this span."
+        )
+        self.table.show(listings.released_columns(self.desk.session.source.now()), listed, none)
+        self.update()
+        self.inspect()
+
+    def _selected(self) -> Placement | None:
+        return self.lanes.selected if self.lanes.has_focus else self.table.selected
+
+    def inspect(self) -> None:
+        placement = self._selected()
+        self.inspector.show(release_gist(placement) if placement else [""] * bool(self._window))
+
+    async def action_choose(self) -> None:
+        if (placement := self._selected()) and placement.placed_at:
+            self.desk.attempt(self.desk.seek(placement.placed_at))
+
+    def clipboard(self) -> str | None:
+        placement = self._selected()
+        return " ".join((placement.holder, placement.node, *placement.gpus)) if placement else None

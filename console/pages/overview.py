@@ -1,0 +1,83 @@
+"""The pools, and then what needs attention."""
+
+from textual.app import ComposeResult
+
+from poolwatch.console import listings
+from poolwatch.console.pages.base import Desk, Inspector, Page
+from poolwatch.console.prose.subjects import pool_gist
+from poolwatch.core.fleet import NodeState, Pool
+from poolwatch.core.problems import Problem
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import toned
+
+
+class Overview(Page):
+    HINTS = [
+        ("Enter", "open"),
+        ("f", "split"),
+        ("n", "would it fit"),
+        ("p", "profile"),
+        ("e", "export"),
+        ("r", "replay"),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.pools: RowTable[Pool] = RowTable(lambda pool: pool.name, lambda pool: pool.name)
+        self.problems: RowTable[Problem] = RowTable(lambda problem: problem.key, lambda problem: problem.text)
+        self.inspector = Inspector()
+
+    def compose(self) -> ComposeResult:
+        yield from (self.pools, self.problems, self.inspector)
+
+    def on_resize(self) -> None:
+        self._share_height()
+
+    def _share_height(self) -> None:
+        self.pools.gap = 1 if self.app.size.width < 100 else 2
+        room = (self.size.height or self.app.size.height - 3) - 3
+        self.pools.set_height(max(3, min(len(self.moment.fleet.pools) + 2, max(room // 2, room - 9))))
+
+    def update(self) -> None:
+        moment = self.moment
+        blind = "Node" in moment.fleet.origin.blind
+        none = "No node offers a GPU. For other resource names, see `gpu_resources` in the settings."
+        self._share_height()
+        no_pools = self.empty("Nodes cannot be read, so there are no pools." if blind else none)
+        self.pools.show(listings.pool_columns(moment), moment.fleet.pools, no_pools)
+        calm = (
+            "Nothing needs attention."
+            if moment.judged
+            else ""
+            if moment.fleet.origin.loading
+            else "Looking for problems…"
+        )
+        self.problems.show(listings.PROBLEMS, moment.problems, calm)
+
+    def _problem(self) -> Problem | None:
+        return self.problems.selected if self.problems.has_focus else None
+
+    def inspect(self) -> None:
+        if problem := self._problem():
+            fix = [toned(problem.command, "command")] if problem.command else []
+            self.inspector.show([listings.problem_line(problem), *fix])
+        else:
+            pool = self.pools.selected
+            self.inspector.show([pool_gist(self.moment, pool)] if pool else [])
+
+    async def action_choose(self) -> None:
+        if problem := self._problem():
+            await self.desk.follow(problem.kind, problem.subject)
+        elif not self.problems.has_focus and (pool := self.pools.selected):
+            await self.desk.follow("pool", pool.name)
+
+    def clipboard(self) -> str | None:
+        problem = self._problem()
+        return (problem.command or problem.text) if problem else self.pool()
+
+    def pool(self) -> str | None:
+        return self.pools.selected.name if self.pools.selected else None
+
+    def node(self) -> NodeState | None:
+        problem = self._problem()
+        return self.moment.fleet.nodes.get(problem.subject) if problem and problem.kind in ("node", "profile") else None

@@ -1,0 +1,156 @@
+"""Waiting pods: why each waits, and the plan that would seat it."""
+
+import shlex
+from collections.abc import Callable, Sequence
+
+from textual.app import ComposeResult
+
+from poolwatch.console import listings
+from poolwatch.console.pages.base import WORKING, Desk, Inspector, Latest, Page, TextPage
+from poolwatch.console.prose import answers
+from poolwatch.console.prose.parts import commands_in
+from poolwatch.core.analysis import Analyst
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.explain import explain, find_waiting, would_fit
+from poolwatch.core.fleet import Fleet, Waiting
+from poolwatch.core.plans import Plan, plan_pod
+from poolwatch.core.quantity import amount
+from poolwatch.core.records import Key
+from poolwatch.widgets.canvas import key
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import Cell, local_time, toned
+
+JOB_HINT = "GPUs, then any of cpu=16 memory=64Gi pool=NAME ns=NAME"
+
+
+class PlanPage(TextPage):
+    """A plan stands still while it is read and carried out."""
+
+    BINDINGS = [key("u", "rework")]
+    HINTS = [("y", "copy the commands"), ("u", "work it out again")]
+
+    def __init__(self, desk: Desk, make: Callable[[Fleet, Analyst], Plan]) -> None:
+        super().__init__(desk)
+        self._make = make
+
+    def on_mount(self) -> None:
+        self.action_rework()
+
+    def action_rework(self) -> None:
+        fleet = self.moment.fleet
+        made = toned(f"For the fleet as it was at {local_time(fleet.at)}.", "dim")
+
+        def lines(analyst: Analyst) -> list[Cell]:
+            headline, *rest = answers.the_plan(self._make(fleet, analyst))
+            return [headline, made, *rest]
+
+        self.answers.think(lines)
+
+
+def _plan_for(desk: Desk, pod: Key) -> PlanPage:
+    return PlanPage(desk, lambda fleet, analyst: plan_pod(fleet, analyst, find_waiting(fleet, *pod)))
+
+
+class WaitingPage(TextPage):
+    BINDINGS = [key("m", "choose")]
+    HINTS = [("m", "moves that seat it"), ("y", "copy the remedy")]
+
+    def __init__(self, desk: Desk, subject: str) -> None:
+        super().__init__(desk)
+        namespace, _, name = subject.partition("/")
+        self._pod = (namespace, name)
+
+    def update(self) -> None:
+        fleet = self.moment.fleet
+        self.answers.think(
+            lambda analyst: [*answers.why_it_waits(explain(fleet, analyst, find_waiting(fleet, *self._pod)), fleet.at)]
+        )
+
+    async def action_choose(self) -> None:
+        await self.desk.open(_plan_for(self.desk, self._pod))
+
+
+class FitPage(TextPage):
+    """Whether a job would start, described as the prompt asks."""
+
+    def __init__(self, desk: Desk, job: str) -> None:
+        super().__init__(desk)
+        try:
+            gpus, *words = shlex.split(job)
+            self._asked = dict(word.split("=", 1) for word in words)
+            self._gpus = int(gpus)
+            self._requests: dict[str, int] = {
+                name: amount(name, self._asked[name]) for name in ("cpu", "memory") if name in self._asked
+            }
+            if not 0 < self._gpus <= 1_000_000 or self._asked.keys() - {"cpu", "memory", "pool", "ns"}:
+                raise ValueError
+        except ValueError:
+            raise PoolwatchError(f"Cannot read {job!r}: give the number of {JOB_HINT}") from None
+
+    def update(self) -> None:
+        fleet, pool, namespace = (
+            self.moment.fleet,
+            self._asked.get("pool"),
+            self._asked.get("ns", self.moment.namespace),
+        )
+        self.answers.think(
+            lambda analyst: [
+                *answers.whether_it_fits(would_fit(fleet, analyst, self._gpus, self._requests, pool, namespace))
+            ]
+        )
+
+
+class Pending(Page):
+    BINDINGS = [key("m", "plan")]
+    HINTS = [
+        ("Enter", "explain"),
+        ("m", "moves"),
+        ("y", "copy remedy"),
+        ("n", "would it fit"),
+        ("/", "filter"),
+        ("s", "sort"),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.table: RowTable[Waiting] = RowTable(lambda waiting: waiting.pod.key)
+        self.inspector = Inspector()
+        self._gist: Sequence[Cell] = ()
+        self._about: Key | None = None
+        self._gists: Latest[tuple[Key, list[Cell]]] = Latest(self, self._show_gist)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.table, self.inspector)
+
+    def update(self) -> None:
+        none = self.empty("No GPU pod is waiting. Press n to ask whether a job would fit.")
+        self.table.show(listings.pending_columns(self.moment), self.moment.pending(), none)
+
+    def inspect(self) -> None:
+        waiting, fleet = self.table.selected, self.moment.fleet
+        about = waiting.pod.key if waiting else None
+        if about != self._about:
+            self._about, self._gist = about, [WORKING] * (waiting is not None)
+        self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 2 - 3)))
+        if waiting:
+            self._gists.think(lambda analyst: (waiting.pod.key, [*answers.gist(explain(fleet, analyst, waiting))]))
+
+    def _show_gist(self, found: tuple[Key, list[Cell]] | PoolwatchError) -> None:
+        if not isinstance(found, PoolwatchError) and found[0] == self._about:
+            self._gist = found[1]
+            self.inspector.show(self._gist)
+
+    async def action_choose(self) -> None:
+        if waiting := self.table.selected:
+            await self.desk.follow("pending", "/".join(waiting.pod.key))
+
+    async def action_plan(self) -> None:
+        if waiting := self.table.selected:
+            await self.desk.open(_plan_for(self.desk, waiting.pod.key))
+
+    def clipboard(self) -> str | None:
+        return "\n".join(commands_in(self._gist)) or None
+
+    def pool(self) -> str | None:
+        verdict = self.moment.analysis.verdicts.get(self._about) if self._about else None
+        return verdict.pool if verdict else None

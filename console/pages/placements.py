@@ -1,0 +1,94 @@
+"""Who holds what."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from textual.app import ComposeResult
+
+from poolwatch.console import listings
+from poolwatch.console.pages.base import Desk, Inspector, Page
+from poolwatch.console.prose.subjects import placement_gist
+from poolwatch.core.fleet import NodeState, Placement
+from poolwatch.core.usage import GROUPINGS
+from poolwatch.core.words import counted
+from poolwatch.widgets.canvas import key
+from poolwatch.widgets.table import Banner, RowTable
+
+_GROUPINGS = (None, "namespace", "workload")
+
+
+def _grouped(placements: Sequence[Placement], name_of: Callable[[Placement], str]) -> list[Placement | Banner]:
+    groups: dict[str, list[Placement]] = {}
+    for placement in placements:
+        groups.setdefault(name_of(placement), []).append(placement)
+    rows: list[Placement | Banner] = []
+    for name, members in sorted(groups.items()):
+        held: Counter[str] = Counter()
+        shared: set[tuple[str, str, str]] = set()
+        for placement in members:
+            if placement.devices:
+                shared.update((placement.unit, placement.node, device) for device in placement.devices)
+            else:
+                held[placement.unit] += placement.count
+        held.update(unit for unit, _, _ in shared)
+        sums = ", ".join(counted(count, unit) for unit, count in sorted(held.items()))
+        rows += [Banner(("group", name), [(name, "accent bold"), f"  {sums} in {counted(len(members), 'placement')}"])]
+        rows += members
+    return rows
+
+
+class Placements(Page):
+    BINDINGS = [key("g", "group"), key("h", "history")]
+    HINTS = [
+        ("Enter", "details"),
+        ("/", "name or UUID"),
+        ("g", "group"),
+        ("s", "sort"),
+        ("y", "copy"),
+        ("h", "history"),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._grouping: str | None = None
+        self.table: RowTable[Placement] = RowTable(lambda p: p.key, listings.searched, self._arrange)
+        self.inspector = Inspector(3)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.table, self.inspector)
+
+    def _arrange(self, placements: Sequence[Placement]) -> Sequence[Placement | Banner]:
+        return _grouped(placements, GROUPINGS[self._grouping]) if self._grouping else placements
+
+    def update(self) -> None:
+        moment = self.moment
+        none = "No GPU is held." if moment.fleet.complete else "No holder can be seen, and not all of them can be read."
+        self.table.show(listings.placement_columns(moment.fleet.at, short=True), moment.placements(), self.empty(none))
+
+    def inspect(self) -> None:
+        placement = self.table.selected
+        self.inspector.show(placement_gist(placement, self.wanted) if placement else [""] * bool(self.table.rows))
+
+    def action_group(self) -> None:
+        self._grouping = _GROUPINGS[(_GROUPINGS.index(self._grouping) + 1) % len(_GROUPINGS)]
+        self.table.rearrange()
+        self.inspect()
+        self.desk.tell(f"Grouped by {self._grouping}" if self._grouping else "Not grouped")
+
+    async def action_history(self) -> None:
+        if placement := self.table.selected:
+            await self.desk.follow("history", placement.workload)
+
+    async def action_choose(self) -> None:
+        if placement := self.table.selected:
+            await self.desk.follow("placement", placement.key)
+
+    def clipboard(self) -> str | None:
+        placement = self.table.selected
+        return " ".join((placement.holder, placement.node, *placement.gpus)) if placement else None
+
+    def pool(self) -> str | None:
+        return self.table.selected.pool if self.table.selected else None
+
+    def node(self) -> NodeState | None:
+        return self.moment.fleet.nodes.get(self.table.selected.node) if self.table.selected else None

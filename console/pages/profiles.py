@@ -1,0 +1,163 @@
+"""What each machine was measured to be, and measuring it again."""
+
+from collections.abc import Sequence
+
+from textual.app import ComposeResult
+
+from poolwatch.backends.profiling import AT_ONCE, Result, profile_nodes
+from poolwatch.console import listings
+from poolwatch.console.pages.base import Desk, Inspector, Page, TextPage
+from poolwatch.console.prose.profiles import NO_AGENT, about_profile, change_of
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import NodeState
+from poolwatch.core.words import counted, some
+from poolwatch.widgets.bars import stacked
+from poolwatch.widgets.canvas import key
+from poolwatch.widgets.chrome import Hint
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import Cell, toned
+
+
+def _first_pool(state: NodeState | None) -> str | None:
+    return state.offers[0].supply.pool if state and state.offers else None
+
+
+class Profiles(Page):
+    HINTS = [("Enter", "details"), ("p", "profile node"), ("P", "its pool"), ("/", "filter"), ("s", "sort")]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.table: RowTable[NodeState] = RowTable(lambda state: state.name)
+        self.inspector = Inspector(3)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.table, self.inspector)
+
+    def update(self) -> None:
+        flagged = {finding.backend for finding in self.moment.findings}
+        nodes = sorted(self.moment.fleet.nodes.values(), key=lambda state: state.name not in flagged)
+        self.table.show(listings.profile_columns(self.moment), nodes, self.empty("There is no GPU node to profile."))
+
+    def inspect(self) -> None:
+        if (state := self.table.selected) is None:
+            self.inspector.show([])
+            return
+        found = [finding.text for finding in self.moment.findings if finding.backend == state.name]
+        calm = "nothing stands out" if listings.profile_of(state) else NO_AGENT
+        change = change_of(state, self.moment.fleet.at)
+        first: Cell = [(state.name, "bold"), ": ", ("; ".join(found), "warn") if found else calm]
+        self.inspector.show([first, toned(change or "", "dim")])
+
+    async def action_choose(self) -> None:
+        if state := self.table.selected:
+            await self.desk.follow("profile", state.name)
+
+    def clipboard(self) -> str | None:
+        return self.table.selected.name if self.table.selected else None
+
+    def node(self) -> NodeState | None:
+        return self.table.selected
+
+    def pool(self) -> str | None:
+        return _first_pool(self.table.selected)
+
+
+class ProfilePage(TextPage):
+    HINTS = [("p", "profile it"), ("y", "copy")]
+
+    def __init__(self, desk: Desk, node: str) -> None:
+        super().__init__(desk)
+        self._node = node
+
+    def update(self) -> None:
+        found = [finding for finding in self.moment.findings if finding.backend == self._node]
+        state = self.node()
+        self.write(
+            [*about_profile(state, found, self.moment.fleet.at)] if state else [f"{self._node} is not here now."]
+        )
+
+    def node(self) -> NodeState | None:
+        return self.moment.fleet.nodes.get(self._node)
+
+    def pool(self) -> str | None:
+        return _first_pool(self.node())
+
+
+class RunPage(TextPage):
+    """Says what will run, asks, and shows progress. Leaving the page cancels the run."""
+
+    BINDINGS = [key("g", "skip_gpu")]
+
+    def __init__(self, desk: Desk, what: str, nodes: Sequence[NodeState]) -> None:
+        super().__init__(desk)
+        origin = self.moment.fleet.origin
+        if desk.session.options.read_only:
+            raise PoolwatchError("Profiling is off, because the console is read-only")
+        if origin.replay or origin.kind == "file":
+            raise PoolwatchError(
+                f"Profiling needs live machines, and this is a {'replay' if origin.replay else 'file'}"
+            )
+        self._what = what
+        self._targets = [state for state in nodes if state.report and state.report.source != "dcgm-exporter"]
+        self._skipped = sorted({state.name for state in nodes} - {state.name for state in self._targets})
+        if not self._targets:
+            raise PoolwatchError(f"No agent reports from {what}. {NO_AGENT}")
+        self._skip_gpu = self._started = False
+        self._results: dict[str, Result] = {}
+
+    def hints(self) -> Sequence[Hint]:
+        if not self._started:
+            return [("Enter", "start"), ("g", "with GPUs" if self._skip_gpu else "skip GPUs"), ("Esc", "do not run")]
+        return [("Esc", "cancel")] if len(self._results) < len(self._targets) else [("6", "see the profiles")]
+
+    def update(self) -> None:
+        self.write(self._progress() if self._started else self._question())
+
+    def _question(self) -> list[Cell]:
+        origin, names = self.moment.fleet.origin, [state.name for state in self._targets]
+        gpus = "leaves the GPUs out" if self._skip_gpu else "reads each GPU's facts from NVML"
+        return [
+            [("Profile ", "bold"), (self._what, "accent bold"), (f" in {origin.name}?", "bold")],
+            "",
+            f"On {counted(len(names), 'node')}, at most {AT_ONCE} at a time: {some(names, 12)}.",
+            f"Each runs a short CPU and memory benchmark on one core, {gpus}, and replaces its stored profile."
+            " No work is started on a GPU.",
+            *[toned(f"Left out, with no agent: {some(self._skipped, 12)}.", "warn")] * bool(self._skipped),
+            *[toned("This is the demo: a real agent in this process answers with simulated figures.", "warn")]
+            * origin.simulated,
+            "",
+            [("Enter", "accent bold"), " starts, ", ("Esc", "accent bold"), " goes back."],
+        ]
+
+    def _progress(self) -> list[Cell]:
+        done, total = len(self._results), len(self._targets)
+        failed = sum(result.error is not None for result in self._results.values())
+        bar = stacked([(done - failed, "█", "good"), (failed, "×", "bad"), (total - done, "░", "dim")], 24)
+        state = f"{'Profiled' if done == total else 'Profiling'} {self._what}: {done - failed} of {total} done"
+        lines: list[Cell] = [[(state, "bold"), (f", {failed} failed" * bool(failed), "bad")], bar, ""]
+        for result in sorted(self._results.values(), key=lambda result: (result.error is None, result.node)):
+            measured = f"measures as {result.profile.measured_class or 'unknown'}" if result.profile else ""
+            lines.append([(f"{result.node}  ", "bold"), (result.error, "bad") if result.error else measured])
+        return lines
+
+    def action_skip_gpu(self) -> None:
+        if not self._started:
+            self._skip_gpu = not self._skip_gpu
+            self.update()
+            self.desk.update_chrome()
+
+    async def action_choose(self) -> None:
+        if not self._started:
+            self._started = True
+            self.run_worker(profile_nodes(self.desk.session.source, self._targets, self._skip_gpu, self._note))
+            self.update()
+            self.desk.update_chrome()
+
+    def _note(self, result: Result) -> None:
+        self._results[result.node] = result
+        self.update()
+        self.desk.update_chrome()
+
+    def on_unmount(self) -> None:
+        if self._started and (left := len(self._targets) - len(self._results)):
+            self.desk.tell(f"Cancelled with {counted(left, 'node')} not profiled", "warn")

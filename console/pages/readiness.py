@@ -1,0 +1,191 @@
+"""Gangs and quotas, and inside a gang its ranks by containers."""
+
+import time
+
+from textual.app import ComposeResult
+
+from poolwatch.console import listings
+from poolwatch.console.pages.base import Desk, Inspector, Latest, Page
+from poolwatch.console.pages.containers import ContainerPage
+from poolwatch.console.prose.parts import section
+from poolwatch.console.prose.subjects import about_gang
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import Gang, NodeState, Quota, Rank
+from poolwatch.core.records import Container, Event, Pod
+from poolwatch.core.words import age
+from poolwatch.widgets.canvas import Caption, key
+from poolwatch.widgets.columns import Column
+from poolwatch.widgets.scrolling import Prose
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import Cell, plain, spans, toned
+
+_EVENTS_EVERY = 10.0
+_MOST_EVENTS = 20
+
+
+class Readiness(Page):
+    HINTS = [("Enter", "ranks"), ("Tab", "quotas"), ("/", "filter"), ("s", "sort"), ("y", "copy")]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.gangs: RowTable[Gang] = RowTable(
+            lambda gang: gang.title, lambda g: f"{g.title} {g.state} {listings.gang_summary(g)}"
+        )
+        self.quotas: RowTable[Quota] = RowTable(lambda q: (q.namespace, q.name, q.resource, q.flavor))
+        self.inspector = Inspector(3)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.gangs, self.quotas, self.inspector)
+
+    def update(self) -> None:
+        moment, quotas = self.moment, self.moment.quotas()
+        none = "There are no gangs: no Job, JobSet or pod group asks for GPUs. The settings can name others."
+        self.gangs.show(listings.gang_columns(moment.fleet.at), moment.gangs(), self.empty(none))
+        self.quotas.set_height(min(len(quotas) + 1, self.app.size.height // 4))
+        self.quotas.show(listings.QUOTAS, quotas, "" if moment.fleet.origin.loading else "No GPU quota is known.")
+
+    def inspect(self) -> None:
+        if self.quotas.has_focus and (quota := self.quotas.selected):
+            name, *rest = (plain(column.cell(quota)) for column in listings.QUOTAS)
+            held_up = f"It holds up {', '.join(quota.blocked_gangs)}" if quota.blocked_gangs else ""
+            self.inspector.show([[(name, "bold"), ": {} {} used; blocked demand: {}".format(*rest)], held_up])
+        else:
+            gang = self.gangs.selected
+            self.inspector.show(about_gang(gang, self.moment.fleet.at) if gang else [])
+
+    async def action_choose(self) -> None:
+        quota, gang = self.quotas.selected, self.gangs.selected
+        titles = (quota.blocked_gangs if quota else ()) if self.quotas.has_focus else [gang.title] if gang else ()
+        if titles:
+            await self.desk.follow("gang", titles[0])
+
+    def clipboard(self) -> str | None:
+        gang = self.gangs.selected
+        return plain(about_gang(gang, self.moment.fleet.at)[0]) if gang else None
+
+
+class GangPage(ContainerPage):
+    BINDINGS = [key("left", "aside(-1)"), key("right", "aside(1)")]
+    HINTS = [("←→", "container"), ("l", "log"), ("v", "probe"), ("Enter", "pod"), ("y", "copy")]
+
+    def __init__(self, desk: Desk, title: str) -> None:
+        super().__init__(desk)
+        self._title = title
+        self._gang: Gang | None = None
+        self._names: list[str] = []
+        self._name_chosen: str | None = None
+        self._events: list[Cell] = []
+        self._events_of: tuple[str, ...] = ()
+        self._events_at = 0.0
+        self._reader: Latest[list[Event]] = Latest(self, self._show_events)
+        self.heading, self.notes = Caption(4), Prose()
+        self.grid: RowTable[Rank] = RowTable(lambda rank: rank.name if rank.name != "?" else id(rank))
+
+    def compose(self) -> ComposeResult:
+        yield from (self.heading, self.grid, self.notes)
+
+    def update(self) -> None:
+        first_sight = self._gang is None
+        self._gang = gang = next((gang for gang in self.moment.fleet.gangs if gang.title == self._title), None)
+        if gang is None:
+            self.heading.show([toned(f"{self._title} is not here now.", "warn")])
+            self.grid.show((), ())
+            return
+        self._names = [*dict.fromkeys(c.name for rank in gang.ranks if rank.pod for c in rank.pod.containers)]
+        culprit = next(iter(gang.waiting_on), None)
+        if self._name_chosen not in self._names:
+            self._name_chosen = (culprit and culprit.container) or next(iter(self._names), None)
+        self.heading.show([*about_gang(gang, self.moment.fleet.at), ""])
+        self.grid.set_height(max(2, min(len(gang.ranks) + 2, self.app.size.height // 2 - 2)))
+        self.grid.show(self._columns(), gang.ranks, "It has no pods.")
+        if first_sight and culprit:
+            self.grid.select(culprit.rank or culprit.pod)
+
+    def _columns(self) -> list[Column[Rank]]:
+        def column(name: str) -> Column[Rank]:
+            def cell(rank: Rank) -> Cell:
+                found = next((c for c in rank.pod.containers if c.name == name), None) if rank.pod else None
+                word = listings.state_word(self.state_of(rank.pod.name, found)[0]) if rank.pod and found else "-"
+                left, right = "[]" if name == self._name_chosen and rank is self.grid.selected else "  "
+                return [(left, "bold"), *spans(word), (right, "bold")]
+
+            return Column(f" {name}", cell, rank=0 if name == self._name_chosen else 1)
+
+        return [
+            Column("RANK", lambda rank: [rank.name, (" lead" * rank.lead, "dim")]),
+            Column("STATE", lambda rank: listings.state_word(rank.state)),
+            Column("NODE", lambda rank: (rank.pod and rank.pod.node) or "-", rank=2),
+            Column("GPUS", lambda rank: str(rank.held), True, rank=3),
+            *map(column, self._names),
+        ]
+
+    def container(self) -> tuple[Pod, Container] | None:
+        pod = self.grid.selected.pod if self.grid.selected else None
+        found = next((c for c in pod.containers if c.name == self._name_chosen), None) if pod else None
+        return (pod, found) if pod and found else None
+
+    def inspect(self) -> None:
+        gang, rank = self._gang, self.grid.selected
+        if gang is None:
+            self.notes.show(())
+            return
+        pod, lines = rank.pod if rank else None, list[Cell]()
+        if found := self.container():
+            word, detail = self.state_of(found[0].name, found[1])
+            lines.append([(f"{found[0].name} {found[1].name}", "bold"), f": {detail or word}"])
+            lines += [toned(found[1].message, "dim")] * bool(found[1].message)
+        others = (h for h in gang.waiting_on if pod and h.pod == pod.name and h.container != self._name_chosen)
+        lines += (toned(f"{holdup.container or holdup.pod}: {holdup.reason}", "warn") for holdup in others)
+        lines += [toned(pod.unschedulable, "dim")] if pod and pod.unschedulable else []
+        self._read_events(gang, pod)
+        self.notes.show([*lines, *section("RECENT EVENTS"), *self._events])
+
+    def _read_events(self, gang: Gang, pod: Pod | None) -> None:
+        about = (f"{gang.kind}/{gang.name}", *([f"Pod/{pod.name}"] if pod else []))
+        if self.moment.fleet.origin.replay:
+            self._events, self._events_of = [toned("Events are not recorded.", "dim")], ()
+        elif about != self._events_of or time.monotonic() - self._events_at > _EVENTS_EVERY:
+            self._events = self._events if about == self._events_of else [toned("Reading…", "dim")]
+            self._events_of, self._events_at = about, time.monotonic()
+            self._reader.ask(lambda: self.desk.session.source.events(gang.namespace, about))
+
+    def _show_events(self, found: list[Event] | PoolwatchError) -> None:
+        if isinstance(found, PoolwatchError):
+            self._events = [toned(str(found), "warn")]
+        else:
+            newest = sorted(found, key=lambda event: -(event.at or 0))[:_MOST_EVENTS]
+            at = self.moment.fleet.at
+            self._events = [
+                [
+                    (f"{age(e.at, at):>5}  ", "dim"),
+                    (e.reason, "bold"),
+                    (f" x{e.count}" * (e.count > 1), "dim"),
+                    f" {e.message}",
+                ]
+                for e in newest
+            ] or [toned("There are none.", "dim")]
+        self.inspect()
+
+    def action_aside(self, step: int) -> None:
+        if self._name_chosen in self._names:
+            self._name_chosen = self._names[
+                max(0, min(self._names.index(self._name_chosen) + step, len(self._names) - 1))
+            ]
+            self.update()
+            self.inspect()
+
+    async def action_choose(self) -> None:
+        pod, state = self.grid.selected.pod if self.grid.selected else None, self.node()
+        held = [p for p in state.placements if (p.namespace, p.pod) == pod.key] if pod and state else []
+        if held:
+            await self.desk.follow("placement", held[0].key)
+        elif pod and any(waiting.pod.key == pod.key for waiting in self.moment.fleet.pending):
+            await self.desk.follow("pending", "/".join(pod.key))
+
+    def clipboard(self) -> str | None:
+        pod = self.grid.selected.pod if self.grid.selected else None
+        return pod.name if pod else self._title
+
+    def node(self) -> NodeState | None:
+        pod = self.grid.selected.pod if self.grid.selected else None
+        return self.moment.fleet.nodes.get(pod.node or "") if pod else None

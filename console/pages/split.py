@@ -1,0 +1,121 @@
+"""A pool's free GPUs for one job size: usable now, reclaimable and stuck."""
+
+import time
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+
+from poolwatch.console.pages.base import WORKING, Desk, Latest, Page, TextPage
+from poolwatch.console.pages.pending import PlanPage
+from poolwatch.console.prose import split as words
+from poolwatch.core.analysis import Analyst
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import Pool
+from poolwatch.core.plans import plan_slots
+from poolwatch.core.split import Split, split
+from poolwatch.widgets.canvas import Caption, key
+from poolwatch.widgets.charts import SplitBars
+from poolwatch.widgets.repack import Repack
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import toned
+
+# A pool that keeps changing is split again after this many times as long as the last split took.
+_REST = 4
+
+
+class _Found(NamedTuple):
+    pool: Pool
+    size: int
+    splits: list[Split]
+    took: float
+
+
+class SplitPage(Page):
+    BINDINGS = [
+        key("left", "size(-1)"),
+        key("right", "size(1)"),
+        key("minus", "nudge(-1)"),
+        key("plus,equals_sign", "nudge(1)"),
+        key("f", "next_pool"),
+    ]
+    HINTS = [("Enter", "plan or pins"), ("←→", "job size"), ("f", "next pool"), ("+-", "size by one")]
+
+    def __init__(self, desk: Desk, pool: str) -> None:
+        super().__init__(desk)
+        self._pool, self._size_wanted = pool, self.moment.fleet.rules.sizes[-1]
+        self._found: _Found | None = None
+        self._due = 0.0
+        self._answers: Latest[_Found] = Latest(self, self._show)
+        self.heading, self.bars, self.nodes = Caption(2), SplitBars(), Repack()
+        self.parts: RowTable[words.Part] = RowTable(lambda part: part.key)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.heading, self.bars, self.parts, self.nodes)
+
+    def update(self) -> None:
+        fleet, name, size, found = self.moment.fleet, self._pool, self._size_wanted, self._found
+        if found and (found.pool.name, found.size) == (name, size):
+            unchanged = any(pool is found.pool for pool in fleet.pools)
+            if unchanged or (time.monotonic() < self._due and not fleet.origin.replay):
+                return
+        elif not found:
+            self.heading.show([WORKING])
+
+        def work(analyst: Analyst) -> _Found:
+            started, study = time.monotonic(), analyst.study(fleet, name)
+            if study.pool.free is None:
+                raise PoolwatchError(f"The free GPUs of {name} are unknown, because not every holder can be read.")
+            splits = [split(study, each) for each in sorted({*fleet.rules.sizes, size})]
+            return _Found(study.pool, size, splits, time.monotonic() - started)
+
+        self._answers.think(work)
+
+    def _show(self, found: _Found | PoolwatchError) -> None:
+        if isinstance(found, PoolwatchError):
+            self._found = None
+            self.heading.show([toned(str(found), "warn")])
+            self.bars.show((), 0)
+            self.parts.show(words.PARTS, ())
+            self.nodes.show(())
+            return
+        self._found, self._due = found, time.monotonic() + _REST * found.took
+        chosen = next(each for each in found.splits if each.size == found.size)
+        parts = words.parts(chosen)
+        fresh = not self.parts.rows
+        self.heading.show([words.headline(chosen)])
+        self.bars.show(found.splits, found.size)
+        self.parts.set_height(min(len(parts) + 2, self.app.size.height // 2 - 2))
+        self.parts.show(words.PARTS, parts)
+        if fresh and chosen.reclaimable:
+            self.parts.select("reclaimable")
+        self.nodes.show(chosen.nodes)
+
+    def action_size(self, step: int) -> None:
+        sizes = self.moment.fleet.rules.sizes
+        ladder = (*sizes, *(sizes[-1] * times for times in (2, 4, 8, 16)))
+        beyond = [size for size in ladder[::step] if (size - self._size_wanted) * step > 0]
+        self.action_nudge(beyond[0] - self._size_wanted if beyond else 0)
+
+    def action_nudge(self, step: int) -> None:
+        self._size_wanted = max(1, self._size_wanted + step)
+        self.update()
+
+    def action_next_pool(self) -> None:
+        if names := [pool.name for pool in self.moment.fleet.pools]:
+            self._pool = names[(names.index(self._pool) + 1) % len(names) if self._pool in names else 0]
+            self.update()
+
+    async def action_choose(self) -> None:
+        part, found = self.parts.selected, self._found
+        if part and found and part.key == "reclaimable":
+            name, size = found.pool.name, found.size
+            await self.desk.open(
+                PlanPage(self.desk, lambda fleet, analyst: plan_slots(fleet, analyst, name, size, None))
+            )
+        elif part and part.key == "labels":
+            await self.desk.follow("pool", self._pool)
+        elif part:
+            await self.desk.open(TextPage(self.desk, [*words.in_full(part)]))
+
+    def pool(self) -> str | None:
+        return self._pool

@@ -1,0 +1,77 @@
+"""The split in words."""
+
+from typing import NamedTuple
+
+from poolwatch.console.prose.parts import Lines, fact, section
+from poolwatch.core.fleet import Placement
+from poolwatch.core.split import Split, StuckCause
+from poolwatch.core.words import counted, some
+from poolwatch.widgets.charts import SPLIT_KEY
+from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.widgets.text import Cell, plain, toned
+
+_PINS: list[Column[Placement]] = [
+    Column("NODE", lambda p: p.node),
+    Column("POD", lambda p: p.holder),
+    Column("GPUS", lambda p: str(p.count), True),
+    Column("PINNED BY", lambda p: p.mobility.pin or ""),
+]
+
+
+class Part(NamedTuple):
+    key: str
+    name: Cell
+    gpus: int | None
+    detail: str
+    cause: StuckCause | None = None
+
+
+PARTS: list[Column[Part]] = [
+    Column("FREE GPUS", lambda part: part.name, least=24),
+    Column(
+        "GPUS", lambda part: "" if part.gpus is None else toned(f"{part.gpus:,}", "" if part.cause else "bold"), True
+    ),
+    Column("MEANING", lambda part: toned(part.detail, "dim" if part.cause else ""), least=46),
+]
+
+
+def headline(split: Split) -> Cell:
+    across = f", each across {split.span} nodes" if split.span > 1 else ""
+    return [(split.pool, "bold"), f": {counted(split.free, split.unit)} free, for jobs of {split.size}{across}"]
+
+
+def parts(split: Split) -> list[Part]:
+    now, more = split.usable // split.size, split.reclaimable // split.size
+    method = "exact" if split.exact else "heuristic"
+    opens = f"{counted(split.moves, 'move')} would seat {counted(more, 'more job' if now else 'job')} ({method})"
+    usable, reclaimable, stuck = SPLIT_KEY
+    found = [
+        Part("usable", [usable, " usable now"], split.usable, f"{counted(now, 'job') if now else 'no job'} can start"),
+        Part("reclaimable", [reclaimable, " reclaimable"], split.reclaimable, opens if more else "no moves would help"),
+        Part("stuck", [stuck, " stuck"], split.stuck, "no allowed moves make these usable" if split.stuck else "none"),
+    ]
+    for cause in split.causes:
+        name, _, why = cause.cause.partition(": ")
+        pods = some([pin.pod or pin.workload for pin in cause.pinned_by], 2)
+        detail = pods or "; ".join(filter(None, (why, some(cause.nodes, 2))))
+        found.append(Part(cause.cause, f"  {cause.cause if pods else name}", cause.gpus, detail, cause))
+    if split.by_labels:
+        nodes = " + ".join(str(part.nodes) for part in split.by_labels)
+        free = " + ".join(str(part.free) for part in split.by_labels)
+        jobs = " + ".join(str(part.slots) for part in split.by_labels)
+        found.append(
+            Part("labels", toned("by labels alone", "warn"), None, f"{nodes} nodes, {free} free, seating {jobs} now")
+        )
+    return found
+
+
+def in_full(part: Part) -> Lines:
+    yield [(part.cause.cause if part.cause else plain(part.name)[2:], "bold"), f": {counted(part.gpus or 0, 'gpu')}"]
+    if part.cause is None:
+        yield part.detail
+        return
+    if part.cause.nodes:
+        yield fact("On", ", ".join(part.cause.nodes))
+    if part.cause.pinned_by:
+        yield from section("THE PODS THAT PIN THEM")
+        yield from tabulate(_PINS, part.cause.pinned_by)

@@ -1,0 +1,140 @@
+"""The base of every widget here: it draws only what is visible, and repaints only the cells that changed."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.binding import Binding
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from poolwatch.widgets.palette import DARK, LIGHT, Palette
+from poolwatch.widgets.text import Cell, Span, fit, spans, width_of, wrap
+
+
+def key(keys: str, action: str) -> Binding:
+    """Priority bindings run in the order typed. Others can be overtaken when keys come in a burst."""
+    return Binding(keys, action, show=False, priority=True)
+
+
+def palette_of(widget: Widget) -> Palette:
+    return DARK if widget.app.current_theme.dark else LIGHT
+
+
+@lru_cache(maxsize=512)
+def _style(tone: str, dark: bool, colourless: bool) -> Style:
+    palette, words = DARK if dark else LIGHT, tone.split()
+    bold = "bold" in words or "heading" in words
+    if colourless:
+        return Style(bold=bold, reverse="cursor" in words or "badge" in words)
+    colour = next((palette.tones[word] for word in words if word in palette.tones), palette.text)
+    if "badge" in words:
+        return Style(color=palette.background, bgcolor=colour, bold=True)
+    behind = palette.cursor if "cursor" in words else palette.panel if "panel" in words else palette.background
+    return Style(color=colour, bgcolor=behind, bold=bold)
+
+
+def backed(line: Sequence[Span], tone: str) -> list[Span]:
+    return [(text, f"{own} {tone}") for text, own in line]
+
+
+def scroll_marks(offset: int, height: int, total: int) -> list[Span]:
+    """One cell for each visible line."""
+    if total <= height or height <= 0:
+        return [(" ", "")] * height
+    size = max(1, height * height // total)
+    start = round(offset / (total - height) * (height - size))
+    return [("┃" if start <= y < start + size else " ", "dim") for y in range(height)]
+
+
+def _changed(before: Sequence[Span], after: Sequence[Span], width: int) -> tuple[int, int]:
+    def shared(pairs: "zip[tuple[Span, Span]]") -> int:
+        same = []
+        for one, other in pairs:
+            if one != other:
+                break
+            same.append(one)
+        return width_of(same)
+
+    return shared(zip(before, after, strict=False)), width - shared(zip(before[::-1], after[::-1], strict=False))
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Canvas { height: 1fr; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.painted: list[list[Span]] = []
+
+    def draw(self, width: int, height: int) -> Sequence[Sequence[Span]]:
+        """The visible lines."""
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        width, height = self.size
+        if not width or not height:
+            return
+        drawn = list(self.draw(width, height))[:height]
+        before, self.painted = self.painted, [fit(line, width) for line in drawn + [[]] * (height - len(drawn))]
+        if len(before) != height:
+            self.refresh()
+            return
+        for y, (old, new) in enumerate(zip(before, self.painted, strict=True)):
+            if old != new:
+                start, end = _changed(old, new, width) if width_of(old) == width else (0, width)
+                self.refresh(Region(start, y, max(1, end - start), 1))
+
+    def set_height(self, height: int) -> None:
+        if self.styles.height is None or self.styles.height.cells != height:
+            self.styles.height = height
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_show(self) -> None:
+        self.redraw()
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        # Textual would restyle the whole widget, and no style here depends on focus.
+        self.redraw()
+
+    def render_line(self, y: int) -> Strip:
+        dark, colourless = self.app.current_theme.dark, self.app.no_color
+        line = self.painted[y] if y < len(self.painted) else []
+        strip = Strip([Segment(text, _style(tone, dark, colourless)) for text, tone in line if text])
+        return strip.simplify().adjust_cell_length(self.size.width, _style("", dark, colourless))
+
+
+class Caption(Canvas):
+    """A few wrapped lines. It is as tall as they are, up to `most`, or with `ruled` always that tall."""
+
+    DEFAULT_CSS = "Caption { height: 0; }"
+
+    def __init__(self, most: int = 3, ruled: bool = False, tone: str = "") -> None:
+        super().__init__()
+        self._most, self._ruled, self._tone = most, ruled, tone
+        self._lines: list[list[Span]] = []
+
+    def show(self, lines: Sequence[Cell], most: int | None = None) -> None:
+        self._lines, self._most = [spans(line) for line in lines], self._most if most is None else most
+        self._fit_height()
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self._fit_height()
+
+    def _wrapped(self, width: int) -> list[list[Span]]:
+        return [part for line in self._lines[: self._most + 1] for part in wrap(line, width - 2)]
+
+    def _fit_height(self) -> None:
+        lines = len(self._wrapped(self.size.width or self.app.size.width))
+        self.set_height(self._most + 1 if self._ruled and lines else min(self._most, lines))
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        lines = [[("─" * width, "dim")]] * self._ruled + [[(" ", ""), *line] for line in self._wrapped(width)]
+        if len(lines) > height:
+            lines[height - 1].append((" …", "dim"))
+        return [backed(fit(line, width), self._tone) for line in lines] if self._tone else lines

@@ -1,0 +1,188 @@
+"""Plots, drawn by plotext and shown as toned lines like all else."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rich.text import Text
+from textual_plotext import Plot
+
+from poolwatch.core.past import Window
+from poolwatch.core.split import Split
+from poolwatch.core.telemetry import Reading
+from poolwatch.widgets.canvas import Canvas
+from poolwatch.widgets.text import Span, fit, local_time
+from poolwatch.widgets.timeline import LABEL_WIDTH
+
+# plotext is given these numbers for colours, and they are read back as tones.
+_TONES = ("accent", "good", "warn", "bad")
+_FIRST = 100
+SPLIT_KEY: tuple[Span, ...] = (("█", "good"), ("▒", "warn"), ("×", "bad"))
+
+
+def _colour(tone: str) -> int:
+    return _FIRST + _TONES.index(tone)
+
+
+def _plotted(width: int, height: int, plot: Callable[[Any], None]) -> list[list[Span]]:
+    figure = Plot()
+    figure.theme("clear")
+    figure._limit_size(False, False)
+    figure.plotsize(width, height)
+    figure._set_size(width, height)  # As textual-plotext's own widget does: plotsize alone does not take.
+    figure.frame(False)
+    plot(figure)
+    lines = []
+    for text in Text.from_ansi(figure.build()).split():
+        tones = ["dim"] * len(text.plain)
+        for span in text.spans:
+            number = getattr(getattr(span.style, "color", None), "number", None) or 0
+            if 0 <= number - _FIRST < len(_TONES):
+                tones[span.start : span.end] = [_TONES[number - _FIRST]] * (span.end - span.start)
+        lines.append(list(zip(text.plain, tones, strict=True)))
+    return lines
+
+
+class SplitBars(Canvas):
+    """A stacked bar for each job size."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._splits: Sequence[Split] = ()
+        self._size_chosen = 0
+
+    def show(self, splits: Sequence[Split], chosen: int) -> None:
+        self._splits, self._size_chosen = splits, chosen
+        self.set_height(len(splits) + 1 if splits and splits[0].free else 0)
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        splits = self._splits
+        if not splits or not splits[0].free or width < 50:
+            return []
+
+        def plot(figure: Any) -> None:
+            parts = [[getattr(split, part) for split in splits[::-1]] for part in ("usable", "reclaimable", "stuck")]
+            markers, colours = [glyph for glyph, _ in SPLIT_KEY], [_colour(tone) for _, tone in SPLIT_KEY]
+            rows = list(range(len(splits)))
+            figure.stacked_bar(rows, parts, marker=markers, color=colours, orientation="h", width=0.01)
+            figure.xlim(0, splits[0].free)
+            figure.ylim(0, max(1, len(splits) - 1))
+            figure.xticks([])
+            figure.yticks([])
+
+        lines = []
+        for split, bar in zip(splits, _plotted(width - 34, len(splits), plot), strict=False):
+            here = split.size == self._size_chosen
+            label = fit([("▸" if here else " ", "accent"), (f"jobs of {split.size}", "bold" if here else "dim")], 13)
+            sums = (f"  {split.usable:,} + {split.reclaimable:,} + {split.stuck:,}", "bold" if here else "dim")
+            lines.append([*label, *bar, sums])
+        return lines
+
+
+class Trend(Canvas):
+    """Held and free GPUs over a window, on the same time axis as the timeline."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._window = Window(0, 1)
+
+    def show(self, window: Window) -> None:
+        if window is not self._window:
+            self._window = window
+            self.redraw()
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        window = self._window
+        if not window.samples or width < LABEL_WIDTH + 10:
+            return [[(" No totals have been recorded in this span.", "dim")]]
+        top = max(1, *(max(sample.held, sample.free or 0) for sample in window.samples))
+
+        def plot(figure: Any) -> None:
+            for field, tone, marker in (("free", "good", "·"), ("held", "accent", "■")):
+                for run in self._runs(field):
+                    figure.plot(*zip(*run, strict=True), color=_colour(tone), marker=marker)
+            figure.xlim(0, window.until - window.since)
+            figure.ylim(0, top)
+            figure.xticks([])
+            figure.yticks([])
+
+        last = window.samples[-1]
+        free = "unknown" if last.free is None else f"{last.free:,}"
+        legend: list[list[Span]] = [
+            [(" GPUS OVER TIME", "heading")],
+            [(" ■", "accent"), (f" held, last {last.held:,}", "")],
+            [(" ·", "good bold"), (f" free, last {free}", "")],
+            [(" / nothing watched", "dim")] if window.gaps else [],
+        ]
+        lines = []
+        for y, line in enumerate(_plotted(width - LABEL_WIDTH - 2, height, plot)):
+            tick = f"{top:,} " if y == 0 else "0 " if y == height - 1 else ""
+            lines.append(
+                [*fit(legend[y] if y < len(legend) else [], LABEL_WIDTH + 1 - len(tick)), (tick, "dim"), *line]
+            )
+        return lines
+
+    def _runs(self, field: str) -> list[list[tuple[float, int]]]:
+        """No line is drawn across a gap, or where the figure is unknown."""
+        window = self._window
+        runs: list[list[tuple[float, int]]] = [[]]
+        previous = window.since
+        for sample in window.samples:
+            value = getattr(sample, field)
+            if value is None or any(start < sample.at and previous < end for start, end in window.gaps):
+                runs.append([])
+            if value is not None:
+                runs[-1].append((max(0.0, sample.at - window.since), value))
+            previous = sample.at
+        return [run for run in runs if run]
+
+
+def _memory_share(reading: Reading) -> float | None:
+    used, total = reading.memory_used_bytes, reading.memory_total_bytes
+    return 100 * used / total if used is not None and total else None
+
+
+_GAUGES: tuple[tuple[str, Callable[[Reading], float | None], str, float], ...] = (
+    ("UTILISATION", lambda reading: reading.utilisation, "%", 100),
+    ("MEMORY", _memory_share, "%", 100),
+    ("TEMP", lambda reading: reading.temperature, " C", 100),
+    ("POWER", lambda reading: reading.power_watts, " W", 100),
+)
+
+
+class Gauges(Canvas):
+    """One card's recent readings, as four plots side by side."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._readings: Sequence[Reading] = ()
+
+    def show(self, readings: Sequence[Reading], height: int) -> None:
+        self._readings = readings
+        self.set_height(height if readings else 0)
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        if not self._readings or width < 48 or height < 4:
+            return []
+        each = (width - 1) // len(_GAUGES)
+        panes = [self._pane(*gauge, each - 2, height - 2) for gauge in _GAUGES]
+        lines = [[span for pane in panes for span in ((" ", ""), *fit(pane[y], each - 1))] for y in range(height - 1)]
+        return [*lines, [(f" since {local_time(self._readings[0].at, '%H:%M:%S')}", "dim")]]
+
+    def _pane(
+        self, title: str, value: Callable[[Reading], float | None], unit: str, top: float, width: int, height: int
+    ) -> list[list[Span]]:
+        start, now = self._readings[0].at, value(self._readings[-1])
+        points = [(reading.at - start, found) for reading in self._readings if (found := value(reading)) is not None]
+
+        def plot(figure: Any) -> None:
+            figure.plot(*zip(*points, strict=True), color=_colour("accent"), marker="hd", fillx=True)
+            figure.xlim(0, max(points[-1][0], 30))
+            figure.ylim(0, max(top, *(found for _, found in points)))
+            figure.xticks([])
+            figure.yticks([])
+
+        heading = [(f"{title} ", "heading"), ("unknown" if now is None else f"{now:.0f}{unit}", "bold")]
+        lines = _plotted(width, height, plot) if points else []
+        return [heading, *lines, *[[]] * height]

@@ -1,0 +1,111 @@
+"""What is on every screen: the header, the line of keys, and the prompt."""
+
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from textual import events
+from textual.color import Color
+from textual.filter import LineFilter
+from textual.message import Message
+from textual.widgets import Input
+
+from poolwatch.core.fleet import Fleet
+from poolwatch.widgets.canvas import Canvas, backed, key
+from poolwatch.widgets.text import Span, fit, in_ascii, spans, width_of
+from poolwatch.widgets.totals import badge, totals
+
+Hint = tuple[str, str]
+
+
+class Masthead(Canvas):
+    DEFAULT_CSS = "Masthead { height: 2; }"
+
+    class Picked(Message):
+        def __init__(self, view: int) -> None:
+            super().__init__()
+            self.view = view
+
+    def __init__(self, views: Sequence[str]) -> None:
+        super().__init__()
+        self._tabs = [f" {number} {name} " for number, name in enumerate(views, 1)]
+        self._fleet: Fleet | None = None
+        self._age, self._scope, self._view = "", "", 0
+        self._ends: list[int] = []
+
+    def show(self, fleet: Fleet, age: str, namespace: str | None, view: int) -> None:
+        self._fleet, self._age, self._view = fleet, age, view
+        self._scope = f" -n {namespace}" if namespace else ""
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        if event.y == 1 and self._ends and event.x < self._ends[-1]:
+            self.post_message(self.Picked(sum(end <= event.x for end in self._ends)))
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        if self._fleet is None:
+            return []
+        origin = self._fleet.origin
+        ((word, tone),) = badge(origin)
+        state = [(" ", ""), (f" {word} ", f"{tone} badge"), (f" {self._age} ", "dim")]
+        sums = [] if origin.loading else [*totals(self._fleet), (" ", "")]
+        name = spans([origin.name, (self._scope, "dim")])
+        room = width - width_of(state) - width_of(sums)
+        brand = [(" poolwatch  ", "accent bold") if room >= 12 + min(width_of(name), 14) else (" ", "")]
+        name = fit(name, min(width_of(name), room - width_of(brand)), middle=True)
+        top = [*fit([*brand, *name, *state], width - width_of(sums)), *sums]
+        return [backed(top, "panel"), backed(fit(self._tab_line(width), width), "panel")]
+
+    def _tab_line(self, width: int) -> list[Span]:
+        tabs = self._tabs
+        if sum(map(len, tabs)) > width:
+            tabs = [tab if index == self._view else tab[:-1] for index, tab in enumerate(tabs)]
+        if sum(map(len, tabs)) > width:
+            tabs = [tab if index == self._view else tab[:3] for index, tab in enumerate(tabs)]
+        self._ends = [sum(map(len, tabs[: index + 1])) for index in range(len(tabs))]
+        line: list[Span] = []
+        for index, tab in enumerate(tabs):
+            line += (
+                [(f"[{tab[1:-1]}]", "bold cursor")] if index == self._view else [(tab[:2], "accent"), (tab[2:], "dim")]
+            )
+        return line
+
+
+class KeyLine(Canvas):
+    """As many keys as fit, and always the last two."""
+
+    DEFAULT_CSS = "KeyLine { height: 1; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._hints: Sequence[Hint] = ()
+
+    def show(self, hints: Sequence[Hint]) -> None:
+        self._hints = hints
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        parts = [spans([(f" {keys}", "accent bold"), (f" {does} ", "dim")]) for keys, does in self._hints]
+        last = [span for part in parts[-2:] for span in part]
+        line: list[Span] = []
+        for part in parts[:-2]:
+            line += part if width_of(line) + width_of(part) + width_of(last) <= width else []
+        return [backed([*fit(line, width - width_of(last)), *last], "panel")]
+
+
+class Prompt(Input):
+    DEFAULT_CSS = """
+    Prompt, Prompt:focus { height: 1; border: none; padding: 0 1; background: $panel; background-tint: $panel 0%; }
+    """
+    BINDINGS = [key("backspace", "delete_left"), key("ctrl+u", "delete_left_all")]
+
+    def __init__(self) -> None:
+        super().__init__(select_on_focus=False, max_length=1000)
+        self.cursor_blink = False
+        self.display = False
+
+
+class AsciiOnly(LineFilter):
+    """Applies to Textual's own widgets too."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [s if s.text.isascii() else Segment(in_ascii(s.text), s.style, s.control) for s in segments]

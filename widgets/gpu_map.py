@@ -1,0 +1,210 @@
+"""Every GPU as one cell, by pool and node."""
+
+from typing import NamedTuple
+
+from textual import events
+
+from poolwatch.core.cards import Card, cards
+from poolwatch.core.fleet import Fleet, NodeState, Pool
+from poolwatch.core.words import counted, number
+from poolwatch.widgets.canvas import key
+from poolwatch.widgets.palette import holder_tone
+from poolwatch.widgets.scrolling import Scrolling, matches
+from poolwatch.widgets.table import Chosen, Moved
+from poolwatch.widgets.text import Span, fit, spans
+
+_PER_TILE = 8
+_LONGEST_NAME = 24
+_IDLE = {"free": ("·", "good bold"), "unavailable": ("×", "warn"), "unknown": ("?", "dim")}
+LEGEND: list[Span] = [
+    *(("■", "accent"), (" held  ", "dim"), ("◆", "accent"), (" shared  ", "dim")),
+    *(("!", "bad bold"), (" holder not ready  ", "dim"), _IDLE["free"], (" free  ", "dim")),
+    *(_IDLE["unavailable"], (" unavailable", "dim")),
+]
+
+
+class Spot(NamedTuple):
+    pool: Pool
+    state: NodeState
+    card: Card
+
+
+class _Tile(NamedTuple):
+    """Up to eight cells of one node."""
+
+    pool: str
+    node: str
+    start: int
+    size: int
+
+
+def _text_of(card: Card) -> str:
+    holders = (f"{p.holder} {p.workload} {' '.join(p.runs)}" for p in card.holders)
+    return " ".join((card.state, card.uuid or "", *holders))
+
+
+class GpuMap(Scrolling):
+    BINDINGS = [key("left", "aside(-1)"), key("right", "aside(1)")]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.by_holder = True
+        self._fleet: Fleet | None = None
+        self._empty = ""
+        self._pools: dict[str, Pool] = {}
+        self._shape: list[tuple[str, str, int]] = []
+        self._tiles: list[_Tile] = []
+        self._texts: dict[str, tuple[NodeState, str]] = {}
+        # Each line is a pool's name, or a run of tiles.
+        self._lines: list[str | range] = []
+        self._line_of: list[int] = []
+        self._name_width = self._across = 0
+        self._tile = self._cell = 0
+
+    @property
+    def selected(self) -> Spot | None:
+        if not self._tiles or self._fleet is None:
+            return None
+        tile = self._tiles[self._tile]
+        return Spot(self._pools[tile.pool], self._fleet.nodes[tile.node], self._cards(tile)[self._cell])
+
+    def show(self, fleet: Fleet, empty: str) -> None:
+        self._fleet, self._empty, self._pools = fleet, empty, {pool.name: pool for pool in fleet.pools}
+        tiles = [
+            (pool.name, state.name, total)
+            for pool in fleet.pools
+            for state in pool.nodes
+            if (not self.wanted or matches(f"{pool.name} {self._searched(state)}", self.wanted))
+            for total in (state.offer(pool.name).total,)
+        ]
+        if tiles != self._shape:
+            self._shape = tiles
+            self._retile()
+        self.redraw()
+
+    def _searched(self, state: NodeState) -> str:
+        known = self._texts.get(state.name)
+        if known is None or known[0] is not state:
+            words = (_text_of(card) for offer in state.offers if offer.total <= 1024 for card in cards(state, offer))
+            known = self._texts[state.name] = (state, " ".join((state.name, *words)))
+        return known[1]
+
+    def _retile(self) -> None:
+        here = self._tiles[self._tile][:3] if self._tiles else None
+        self._tiles = [
+            _Tile(pool, node, start, min(_PER_TILE, total - start))
+            for pool, node, total in self._shape
+            for start in range(0, min(total, 1024), _PER_TILE)
+        ]
+        found = (index for index, tile in enumerate(self._tiles) if tile[:3] == here)
+        self._tile = next(found, max(0, min(self._tile, len(self._tiles) - 1)))
+        self._cell = min(self._cell, self._tiles[self._tile].size - 1) if self._tiles else 0
+        self._name_width = min(_LONGEST_NAME, max((len(tile.node) for tile in self._tiles), default=0))
+        self._lay_out(self.size.width)
+
+    @property
+    def _tile_width(self) -> int:
+        return self._name_width + 2 * _PER_TILE + 3
+
+    def _lay_out(self, width: int) -> None:
+        self._across = max(1, (width - 1) // self._tile_width)
+        self._lines, self._line_of = [], []
+        for index, tile in enumerate(self._tiles):
+            new_pool = not index or self._tiles[index - 1].pool != tile.pool
+            if new_pool:
+                self._lines += [""] * bool(index) + [tile.pool]
+            last = self._lines[-1]
+            if isinstance(last, str) or len(last) == self._across:
+                self._lines.append(range(index, index + 1))
+            else:
+                self._lines[-1] = range(last.start, index + 1)
+            self._line_of.append(len(self._lines) - 1)
+
+    def _cards(self, tile: _Tile) -> list[Card]:
+        assert self._fleet is not None
+        state = self._fleet.nodes[tile.node]
+        found = cards(state, state.offer(tile.pool), self._pools[tile.pool].free is not None)
+        return found[tile.start : tile.start + tile.size]
+
+    def narrow(self, wanted: str) -> None:
+        self.wanted, self._tile, self._cell = wanted, 0, 0
+        self._texts = self._texts if wanted else {}
+        if self._fleet:
+            self.show(self._fleet, self._empty)
+        for index, tile in enumerate(self._tiles[:200] if wanted else ()):
+            if hits := [cell for cell, card in enumerate(self._cards(tile)) if self._is_wanted(tile, card)]:
+                self._go(index, hits[0])
+                break
+
+    def _is_wanted(self, tile: _Tile, card: Card) -> bool:
+        return not self.wanted or matches(f"{tile.pool} {tile.node} {_text_of(card)}", self.wanted)
+
+    def _go(self, tile: int, cell: int) -> None:
+        self._tile, self._cell = tile, min(cell, self._tiles[tile].size - 1)
+        self.redraw()
+        self.post_message(Moved())
+
+    def action_aside(self, step: int) -> None:
+        if self._tiles and 0 <= self._cell + step < self._tiles[self._tile].size:
+            self._go(self._tile, self._cell + step)
+        elif 0 <= self._tile + step < len(self._tiles):
+            self._go(self._tile + step, 0 if step > 0 else _PER_TILE)
+
+    def move(self, lines: int) -> bool:
+        if not self._tiles:
+            return False
+        runs = [line for line in self._lines if isinstance(line, range)]
+        row = next(index for index, run in enumerate(runs) if self._tile in run)
+        target = runs[max(0, min(row + lines, len(runs) - 1))]
+        self._go(target[min(self._tile - runs[row].start, len(target) - 1)], self._cell)
+        return target is not runs[row]
+
+    def on_click(self, event: events.Click) -> None:
+        run = self._lines[self.first + event.y] if self.first + event.y < len(self._lines) else ""
+        column, within = divmod(event.x, self._tile_width)
+        if isinstance(run, range) and column < len(run):
+            self._go(run[column], max(0, (within - self._name_width - 2) // 2))
+            if event.chain > 1:
+                self.post_message(Chosen())
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        if not self._tiles:
+            text = f"Nothing matches “{self.wanted}”. Esc clears the filter." if self._pools else self._empty
+            return [[], spans([(f" {text}", "dim")])]
+        if self._across != max(1, (width - 1) // self._tile_width):
+            self._lay_out(width)
+        line = self._line_of[self._tile]
+        for index in (line - 1, line):  # The line above may name the pool.
+            self.scroll_to_show(index, height, len(self._lines))
+        visible = [self._draw_line(each) for each in self._lines[self.first : self.first + height]]
+        return self.framed(visible, width, height, len(self._lines))
+
+    def _draw_line(self, line: str | range) -> list[Span]:
+        if isinstance(line, range):
+            return [span for index in line for span in self._draw_tile(index)]
+        if not line:
+            return []
+        pool = self._pools[line]
+        sums = f"  {counted(pool.total, pool.unit)}, {pool.held:,} held, {number(pool.free)} free"
+        return spans([(f" {pool.name}", "bold"), (sums, "dim")])
+
+    def _draw_tile(self, index: int) -> list[Span]:
+        tile, here = self._tiles[index], index == self._tile
+        name = spans([("…" if tile.start else tile.node, "bold" if here else "dim")])
+        line = [(" ", ""), *fit(name, self._name_width, right=bool(tile.start), middle=True)]
+        chosen = self._cell if here else -2
+        for cell, card in enumerate(self._cards(tile)):
+            glyph, tone = self._glyph(card)
+            tone = tone if self._is_wanted(tile, card) else "dim"
+            line += [("[", "cursor") if cell == chosen else ("]", "cursor") if cell == chosen + 1 else (" ", "")]
+            line += [(glyph, f"{tone} cursor" if cell == chosen else tone)]
+        return fit([*line, ("]", "cursor")] if chosen == tile.size - 1 else line, self._tile_width)
+
+    def _glyph(self, card: Card) -> Span:
+        if not card.holders:
+            return _IDLE[card.state]
+        first = card.holders[0]
+        if any(holder.trouble or holder.stale for holder in card.holders):
+            return "!", "bad bold"
+        tone = holder_tone(f"{first.namespace}/{first.workload}") if self.by_holder else "accent"
+        return "◆" if len(card.holders) > 1 else "■", tone

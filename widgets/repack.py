@@ -1,0 +1,76 @@
+"""A pool's nodes, before and after the repack."""
+
+from collections.abc import Sequence
+
+from poolwatch.core.split import NodeChange
+from poolwatch.widgets.bars import stacked
+from poolwatch.widgets.scrolling import Scrolling, matches
+from poolwatch.widgets.text import Span, fit, spans
+
+_WIDEST = 16
+_PINNED, _STAYS, _LEAVES, _ARRIVES, _FREE = (
+    ("█", "dim"),
+    ("■", "accent"),
+    ("↑", "warn bold"),
+    ("↓", "warn bold"),
+    ("·", "good bold"),
+)
+_LEGEND: list[Span] = [
+    (" NODES BEFORE → AFTER ", "heading"),
+    *(
+        span
+        for glyph, meaning in zip(
+            (_PINNED, _STAYS, _LEAVES, _ARRIVES, _FREE), ("pinned", "stays", "leaves", "arrives", "free"), strict=True
+        )
+        for span in ((" ", ""), glyph, (f" {meaning} ", "dim"))
+    ),
+]
+
+
+def _cells(node: NodeChange, moving: tuple[int, str, str], free: int) -> list[Span]:
+    parts = [(node.pinned, *_PINNED), (node.staying, *_STAYS), moving, (free, *_FREE)]
+    lost = max(0, node.total - sum(count for count, _, _ in parts))
+    return stacked([*parts, (lost, "×", "warn")], min(node.total, _WIDEST))
+
+
+class Repack(Scrolling):
+    """Nodes that change come first, and full ones that do not come last."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._changes: Sequence[NodeChange] = ()
+        self._line_count = 0
+
+    def show(self, nodes: Sequence[NodeChange]) -> None:
+        self._changes = sorted(nodes, key=lambda node: (not node.leaving, not node.arriving, not node.free_before))
+        self.redraw()
+
+    def narrow(self, wanted: str) -> None:
+        self.wanted = wanted
+        self.redraw()
+
+    def move(self, lines: int) -> bool:
+        before, self.first = self.first, max(0, min(self.first + lines, self._line_count - self.size.height + 1))
+        self.redraw()
+        return self.first != before
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        nodes = [node for node in self._changes if not self.wanted or matches(node.name, self.wanted)]
+        if not nodes:
+            return []
+        name = min(24, max(len(node.name) for node in nodes))
+        bar = min(_WIDEST, max(node.total for node in nodes))
+        across = max(1, (width - 1) // (name + 2 * bar + 8))
+        self._line_count = -(-len(nodes) // across)
+        self.first = max(0, min(self.first, self._line_count - height + 1))
+
+        def tile(node: NodeChange) -> list[Span]:
+            label = fit(spans([(node.name, "bold" if node.leaving or node.arriving else "dim")]), name, middle=True)
+            before = fit(_cells(node, (node.leaving, *_LEAVES), node.free_before), bar)
+            after = fit(_cells(node, (node.arriving, *_ARRIVES), node.free_after), bar)
+            return [(" ", ""), *label, (" ", ""), *before, (" → ", "dim"), *after, ("   ", "")]
+
+        rows = range(self.first, min(self._line_count, self.first + height - 1))
+        lines = [[span for node in nodes[row * across : (row + 1) * across] for span in tile(node)] for row in rows]
+        legend = [("▸", "accent"), (_LEGEND[0][0][1:], "heading"), *_LEGEND[1:]] if self.has_focus else _LEGEND
+        return [legend, *self.framed(lines, width, height - 1, self._line_count)]

@@ -1,0 +1,139 @@
+"""A lane for each GPU, and in it a bar for each placement."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from poolwatch.core.fleet import Placement
+from poolwatch.core.past import Window
+from poolwatch.widgets.canvas import backed, key
+from poolwatch.widgets.palette import holder_tone
+from poolwatch.widgets.scrolling import Scrolling
+from poolwatch.widgets.table import Moved
+from poolwatch.widgets.text import Span, fit, in_ascii, local_time, spans
+
+LABEL_WIDTH = 23
+GAP = "/"
+
+
+class _Lane(NamedTuple):
+    node: str
+    gpu: str | None
+    bars: list[Placement]
+
+
+def _lanes(window: Window, wanted: str) -> list[_Lane]:
+    by_gpu: dict[tuple[str, str], list[Placement]] = {}
+    unnamed: dict[str, list[list[Placement]]] = {}
+    words = wanted.lower().split()
+    for placement in window.placements:
+        named = [gpu for gpu in placement.gpus if any(word in gpu.lower() for word in words)]
+        for gpu in named or placement.gpus:
+            by_gpu.setdefault((placement.node, gpu), []).append(placement)
+        if not placement.gpus:
+            # With no identity a lane stands for no card, and only keeps bars from overlapping.
+            lanes = unnamed.setdefault(placement.node, [])
+            vacant = (lane for lane in lanes if (lane[-1].released_at or window.until) <= (placement.placed_at or 0))
+            if (lane := next(vacant, None)) is None:
+                lanes.append(lane := [])
+            lane.append(placement)
+    found = [_Lane(node, gpu, bars) for (node, gpu), bars in by_gpu.items()]
+    found += (_Lane(node, None, bars) for node, lanes in unnamed.items() for bars in lanes)
+    return sorted(found, key=lambda lane: (lane.node, lane.gpu is None, lane.gpu or ""))
+
+
+class Timeline(Scrolling):
+    BINDINGS = [key("left", "aside(-1)"), key("right", "aside(1)")]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._window = Window(0, 1)
+        self._mark: float | None = None
+        self._lanes: list[_Lane] = []
+        self._lane = 0
+        self._bar: Placement | None = None
+
+    @property
+    def selected(self) -> Placement | None:
+        """The newest bar of the lane, until another is chosen."""
+        if not self._lanes:
+            return None
+        bars, chosen = self._lanes[self._lane].bars, self._bar
+        return next((p for p in bars if chosen and (p.key, p.placed_at) == (chosen.key, chosen.placed_at)), bars[-1])
+
+    def show(self, window: Window, mark: float | None) -> None:
+        """`mark` is the moment that is being replayed."""
+        self._mark = mark
+        if window is not self._window:
+            here = self._lanes[self._lane][:2] if self._lanes else None
+            self._window, self._lanes = window, _lanes(window, self.wanted)
+            if self._lane >= len(self._lanes) or self._lanes[self._lane][:2] != here:
+                self._lane = next((index for index, lane in enumerate(self._lanes) if lane[:2] == here), 0)
+        self.redraw()
+
+    def narrow(self, wanted: str) -> None:
+        self.wanted = wanted
+
+    def move(self, lines: int) -> bool:
+        before, self._lane = self._lane, max(0, min(self._lane + lines, len(self._lanes) - 1))
+        self.redraw()
+        self.post_message(Moved())
+        return self._lane != before
+
+    def action_aside(self, step: int) -> None:
+        if selected := self.selected:
+            bars = self._lanes[self._lane].bars
+            self._bar = bars[max(0, min(bars.index(selected) + step, len(bars) - 1))]
+            self.move(0)
+
+    def on_focus(self) -> None:
+        self.post_message(Moved())
+
+    def _column(self, at: float, cells: int) -> int:
+        window = self._window
+        return max(0, min(cells - 1, int((at - window.since) / (window.until - window.since) * cells)))
+
+    def draw(self, width: int, height: int) -> list[list[Span]]:
+        cells = max(1, width - LABEL_WIDTH - 2)
+        self.scroll_to_show(self._lane, max(1, height - 1), len(self._lanes))
+        lanes = range(self.first, min(len(self._lanes), self.first + height - 1))
+        lines = [self._draw_lane(index, cells) for index in lanes] or [[(" No GPU was held in this span.", "dim")]]
+        return [self._axis(cells), *self.framed(lines, width, height - 1, len(self._lanes))]
+
+    def _axis(self, cells: int) -> list[Span]:
+        window = self._window
+        length = window.until - window.since
+        steps = (60, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 2 * 86400, 7 * 86400, 14 * 86400)
+        step = next((step for step in steps if step / length * cells >= 9), 30 * 86400)
+        text = [" "] * cells
+        for tick in range(int(window.since // step + 1) * step, int(window.until), step):
+            label = "│" + local_time(tick, "%H:%M" if step < 86400 else "%m-%d")
+            if (column := self._column(tick, cells)) + len(label) <= cells:
+                text[column : column + len(label)] = label
+        line = [*fit([(" NODE AND GPU", "heading")], LABEL_WIDTH + 1), ("".join(text), "dim")]
+        if self._mark is not None and window.since <= self._mark <= window.until:
+            column = self._column(self._mark, cells)
+            line[-1:] = [("".join(text[:column]), "dim"), ("▼", "warn bold"), ("".join(text[column + 1 :]), "dim")]
+        return line
+
+    def _draw_lane(self, index: int, cells: int) -> list[Span]:
+        lane, here = self._lanes[index], index == self._lane and self.has_focus
+        painted: list[Span] = [(" ", "")] * cells
+        for start, end in self._window.gaps:
+            first, last = self._column(start, cells), self._column(end, cells)
+            painted[first : last + 1] = [(GAP, "dim")] * (last + 1 - first)
+        selected = self.selected if here else None
+        for placement in (*lane.bars, *[selected] * (selected is not None)):
+            assert placement is not None
+            first = self._column(placement.placed_at or 0, cells)
+            size = self._column(placement.released_at or self._window.until, cells) + 1 - first
+            name = in_ascii(spans(placement.workload.partition("/")[2])[0][0])
+            text = (f"[{name}" if size > 5 else "[")[:size].ljust(size, "━")
+            tone = (
+                "bold cursor" if placement is selected else holder_tone(f"{placement.namespace}/{placement.workload}")
+            )
+            painted[first : first + size] = [(character, tone) for character in text]
+        gpu = lane.gpu.removeprefix("GPU-")[:8] if lane.gpu else "unknown"
+        node = fit(spans(lane.node), LABEL_WIDTH - 10, middle=True)
+        label = [("▸" if here else " ", "accent"), *node, *fit(spans([(f" {gpu}", "dim")]), 10)]
+        bars = [("".join(c for c, _ in run), tone) for tone, run in groupby(painted, key=lambda cell: cell[1])]
+        return [*(backed(label, "cursor") if here else label), *bars]
