@@ -96,7 +96,10 @@ def _changes(board: Board, steps: Sequence[Step], before: list[int], after: list
     leaving: Counter[int] = Counter()
     arriving: Counter[int] = Counter()
     for step in steps:
-        leaving[step.mover.home] += step.mover.shape.gpus
+        if step.mover.again:
+            arriving[step.mover.home] -= step.mover.shape.gpus
+        else:
+            leaving[step.mover.home] += step.mover.shape.gpus
         arriving[step.target] += step.mover.shape.gpus
     for node, (state, offer) in enumerate(zip(board.states, board.offers, strict=True)):
         movable = sum(mover.shape.gpus for mover in board.residents[node])

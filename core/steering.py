@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -17,10 +17,10 @@ from msgspec import Struct
 from poolwatch.core.fleet import Fleet, Origin, Placement, Waiting
 from poolwatch.core.kubectl import compact, kubectl, quoted, tolerate, toleration_patch
 from poolwatch.core.packing.board import Board, Step
-from poolwatch.core.records import Owner
 
 HOLD = "poolwatch.dev/hold"
 _PATIENCE = 600
+_UNFINISHED = "status.phase!=Failed,status.phase!=Succeeded"
 _LABEL_VALUE = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
 
 
@@ -57,13 +57,17 @@ def procedure(
     ]
     commands[0] = Command(commands[0].text, "Keep other pods off the nodes that the plan needs")
 
-    replicas = Counter((p.namespace, p.mobility.owner) for p in fleet.placements() if p.mobility.pin != "terminating")
+    staying = (p for p in fleet.placements() if p.mobility.pin != "terminating")
+    pods = {(p.namespace, p.pod): p.mobility.owner for p in staying}
+    replicas = Counter((namespace, owner) for (namespace, _), owner in pods.items())
     for number, step in enumerate(steps, 1):
         placement, target = step.mover.placement, names[step.target]
         where = f"to {target}" if steer else f"(there is room on {target}; any landing will do)"
-        yield_to = target if steer else None
-        why = f"Move {number} of {len(steps)}: {placement.holder} from {placement.node} {where}"
-        commands += _move(origin, placement, why, replicas[placement.namespace, placement.mobility.owner], yield_to)
+        who = f"the replacement of {placement.holder}" if step.mover.again else placement.holder
+        first, *rest = _evict_again(origin, placement) if step.mover.again else _evict(origin, placement)
+        commands.append(Command(first, f"Move {number} of {len(steps)}: {who} from {placement.node} {where}"))
+        count = replicas[placement.namespace, placement.mobility.owner]
+        commands += map(Command, (*rest, _reseat(origin, placement, count, target if steer else None)))
 
     if waiting:
         pod = waiting.pod
@@ -73,7 +77,9 @@ def procedure(
         commands.append(Command(kubectl(origin, *wait, namespace=pod.namespace)))
     tainted = [names[node] for node in sorted(held | entered)]
     release = kubectl(origin, "taint", "nodes", "--", *tainted, f"{HOLD}-")
-    undo = Command(release, "To stop at any point, lift the taints. Pods that have moved stay where they are")
+    # kubectl fails to lift a taint that is not there, so the undo first makes sure that it is.
+    ensure = kubectl(origin, "taint", "nodes", "--overwrite", "--", *tainted, f"{HOLD}:NoSchedule")
+    undo = Command(f"{ensure} && {release}", "To stop at any point, lift the taints. Pods that have moved stay put")
     return Procedure((*commands, Command(release, "Lift the taints")), (undo,))
 
 
@@ -103,30 +109,45 @@ def _until(done: str, meanwhile: str = "") -> str:
     return f'for i in $(seq {_PATIENCE}); do {done} && break; {meanwhile}sleep 1; done; [ "$i" -lt {_PATIENCE} ]'
 
 
-def _move(origin: Origin, placement: Placement, why: str, replicas: int, target: str | None) -> Iterator[Command]:
-    namespace, pod, owner = placement.namespace, placement.pod or "", placement.mobility.owner
-    assert owner is not None
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
-    path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(pod, safe='')}/eviction"
-    evict = f"{quoted('printf', '%s', compact(eviction))} | {kubectl(origin, 'create', '--raw', path, '-f', '-')}"
-    # A budget refuses until the previous replacement is ready.
-    yield Command(_until(evict) if placement.mobility.budgeted else evict, why)
-
+def _eviction(origin: Origin, placement: Placement, name: str, name_in_url: str) -> tuple[str, str]:
+    """Evict a pod and wait until it has gone. Both forms of its name are shell words."""
+    body = compact({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "%s"}})
+    path = f"/api/v1/namespaces/{quote(placement.namespace, safe='')}/pods/{name_in_url}/eviction"
+    evict = f"{quoted('printf', body)} {name} | {kubectl(origin, 'create', '-f', '-')} --raw {path}"
+    wait = kubectl(origin, "wait", "--for=delete", "pod", f"--timeout={_PATIENCE}s", namespace=placement.namespace)
     # By node too, because a StatefulSet's replacement has the same name.
-    this_pod = f"--field-selector=metadata.name={pod},spec.nodeName={placement.node}"
-    wait = ("wait", "--for=delete", "pod", this_pod, f"--timeout={_PATIENCE}s")
-    yield Command(kubectl(origin, *wait, namespace=namespace))
+    gone = f"{wait} --field-selector=metadata.name={name},spec.nodeName={quoted(placement.node)}"
+    # A budget refuses until the previous replacement is ready.
+    return _until(evict) if placement.mobility.budgeted else evict, gone
 
-    seated = _siblings(origin, namespace, owner, "spec.nodeName!=,status.phase!=Failed,status.phase!=Succeeded")
+
+def _evict(origin: Origin, placement: Placement) -> tuple[str, ...]:
+    pod = placement.pod or ""
+    return _eviction(origin, placement, quoted(pod), quote(pod, safe="", errors="replace"))
+
+
+def _evict_again(origin: Origin, placement: Placement) -> tuple[str, ...]:
+    """The pod has a new name by now. If it never came to this node, it found room elsewhere and can stay."""
+    evict, gone = _eviction(origin, placement, '"$p"', '"$p"')
+    here = _siblings(origin, placement, f"spec.nodeName={placement.node},{_UNFINISHED}")
+    return (f"for p in $({here} | cut -d' ' -f1); do {evict} && {gone}; done",)
+
+
+def _reseat(origin: Origin, placement: Placement, replicas: int, target: str | None) -> str:
+    """Wait until the owner has all its pods on nodes again, meanwhile letting one that has none onto `target`."""
+    seated = _siblings(origin, placement, f"spec.nodeName!=,{_UNFINISHED}")
     steering = ""
     if target:
         patch = toleration_patch([_toleration(target)], bool(placement.mobility.need.constraints.tolerations))
-        first_unseated = f"{_siblings(origin, namespace, owner, 'spec.nodeName=')} | cut -d' ' -f1"
-        admit = kubectl(origin, "patch", *patch, namespace=namespace)
+        first_unseated = f"{_siblings(origin, placement, 'spec.nodeName=')} | cut -d' ' -f1"
+        admit = kubectl(origin, "patch", *patch, namespace=placement.namespace)
         steering = f'for p in $({first_unseated}); do {admit} "pod/$p"; done; '
-    yield Command(_until(f'[ "$({seated} | wc -w)" -ge {replicas} ]', steering))
+    return _until(f'[ "$({seated} | wc -w)" -ge {replicas} ]', steering)
 
 
-def _siblings(origin: Origin, namespace: str, owner: Owner, fields: str) -> str:
+def _siblings(origin: Origin, placement: Placement, fields: str) -> str:
+    owner = placement.mobility.owner
+    assert owner is not None
     path = f"{{.items[?(@.metadata.ownerReferences[0].name=={json.dumps(owner.name)})].metadata.name}}"
-    return kubectl(origin, "get", "pods", f"--field-selector={fields}", "-o", f"jsonpath={path}", namespace=namespace)
+    words = ("get", "pods", f"--field-selector={fields}", "-o", f"jsonpath={path}")
+    return kubectl(origin, *words, namespace=placement.namespace)

@@ -39,6 +39,8 @@ class Mover(Struct, frozen=True, eq=False):
     placement: Placement
     shape: Shape
     home: int
+    # True if an earlier step brought it here, so that it is now a replacement with another name.
+    again: bool = False
 
 
 class Step(Struct, frozen=True):

@@ -20,6 +20,8 @@ class Search:
     def __init__(self, board: Board, effort: int, shorter_than: int | None) -> None:
         self.best: list[Step] | None = None
         self.seats: Mapping[int, int] = {}
+        # Whether some moves had room in the end but in no order. Only then can moving a pod twice help.
+        self.deadlocked = False
         self.residents = _mobile(board)
         self.bound = shorter_than or sum(map(len, self.residents)) + 1
         self._board = board
@@ -70,6 +72,7 @@ class Search:
             if ordered is not None:
                 self.best, self.bound = ordered, len(ordered)
                 return
+            self.deadlocked = True
             sources, least = sorted(stuck), 1
         for source in sources:
             for mover in list({mover.shape.number: mover for mover in self.residents[source]}.values()):

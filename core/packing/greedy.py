@@ -29,6 +29,8 @@ class Greedy:
         for node, spare in enumerate(self._spare):
             self._holes.setdefault((False, gpus_in(spare)), {})[node] = None
         for step in steps:
+            if step.mover.again:
+                self._residents[step.mover.home].append(step.mover)
             self._move(step.mover, step.target)
 
     def open_slots(self, seat: Shape, wanted: int | None, first: Collection[int] = ()) -> int:

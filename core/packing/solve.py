@@ -7,10 +7,12 @@ from msgspec import Struct
 from poolwatch.core.packing.board import Board, Shape, Step
 from poolwatch.core.packing.exact import OutOfEffort, Search
 from poolwatch.core.packing.greedy import Greedy
+from poolwatch.core.packing.shuffle import Shuffle
 
 _SMALL_NODES, _SMALL_MOVERS = 8, 16
 # Search steps, not seconds, so that the same input always gives the same answer.
-_EFFORT_IF_SMALL, _EFFORT_IF_LARGE = 150_000, 1_500
+_EFFORT_IF_SMALL, _EFFORT_IF_LARGE = 8_000, 1_500
+_ARRANGEMENTS = 60_000
 _ATTEMPTS = 3
 
 
@@ -53,9 +55,28 @@ def seat_pod(board: Board, seat: Shape) -> Solution:
                 search.book(seat, {node: 1})
     except OutOfEffort:
         exact = False
-    if search.best is not None:
-        return Solution(tuple(search.best), 1, exact, next(iter(search.seats)))
-    return Solution(solution.steps, solution.opened, exact, solution.seat_node)
+    steps, exact = _unjam(board, search, seat, 1, len(solution.steps), exact)
+    if steps is None:
+        return Solution(solution.steps, solution.opened, exact, solution.seat_node)
+    after = board.after(steps)
+    seat_node = min((n for n in seat.nodes if seat.fits(after[n])), key=lambda n: (n not in search.seats, n))
+    return Solution(tuple(steps), 1, exact, seat_node)
+
+
+def _unjam(
+    board: Board, search: Search, seat: Shape, seats: int, known: int | None, complete: bool
+) -> tuple[list[Step] | None, bool]:
+    """The best plan that is shorter than the `known` one, and whether that is proven."""
+    shortest = len(search.best or ()) or known or None
+    # To park a pod, move another and fetch the first back takes three moves.
+    if complete and not (search.deadlocked and (shortest is None or shortest > 3)):
+        return search.best, True
+    if not is_small(board):
+        return search.best, False
+    try:
+        return Shuffle(board, seat, seats).shortest(shortest, _ARRANGEMENTS) or search.best, True
+    except OutOfEffort:
+        return search.best, False
 
 
 def open_slots(board: Board, size: int, wanted: int | None) -> Solution:
@@ -124,15 +145,16 @@ def _search(
     board: Board, seat: Shape, seats: int, opened: int, best: Solution, known: int | None
 ) -> tuple[Solution, bool]:
     search = Search(board, _EFFORT_IF_SMALL, known)
-    exact = best.exact
+    exact = True
     try:
         for booking in _bookings(board, search, seat, seats):
             search.book(seat, booking)
     except OutOfEffort:
         exact = False
-    if search.best is None:
-        return Solution(best.steps, best.opened, exact), known is not None
-    return Solution(tuple(search.best), opened, exact), True
+    steps, exact = _unjam(board, search, seat, seats, known, exact)
+    if steps is None:
+        return Solution(best.steps, best.opened, exact and best.exact), known is not None
+    return Solution(tuple(steps), opened, exact and best.exact), True
 
 
 def _bookings(board: Board, search: Search, seat: Shape, seats: int) -> Iterator[dict[int, int]]:

@@ -103,3 +103,11 @@ def any_layout(rng, nodes, movers):
             (layout.movable if movable else layout.pinned)[n].append(task)
             free -= task.gpus
     return layout
+
+
+# The 5-GPU pod and the 4-GPU pod have to trade nodes, which they can only do if one of them waits on a third.
+PARKING = Layout(
+    [Machine(8, 64, "a")] * 3,
+    [[], [Task(1, 8)], []],
+    [[Task(3, 4), Task(3, 24)], [Task(5, 4)], [Task(4, 4)]],
+)
