@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from poolwatch.backends.feed import Feed
 from poolwatch.backends.history.database import HistoryError, default_path
@@ -87,7 +87,7 @@ def recording(options: Options, source: Source) -> Iterator[Recorder | None]:
     """The source's recorder, if it has one. The demo's writes to a file that is then thrown away."""
     retention = options.settings.history.retention_days
     if options.demo:
-        backfill = partial(_demo(source.now()).backfill, rules=options.settings.rules)
+        backfill = partial(cast("DemoSource", source).backfill, rules=options.settings.rules)
         with _scratch_history() as path, closing(Recorder(path, 90, source.now, backfill)) as recorder:
             yield recorder
     elif source.recordable:
