@@ -3,7 +3,7 @@ BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 TOOLS := .tools/kubernetes
 
-.PHONY: demo test lint tools
+.PHONY: demo test lint tools screenshots
 
 demo: .venv/.run
 	$(BIN)/poolwatch --demo
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+screenshots: .venv/.dev
+	$(BIN)/python -m screenshots.make
 
 # A real control plane for the tests. Without one they skip, and under CI a skip fails.
 tools: $(if $(KUBEBUILDER_ASSETS),,$(if $(CONDA),$(TOOLS)/bin/kube-apiserver))

@@ -70,7 +70,7 @@ def pool_columns(moment: Moment) -> list[Column[Pool]]:
         Column("POOL", lambda p: toned(p.name, "bold")),
         Column("UNIT", lambda p: toned(p.unit, "dim"), rank=4),
         Column("NODES", lambda p: f"{len(p.nodes):,}", True, lambda p: -len(p.nodes), rank=3),
-        Column("", bar, rank=2, least=6, stretched=bar),
+        Column("", bar, rank=2, least=8, stretched=bar),
         Column("HELD", held, True, lambda p: -p.held),
         Column("FREE", lambda p: _count(p.free, "good bold"), True, lambda p: -_or_least(p.free)),
         Column("UNAVAIL", lambda p: _count(p.unavailable, "warn"), True, lambda p: -p.unavailable),

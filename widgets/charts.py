@@ -16,7 +16,7 @@ from poolwatch.widgets.timeline import LABEL_WIDTH
 # plotext is given these numbers for colours, and they are read back as tones.
 _TONES = ("accent", "good", "warn", "bad")
 _FIRST = 100
-SPLIT_KEY: tuple[Span, ...] = (("█", "good"), ("▒", "warn"), ("×", "bad"))
+SPLIT_KEY: tuple[Span, ...] = (("■", "good"), ("◆", "warn"), ("×", "bad"))
 
 
 def _colour(tone: str) -> int:
@@ -98,7 +98,7 @@ class Trend(Canvas):
         top = max(1, *(max(sample.held, sample.free or 0) for sample in window.samples))
 
         def plot(figure: Any) -> None:
-            for field, tone, marker in (("free", "good", "·"), ("held", "accent", "■")):
+            for field, tone, marker in (("free", "good", "·"), ("held", "accent", "hd")):
                 for run in self._runs(field):
                     figure.plot(*zip(*run, strict=True), color=_colour(tone), marker=marker)
             figure.xlim(0, window.until - window.since)
@@ -110,7 +110,7 @@ class Trend(Canvas):
         free = "unknown" if last.free is None else f"{last.free:,}"
         legend: list[list[Span]] = [
             [(" GPUS OVER TIME", "heading")],
-            [(" ■", "accent"), (f" held, last {last.held:,}", "")],
+            [(" ▀", "accent"), (f" held, last {last.held:,}", "")],
             [(" ·", "good bold"), (f" free, last {free}", "")],
             [(" / nothing watched", "dim")] if window.gaps else [],
         ]
@@ -177,7 +177,7 @@ class Gauges(Canvas):
         points = [(reading.at - start, found) for reading in self._readings if (found := value(reading)) is not None]
 
         def plot(figure: Any) -> None:
-            figure.plot(*zip(*points, strict=True), color=_colour("accent"), marker="hd", fillx=True)
+            figure.plot(*zip(*points, strict=True), color=_colour("accent"), marker="hd")
             figure.xlim(0, max(points[-1][0], 30))
             figure.ylim(0, max(top, *(found for _, found in points)))
             figure.xticks([])

@@ -9,7 +9,7 @@ from poolwatch.widgets.text import Span, fit, spans
 
 _WIDEST = 16
 _PINNED, _STAYS, _LEAVES, _ARRIVES, _FREE = (
-    ("█", "dim"),
+    ("□", "dim"),
     ("■", "accent"),
     ("↑", "warn bold"),
     ("↓", "warn bold"),

@@ -1,0 +1,42 @@
+"""Takes the pictures in this folder from the running demo. `make screenshots` runs it."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+from screenshots.camera import photograph
+from tests.console.driving import still_demo
+
+# Each picture's keys from the first screen, and the text that shows that it is complete.
+PICTURES = {
+    "overview": ("", "in 2 moves"),
+    "gpus": ("2", "held by"),
+    "placements": ("3 g", "placements"),
+    "pending": ("4 down down", "poolwatch plan"),
+    "plan": ("4 down down m", "COMMANDS"),
+    "readiness": ("5", "failing"),
+    "gang": ("5 enter", "BackOff"),
+    "profiles": ("6", "FINDINGS"),
+    "node": ("2 enter", "UTILISATION"),
+    "history": ("7", "RELEASED"),
+    "split": ("f", "BEFORE"),
+    "replay": ("2 r", "paused"),
+}
+
+
+async def main() -> None:
+    for name, (keys, complete) in PICTURES.items():
+        async with still_demo(size=(120, 32)) as console:
+            await console.press(*keys.split())
+            await console.sees(complete)
+            console.app.desk.tell("")
+            await console.pilot.pause()
+            photograph(console.app, Path(__file__).with_name(f"{name}.png"))
+
+
+if __name__ == "__main__":
+    os.environ["TZ"] = "UTC"
+    os.environ.pop("NO_COLOR", None)
+    time.tzset()
+    asyncio.run(main())
