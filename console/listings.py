@@ -9,6 +9,7 @@ from poolwatch.core.fleet import Gang, NodeState, Placement, Pool, Quota, Waitin
 from poolwatch.core.fragmentation import Fragmentation
 from poolwatch.core.problems import Problem, gang_trouble
 from poolwatch.core.profiles import Benchmark, Profile
+from poolwatch.core.verdicts import Verdict
 from poolwatch.core.words import UNKNOWN, age, counted, duration, number
 from poolwatch.widgets.bars import stacked
 from poolwatch.widgets.columns import Column
@@ -17,6 +18,17 @@ from poolwatch.widgets.text import Cell, local_time, toned
 _GOOD = ("ready", "fits", "free", "done", "serving")
 _BAD = ("failing", "partial", "lingering", "invalid", "too-large", "stuck", "unavailable", "crash", "pull", "refused")
 _CALM = ("finished", "unknown", "queued", "gated", "missing")
+_FIXES = {
+    "gated": "wait for its gate",
+    "fits": "none needed",
+    "unknown": "ask the scheduler",
+    "too-large": "ask for fewer GPUs",
+    "selector": "change its selector",
+    "taint": "tolerate the taint",
+    "cpu-memory": "lower its request",
+    "stuck": "unpin other pods",
+    "capacity": "wait, or add GPUs",
+}
 _BAR = 20
 
 
@@ -56,6 +68,8 @@ def pool_columns(moment: Moment) -> list[Column[Pool]]:
 
     def outlook(pool: Pool) -> Cell:
         found = analysis.outlooks.get(pool.name)
+        if pool.unit != "gpu":
+            return toned(f"{pool.unit}s only", "dim")
         if found is None:
             return toned(UNKNOWN if moment.judged else "…", "dim")
         return toned(str(found), "dim" if found.moves is None else "warn" if found.moves else "good")
@@ -220,6 +234,10 @@ def pending_columns(moment: Moment) -> list[Column[Waiting]]:
         found = moment.analysis.verdicts.get(waiting.pod.key)
         return found.summary if found else ""
 
+    def fix(waiting: Waiting) -> Cell:
+        found = moment.analysis.verdicts.get(waiting.pod.key)
+        return _gentlest_fix(moment, found) if found else ""
+
     at = moment.fleet.at
     return [
         Column("POD", lambda w: [(f"{w.pod.namespace}/", "dim"), w.pod.name]),
@@ -227,8 +245,18 @@ def pending_columns(moment: Moment) -> list[Column[Waiting]]:
         Column("GPUS", lambda w: str(w.count), True, lambda w: -w.count),
         Column("AGE", lambda w: age(w.pod.created_at, at), True, lambda w: w.pod.created_at or at),
         Column("VERDICT", verdict),
-        Column("WHY", why, least=20),
+        Column("GENTLEST FIX", fix),
+        Column("WHY", why, least=40),
     ]
+
+
+def _gentlest_fix(moment: Moment, verdict: Verdict) -> str:
+    if verdict.verdict == "fragmentation":
+        return f"move {counted(verdict.moves or 0, 'pod')}"
+    nearest = moment.fleet.nodes.get(verdict.summary.partition(":")[0])
+    if verdict.verdict == "selector" and nearest and any(o.supply.unlabelled_as for o in nearest.offers):
+        return f"label {nearest.name}"
+    return _FIXES.get(verdict.verdict, "")
 
 
 def gang_summary(gang: Gang) -> str:

@@ -72,6 +72,9 @@ class SplitBars(Canvas):
 
         lines = []
         for split, bar in zip(splits, _plotted(width - 34, len(splits), plot), strict=False):
+            # plotext leaves a blank where a part is zero.
+            drawn = [cell for cell in bar if cell[0] != " "]
+            bar = [*drawn[:1] * (len(bar) - len(drawn)), *drawn]
             here = split.size == self._size_chosen
             label = fit([("▸" if here else " ", "accent"), (f"jobs of {split.size}", "bold" if here else "dim")], 13)
             sums = (f"  {split.usable:,} + {split.reclaimable:,} + {split.stuck:,}", "bold" if here else "dim")
@@ -177,7 +180,7 @@ class Gauges(Canvas):
         points = [(reading.at - start, found) for reading in self._readings if (found := value(reading)) is not None]
 
         def plot(figure: Any) -> None:
-            figure.plot(*zip(*points, strict=True), color=_colour("accent"), marker="hd")
+            figure.plot(*zip(*points, strict=True), color=_colour("accent"), marker="hd", fillx=True)
             figure.xlim(0, max(points[-1][0], 30))
             figure.ylim(0, max(top, *(found for _, found in points)))
             figure.xticks([])

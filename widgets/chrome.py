@@ -27,7 +27,7 @@ class Masthead(Canvas):
 
     def __init__(self, views: Sequence[str]) -> None:
         super().__init__()
-        self._tabs = [f" {number} {name} " for number, name in enumerate(views, 1)]
+        self._views = views
         self._fleet: Fleet | None = None
         self._age, self._scope, self._view = "", "", 0
         self._ends: list[int] = []
@@ -56,17 +56,17 @@ class Masthead(Canvas):
         return [backed(top, "panel"), backed(fit(self._tab_line(width), width), "panel")]
 
     def _tab_line(self, width: int) -> list[Span]:
-        tabs = self._tabs
-        if sum(map(len, tabs)) > width:
-            tabs = [tab if index == self._view else tab[:-1] for index, tab in enumerate(tabs)]
-        if sum(map(len, tabs)) > width:
-            tabs = [tab if index == self._view else tab[:3] for index, tab in enumerate(tabs)]
-        self._ends = [sum(map(len, tabs[: index + 1])) for index in range(len(tabs))]
+        full = sum(len(name) + 3 for name in self._views) + 2
+        space = " " * (2 if full + len(self._views) <= width else 1)
         line: list[Span] = []
-        for index, tab in enumerate(tabs):
-            line += (
-                [(f"[{tab[1:-1]}]", "bold cursor")] if index == self._view else [(tab[:2], "accent"), (tab[2:], "dim")]
-            )
+        self._ends = []
+        for index, name in enumerate(self._views):
+            line.append((space if index else " ", ""))
+            if index == self._view:
+                line.append((f"[{index + 1} {name}]", "bold cursor"))
+            else:
+                line += [(str(index + 1), "accent"), (f" {name}" * (full <= width), "dim")]
+            self._ends.append(width_of(line))
         return line
 
 

@@ -1,11 +1,13 @@
 """Every GPU as one cell, by pool and node."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from textual import events
+from textual.geometry import Size
 
 from poolwatch.core.cards import Card, cards
-from poolwatch.core.fleet import Fleet, NodeState, Pool
+from poolwatch.core.fleet import Fleet, NodeState, Placement, Pool
 from poolwatch.core.words import counted, number
 from poolwatch.widgets.canvas import key
 from poolwatch.widgets.palette import holder_tone
@@ -15,6 +17,7 @@ from poolwatch.widgets.text import Span, fit, spans
 
 _PER_TILE = 8
 _LONGEST_NAME = 24
+_NARROWEST_HOLDERS = 9
 _IDLE = {"free": ("·", "good bold"), "unavailable": ("×", "warn"), "unknown": ("?", "dim")}
 LEGEND: list[Span] = [
     *(("■", "accent"), (" held  ", "dim"), ("◆", "accent"), (" shared  ", "dim")),
@@ -58,7 +61,8 @@ class GpuMap(Scrolling):
         # Each line is a pool's name, or a run of tiles.
         self._lines: list[str | range] = []
         self._line_of: list[int] = []
-        self._name_width = self._across = 0
+        self._name_width = self._across = self._tile_width = self._holders_width = 1
+        self._laid_out_for = Size()
         self._tile = self._cell = 0
 
     @property
@@ -100,14 +104,17 @@ class GpuMap(Scrolling):
         self._tile = next(found, max(0, min(self._tile, len(self._tiles) - 1)))
         self._cell = min(self._cell, self._tiles[self._tile].size - 1) if self._tiles else 0
         self._name_width = min(_LONGEST_NAME, max((len(tile.node) for tile in self._tiles), default=0))
-        self._lay_out(self.size.width)
+        self._lay_out()
 
-    @property
-    def _tile_width(self) -> int:
-        return self._name_width + 2 * _PER_TILE + 3
-
-    def _lay_out(self, width: int) -> None:
-        self._across = max(1, (width - 1) // self._tile_width)
+    def _lay_out(self) -> None:
+        """As few tiles across as lets the fleet fit. Room that is left over names the holders."""
+        self._laid_out_for = width, height = self.size
+        bare = self._name_width + 2 * _PER_TILE + 3
+        most, tiles = max(1, (width - 1) // bare), Counter(tile.pool for tile in self._tiles).values()
+        fitting = (n for n in range(1, most) if sum(2 - count // -n for count in tiles) - 1 <= height)
+        self._across = next(fitting, most)
+        self._tile_width = max(bare, (width - 1) // self._across)
+        self._holders_width = self._tile_width - bare - 1
         self._lines, self._line_of = [], []
         for index, tile in enumerate(self._tiles):
             new_pool = not index or self._tiles[index - 1].pool != tile.pool
@@ -171,8 +178,8 @@ class GpuMap(Scrolling):
         if not self._tiles:
             text = f"Nothing matches “{self.wanted}”. Esc clears the filter." if self._pools else self._empty
             return [[], spans([(f" {text}", "dim")])]
-        if self._across != max(1, (width - 1) // self._tile_width):
-            self._lay_out(width)
+        if self._laid_out_for != self.size:
+            self._lay_out()
         line = self._line_of[self._tile]
         for index in (line - 1, line):  # The line above may name the pool.
             self.scroll_to_show(index, height, len(self._lines))
@@ -193,18 +200,25 @@ class GpuMap(Scrolling):
         name = spans([("…" if tile.start else tile.node, "bold" if here else "dim")])
         line = [(" ", ""), *fit(name, self._name_width, right=bool(tile.start), middle=True)]
         chosen = self._cell if here else -2
-        for cell, card in enumerate(self._cards(tile)):
+        listed = self._cards(tile)
+        for cell, card in enumerate(listed):
             glyph, tone = self._glyph(card)
             tone = tone if self._is_wanted(tile, card) else "dim"
             line += [("[", "cursor") if cell == chosen else ("]", "cursor") if cell == chosen + 1 else (" ", "")]
             line += [(glyph, f"{tone} cursor" if cell == chosen else tone)]
-        return fit([*line, ("]", "cursor")] if chosen == tile.size - 1 else line, self._tile_width)
+        line += [("]", "cursor")] * (chosen == tile.size - 1)
+        if self._holders_width < _NARROWEST_HOLDERS:
+            return fit(line, self._tile_width)
+        holders = {p.workload.partition("/")[2]: self._tone(p) for card in listed for p in card.holders}
+        names = spans([(f"{name} ", tone) for name, tone in holders.items()])
+        return [*fit(line, self._tile_width - self._holders_width - 1), *fit(names, self._holders_width), (" ", "")]
+
+    def _tone(self, holder: Placement) -> str:
+        return holder_tone(f"{holder.namespace}/{holder.workload}") if self.by_holder else "accent"
 
     def _glyph(self, card: Card) -> Span:
         if not card.holders:
             return _IDLE[card.state]
-        first = card.holders[0]
         if any(holder.trouble or holder.stale for holder in card.holders):
             return "!", "bad bold"
-        tone = holder_tone(f"{first.namespace}/{first.workload}") if self.by_holder else "accent"
-        return "◆" if len(card.holders) > 1 else "■", tone
+        return "◆" if len(card.holders) > 1 else "■", self._tone(card.holders[0])

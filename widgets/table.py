@@ -6,12 +6,14 @@ from typing import Generic, NamedTuple
 from textual import events
 from textual.message import Message
 
-from poolwatch.widgets.canvas import backed
+from poolwatch.widgets.canvas import backed, scroll_marks
 from poolwatch.widgets.columns import GAP, Column, Row, aligned, allot, needed
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.text import Cell, Span, fit, plain, spans, wrap
 
 _SAMPLE = 60
+# Beyond this many rows, the text that is searched is kept for as long as the row is the same value.
+_MANY = 500
 
 
 class Banner(NamedTuple):
@@ -40,6 +42,8 @@ class RowTable(Scrolling, Generic[Row]):
         self.rows: Sequence[Row | Banner] = ()
         self.cursor = 0
         self.gap = GAP
+        # A second line for each row.
+        self.below: Callable[[Row], Cell] | None = None
         self.sorted_by: str | None = None
         self._identity, self._searched, self._arrange = identity, searched, arrange
         self._columns: Sequence[Column[Row]] = ()
@@ -103,7 +107,7 @@ class RowTable(Scrolling, Generic[Row]):
             self._texts = {}
             return self._all
         search = self._searched or (lambda row: " ".join(plain(column.cell(row)) for column in self._columns))
-        known = self._texts if self._searched else {}
+        known = self._texts if len(self._all) > _MANY else {}
         self._texts = {id(row): known.get(id(row)) or (row, search(row).lower()) for row in self._all}
         found = list(self._texts.values())
         for word in words:
@@ -149,7 +153,7 @@ class RowTable(Scrolling, Generic[Row]):
 
     def on_click(self, event: events.Click) -> None:
         if event.y > 0:
-            self.move(self.first + event.y - 1 - self.cursor)
+            self.move(self.first + (event.y - 1) // self._row_height - self.cursor)
             if event.chain > 1:
                 self.post_message(Chosen())
 
@@ -157,23 +161,30 @@ class RowTable(Scrolling, Generic[Row]):
         if not self.rows:
             text = f"Nothing matches “{self.wanted}”. Esc clears the filter." if self._all else self._empty
             return [[], *([(" ", ""), *line] for line in wrap(spans([(text, "dim")]), width - 2))][height < 3 :]
-        self.scroll_to_show(self.cursor, max(1, height - 1), len(self.rows))
-        visible = self.rows[self.first : self.first + height - 1]
+        room = max(1, (height - 1) // self._row_height)
+        self.scroll_to_show(self.cursor, room, len(self.rows))
+        visible = self.rows[self.first : self.first + room]
         widths = self._widths(visible, width - 2)
         self._shown = [column for column, size in zip(self._columns, widths, strict=True) if size]
-        lines = []
-        for index, row in enumerate(visible, self.first):
-            if isinstance(row, Banner):
-                line = spans(row.line)
-            else:
-                cells = [c.drawn(row, size) if size else "" for c, size in zip(self._columns, widths, strict=True)]
-                line = aligned(self._columns, widths, cells, self.gap)
-            here = index == self.cursor and self.has_focus
-            line = fit([("▸" if here else " ", "accent"), *line], width - 1)
-            lines.append(backed(line, "cursor") if here else line)
         titles = [[(self._title(column), "heading")] for column in self._columns]
-        heading = [(" ", ""), *aligned(self._columns, widths, titles, self.gap)]
-        return [heading, *self.framed(lines, width, height - 1, len(self.rows))]
+        lines = [[(" ", ""), *aligned(self._columns, widths, titles, self.gap)]]
+        for index, (row, mark) in enumerate(zip(visible, scroll_marks(self.first, room, len(self.rows)), strict=False)):
+            here = self.first + index == self.cursor and self.has_focus
+            for number, line in enumerate(self._row_lines(row, widths)):
+                line = fit([("▸" if here and not number else " ", "accent"), *line], width - 1)
+                lines.append([*(backed(line, "cursor") if here else line), mark])
+        return lines
+
+    @property
+    def _row_height(self) -> int:
+        return 2 if self.below else 1
+
+    def _row_lines(self, row: Row | Banner, widths: Sequence[int]) -> list[list[Span]]:
+        if isinstance(row, Banner):
+            return [spans(row.line), []][: self._row_height]
+        cells = [column.drawn(row, size) if size else "" for column, size in zip(self._columns, widths, strict=True)]
+        line = aligned(self._columns, widths, cells, self.gap)
+        return [line, [("  ", ""), *spans(self.below(row))]] if self.below else [line]
 
     def _title(self, column: Column[Row]) -> str:
         return column.title + ("▲" if self._reversed else "▼") * (column.title == self.sorted_by)

@@ -122,18 +122,16 @@ class Timeline(Scrolling):
             first, last = self._column(start, cells), self._column(end, cells)
             painted[first : last + 1] = [(GAP, "dim")] * (last + 1 - first)
         selected = self.selected if here else None
-        for placement in (*lane.bars, *[selected] * (selected is not None)):
-            assert placement is not None
+        for placement in (*lane.bars, selected) if selected else lane.bars:
             first = self._column(placement.placed_at or 0, cells)
             size = self._column(placement.released_at or self._window.until, cells) + 1 - first
             name = in_ascii(spans(placement.workload.partition("/")[2])[0][0])
-            text = (f"[{name}" if size > 5 else "[")[:size].ljust(size, "━")
-            tone = (
-                "bold cursor" if placement is selected else holder_tone(f"{placement.namespace}/{placement.workload}")
-            )
-            painted[first : first + size] = [(character, tone) for character in text]
+            label = (f"[{name}" if size > 5 else "[")[: max(1, size - 1)]
+            tone = "bold" if placement is selected else holder_tone(f"{placement.namespace}/{placement.workload}")
+            tail = [("━", f"{tone} cursor" if placement is selected else tone)] * (size - len(label))
+            painted[first : first + size] = [(character, f"{tone} badge") for character in label] + tail
         gpu = lane.gpu.removeprefix("GPU-")[:8] if lane.gpu else "unknown"
         node = fit(spans(lane.node), LABEL_WIDTH - 10, middle=True)
-        label = [("▸" if here else " ", "accent"), *node, *fit(spans([(f" {gpu}", "dim")]), 10)]
+        head = [("▸" if here else " ", "accent"), *node, *fit(spans([(f" {gpu}", "dim")]), 10)]
         bars = [("".join(c for c, _ in run), tone) for tone, run in groupby(painted, key=lambda cell: cell[1])]
-        return [*(backed(label, "cursor") if here else label), *bars]
+        return [*(backed(head, "cursor") if here else head), *bars]

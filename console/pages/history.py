@@ -38,7 +38,7 @@ class History(Page):
         self._words = ""
         self._window: Window | None = None
         self._windows: Latest[Window] = Latest(self, self._show)
-        self.heading, self.trend, self.lanes, self.inspector = Caption(3), Trend(), Timeline(), Inspector()
+        self.heading, self.trend, self.lanes, self.inspector = Caption(5), Trend(), Timeline(), Inspector()
         self.table: RowTable[Placement] = RowTable(lambda placement: (placement.key, placement.placed_at))
         self.last_focus = self.table
 

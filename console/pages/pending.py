@@ -18,8 +18,9 @@ from poolwatch.core.quantity import amount
 from poolwatch.core.records import Key
 from poolwatch.widgets.canvas import key
 from poolwatch.widgets.table import RowTable
-from poolwatch.widgets.text import Cell, local_time, toned
+from poolwatch.widgets.text import Cell, local_time, plain, toned
 
+_ONE_LINE_FROM = 150
 JOB_HINT = "GPUs, then any of cpu=16 memory=64Gi pool=NAME ns=NAME"
 
 
@@ -113,7 +114,7 @@ class Pending(Page):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.table: RowTable[Waiting] = RowTable(lambda waiting: waiting.pod.key)
+        self.table: RowTable[Waiting] = RowTable(lambda waiting: waiting.pod.key, self._searched_pod)
         self.inspector = Inspector()
         self._gist: Sequence[Cell] = ()
         self._about: Key | None = None
@@ -122,16 +123,26 @@ class Pending(Page):
     def compose(self) -> ComposeResult:
         yield from (self.table, self.inspector)
 
+    def _searched_pod(self, waiting: Waiting) -> str:
+        verdict = self.moment.analysis.verdicts.get(waiting.pod.key)
+        return f"{'/'.join(waiting.pod.key)} {waiting.workload} {verdict and verdict.verdict} {verdict and verdict.summary}"
+
     def update(self) -> None:
         none = self.empty("No GPU pod is waiting. Press n to ask whether a job would fit.")
-        self.table.show(listings.pending_columns(self.moment), self.moment.pending(), none)
+        *columns, why = listings.pending_columns(self.moment)
+        narrow = self.app.size.width < _ONE_LINE_FROM
+        self.table.below = (lambda waiting: toned(plain(why.cell(waiting)), "dim")) if narrow else None
+        self.table.show(columns if narrow else [*columns, why], self.moment.pending(), none)
+
+    def on_resize(self) -> None:
+        self.update()
 
     def inspect(self) -> None:
         waiting, fleet = self.table.selected, self.moment.fleet
         about = waiting.pod.key if waiting else None
         if about != self._about:
             self._about, self._gist = about, [WORKING] * (waiting is not None)
-        self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 2 - 3)))
+        self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 3)))
         if waiting:
             self._gists.think(lambda analyst: (waiting.pod.key, [*answers.gist(explain(fleet, analyst, waiting))]))
 

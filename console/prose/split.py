@@ -59,9 +59,9 @@ def parts(split: Split) -> list[Part]:
         nodes = " + ".join(str(part.nodes) for part in split.by_labels)
         free = " + ".join(str(part.free) for part in split.by_labels)
         jobs = " + ".join(str(part.slots) for part in split.by_labels)
-        found.append(
-            Part("labels", toned("by labels alone", "warn"), None, f"{nodes} nodes, {free} free, seating {jobs} now")
-        )
+        missed = sum(part.free for part in split.by_labels if part.name != split.pool)
+        detail = f"split: {nodes} nodes, {free} free, {jobs} jobs"
+        found.append(Part("labels", toned("missed by label selectors", "warn"), missed, detail))
     return found
 
 
