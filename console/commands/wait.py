@@ -81,8 +81,8 @@ def wait(
     except PoolwatchError as error:
         raise click.UsageError(str(error)) from None
     check = Check(port, grpc_timeout, grpc_service, direct) if port else None
-    # A container's first process is not ended by a signal that it does not handle.
-    signal.signal(signal.SIGTERM, lambda number, _frame: os._exit(128 + number))
+    if os.getpid() == 1:  # A container's first process is not ended by a signal that it does not handle.
+        signal.signal(signal.SIGTERM, lambda number, _frame: os._exit(128 + number))
     asyncio.run(wait_for(options, goal, timeout, check, own_pod, own_container))
     if command:
         _become(command)

@@ -9,6 +9,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.fleet import Gang
 from poolwatch.core.label_selector import parse_selector
 from poolwatch.core.rules import CustomGang
+from poolwatch.core.words import some
 
 # The kind of a gang that the rules declare, and the name that this command gives its own.
 CUSTOM_KIND, _CHOSEN = "Pods", "chosen"
@@ -65,7 +66,7 @@ def parse_goal(name: str | None, selector: str | None, count: int | None, pods: 
     names = tuple(dict.fromkeys(filter(None, map(str.strip, (pods or "").split(",")))))
     if not names:
         raise PoolwatchError("--pods needs names, such as --pods worker-0,worker-1")
-    return Goal(title=f"Pod/{names[0]}" if len(names) == 1 else f"{len(names)} pods", pods=names)
+    return Goal(title=f"Pod/{names[0]}" if len(names) == 1 else f"Pods {some(names)}", pods=names)
 
 
 def _conventions(typed: str) -> tuple[Convention, ...]:

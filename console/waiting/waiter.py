@@ -188,16 +188,16 @@ class _Waiter:
         if self._fleet is None:
             return PoolwatchError(f"Timed out before {self._source.origin().name} could be read")
         waited = f" after {self._timeout:g} s" if self._timeout else ""
-        return self._failure(f"is not ready{waited}", self._holdups(self._standing()))
+        return self._failure(f"not ready{waited}", self._holdups(self._standing()))
 
     def _failure(self, what: str, holdups: Sequence[Holdup]) -> PoolwatchError:
         if len(holdups) == 1:
-            return PoolwatchError(f"{self._goal.title} {what}: {describe(holdups[0])}")
+            return PoolwatchError(f"{self._goal.title}: {what}: {describe(holdups[0])}")
         for holdup in holdups[:_MOST_NAMED]:
             tell(f"  {describe(holdup)}")
         if len(holdups) > _MOST_NAMED:
             tell(f"  and {len(holdups) - _MOST_NAMED:,} more")
-        return PoolwatchError(f"{self._goal.title} {what}")
+        return PoolwatchError(f"{self._goal.title}: {what}")
 
 
 def _to_probe(standing: Standing) -> list[Member]:

@@ -1,0 +1,1 @@
+"""What `poolwatch doctor` does."""

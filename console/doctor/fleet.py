@@ -1,0 +1,119 @@
+"""Checks what a source shows: its GPUs, where their identities come from, and its agents."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+
+from poolwatch.backends.feed import Feed
+from poolwatch.backends.sources.base import Source
+from poolwatch.console.doctor.diagnosis import Diagnosis
+from poolwatch.console.opening import open_source
+from poolwatch.console.options import Options
+from poolwatch.console.output import SIMULATED
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.fleet import Fleet, NodeState
+from poolwatch.core.kubectl import kubectl, quoted
+from poolwatch.core.problems import report_is_fresh
+from poolwatch.core.words import counted, some
+
+_AGENT_DEADLINE = 20.0
+_PROFILERS = ("agent", "nvml", "containarium")
+
+
+async def check_fleet(options: Options) -> AsyncIterator[Diagnosis]:
+    try:
+        source = open_source(options, once=True)
+        async with Feed(source, options.settings.rules).running() as feed:
+            fleet = await feed.loaded()
+            reach = await _reach_an_agent(source, fleet)
+    except PoolwatchError as error:
+        yield Diagnosis("fail", "fleet", str(error))
+        return
+    for diagnosis in (*_contents(fleet), *_identities(fleet), *_agents(fleet), *reach, *_profiles(fleet)):
+        yield diagnosis
+
+
+def _gpu_nodes(fleet: Fleet) -> list[NodeState]:
+    return [state for state in fleet.nodes.values() if state.offers]
+
+
+def _contents(fleet: Fleet) -> Iterator[Diagnosis]:
+    if fleet.origin.simulated:
+        yield Diagnosis("note", "fleet", SIMULATED)
+    if nodes := _gpu_nodes(fleet):
+        text = f"{fleet.origin.name} has {counted(len(nodes), 'GPU node')} in {counted(len(fleet.pools), 'pool')}"
+        yield Diagnosis("ok", "fleet", text)
+    elif fleet.origin.kind in ("cluster", "file") and "Node" not in fleet.origin.blind:
+        text = "no node offers a GPU: that needs a device plugin, a DRA driver, or `gpu_resources` in the settings"
+        yield Diagnosis("warn", "fleet", text)
+    # Missing permissions have been listed in full already.
+    yield from (Diagnosis("warn", "fleet", text) for text in fleet.warnings if not text.startswith("No permission"))
+
+
+def _identities(fleet: Fleet) -> Iterator[Diagnosis]:
+    placements = list(fleet.placements())
+    if known := Counter(placement.identity_source for placement in placements if placement.gpus):
+        sources = ", ".join(f"{count:,} from {source}" for source, count in known.most_common())
+        yield Diagnosis("ok", "identities", f"placements with known GPUs: {sources}")
+    if unknown := [placement for placement in placements if not placement.gpus]:
+        nodes = some(sorted({placement.node for placement in unknown}))
+        text = (
+            f"only a count is known for {counted(len(unknown), 'placement')}, on {nodes}: UUIDs need the agent, "
+            "a dcgm-exporter, DRA, or the kubelet's ResourceHealthStatus gate"
+        )
+        yield Diagnosis("warn", "identities", text)
+    if not placements and fleet.complete:
+        yield Diagnosis("note", "identities", "nothing holds a GPU, so there are none to check")
+
+
+def _with_agent(fleet: Fleet) -> list[NodeState]:
+    return [state for state in fleet.nodes.values() if state.report and state.report.source == "agent"]
+
+
+def _agents(fleet: Fleet) -> Iterator[Diagnosis]:
+    if fleet.origin.kind not in ("cluster", "demo"):
+        return
+    if "NodeReport" in fleet.origin.blind:
+        yield Diagnosis("warn", "agents", "unknown, since nodereports.poolwatch.dev cannot be read")
+        return
+    agents = {state.name: state for state in _with_agent(fleet)}
+    if live := [name for name, state in agents.items() if report_is_fresh(state, fleet.at)]:
+        yield Diagnosis("ok", "agents", f"reporting on {counted(len(live), 'node')}")
+    if silent := [state for state in agents.values() if not report_is_fresh(state, fleet.at)]:
+        namespace = (silent[0].report and silent[0].report.agent_namespace) or "poolwatch"
+        look = kubectl(fleet.origin, "get", "pods", "-o", "wide", namespace=namespace)
+        yield Diagnosis("warn", "agents", f"silent on {some([state.name for state in silent])}", (look,))
+    if lacking := [state for state in _gpu_nodes(fleet) if state.name not in agents]:
+        exported = sum(state.report is not None for state in lacking)
+        hidden = f"profiles; {exported:,} have a dcgm-exporter" if exported else "profiles and telemetry"
+        install = kubectl(fleet.origin, "apply", "-f", "deploy/agent.yaml")
+        label = kubectl(fleet.origin, "label", "node", lacking[0].name, "poolwatch.dev/agent=true")
+        text = f"none on {some([state.name for state in lacking])}: this hides their {hidden}"
+        yield Diagnosis("warn", "agents", text, () if fleet.origin.simulated else (label if agents else install,))
+
+
+async def _reach_an_agent(source: Source, fleet: Fleet) -> list[Diagnosis]:
+    """Reads one agent's telemetry, which takes the same path as a profile and changes nothing."""
+    state = next((state for state in _with_agent(fleet) if report_is_fresh(state, fleet.at)), None)
+    if state is None or fleet.origin.kind != "cluster":
+        return []
+    with suppress(TimeoutError):
+        try:
+            async with asyncio.timeout(_AGENT_DEADLINE):
+                async for _ in source.readings(state):
+                    return [Diagnosis("ok", "agents", f"the one on {state.name} answers through port-forward")]
+        except PoolwatchError as error:
+            return [Diagnosis("warn", "agents", f"{error}; this hides live telemetry, and stops new profiles")]
+    return [Diagnosis("warn", "agents", f"the one on {state.name} did not answer in {_AGENT_DEADLINE:g} s")]
+
+
+def _profiles(fleet: Fleet) -> Iterator[Diagnosis]:
+    reports = [state.report for state in fleet.nodes.values() if state.report and state.report.source in _PROFILERS]
+    if missing := [report.node for report in reports if report.profile is None]:
+        record = quoted("poolwatch", "profile", *fleet.origin.source_flags, missing[0])
+        yield Diagnosis(
+            "warn", "profiles", f"none for {some(missing)}", () if fleet.origin.kind == "file" else (record,)
+        )
+    elif reports:
+        yield Diagnosis("ok", "profiles", f"recorded for {counted(len(reports), 'node')}")

@@ -1,0 +1,35 @@
+# What a person needs to use the console. It is bound to nobody; docs/deployment.md says what each rule gives.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: poolwatch-reader
+rules:
+  # Its UID is what the history knows the cluster by.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  - apiGroups: [""]
+    resources: [nodes, pods, persistentvolumes, persistentvolumeclaims, resourcequotas, events]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims, resourceclaimtemplates, deviceclasses, devicetaintrules]
+    verbs: [list, watch]
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [poolwatch.dev], resources: [nodereports], verbs: [list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, localqueues], verbs: [list, watch]}
+  - {apiGroups: [openrl.io], resources: [workloads], verbs: [list, watch]}
+  - {apiGroups: [flux-framework.org], resources: [miniclusters], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+---
+# These reach into pods, so bind it with a RoleBinding, one namespace at a time.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: poolwatch-inspector
+rules:
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  # A WebSocket opens with GET, and newer API servers check `create` as well.
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
