@@ -1,6 +1,5 @@
 """GPU-hours over a span of time, with a shared card counted once."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
@@ -25,9 +24,30 @@ class Usage(Struct):
     approximate: bool = False
 
 
+class _Card:
+    """Splits each moment of one card or slice evenly among the groups that hold it."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._at = 0.0
+        self._ends: dict[str, float] = {}
+
+    def take(self, group: str, start: float, end: float, groups: dict[str, Usage]) -> None:
+        self.charge(start, groups)
+        self._at, self._ends[group] = start, max(end, self._ends.get(group, end))
+
+    def charge(self, until: float, groups: dict[str, Usage]) -> None:
+        while self._ends and self._at < until:
+            step = min(until, *self._ends.values())
+            for name in self._ends:
+                _add(groups[name], self._unit, (step - self._at) / len(self._ends))
+            self._at, self._ends = step, {name: end for name, end in self._ends.items() if end > step}
+
+
 def usage(placements: Iterable[Placement], by: str, since: float | None, until: float) -> list[Usage]:
+    """`placements` must come oldest first. None is kept, so there may be millions."""
     groups: dict[str, Usage] = {}
-    edges: dict[tuple[str, str, str], list[tuple[float, int, str]]] = {}
+    cards: dict[tuple[str, str, str], _Card] = {}
     for placement in placements:
         if placement.placed_at is None:
             continue
@@ -35,30 +55,26 @@ def usage(placements: Iterable[Placement], by: str, since: float | None, until: 
         if end < start:
             continue
         name = GROUPINGS[by](placement)
-        group = groups.setdefault(name, Usage(name))
+        group = groups.get(name) or groups.setdefault(name, Usage(name))
         group.placements += 1
         group.approximate |= placement.approximate
         # An exporter binds a slice to its parent's UUID, which does not tell slices apart.
-        cards = placement.devices or (() if placement.unit == "slice" else placement.gpus)
+        known = placement.devices or (() if placement.unit == "slice" else placement.gpus)
         unit = "slice" if placement.unit == "slice" else "gpu"
-        for card in cards:
-            edges.setdefault((unit, placement.node, card), []).extend([(start, 1, name), (end, -1, name)])
-        if not cards or placement.unit == "gpu":
-            _add(group, placement.unit, max(0, placement.count - len(cards)) * (end - start))
-    for (unit, _, _), changes in edges.items():
-        holders: Counter[str] = Counter()
-        previous = 0.0
-        for at, step, name in sorted(changes):
-            sharing = [holder for holder, count in holders.items() if count > 0]
-            for holder in sharing:
-                _add(groups[holder], unit, (at - previous) / len(sharing))
-            holders[name] += step
-            if not holders[name]:
-                del holders[name]
-            previous = at
+        for identity in known:
+            key = (unit, placement.node, identity)
+            (cards.get(key) or cards.setdefault(key, _Card(unit))).take(name, start, end, groups)
+        if not known or (placement.unit == "gpu" and placement.count > len(known)):
+            _add(group, placement.unit, (placement.count - len(known)) * (end - start))
+    for card in cards.values():
+        card.charge(until, groups)
     return sorted(groups.values(), key=lambda group: (-group.gpu_hours, group.name))
 
 
 def _add(group: Usage, unit: str, seconds: float) -> None:
-    field = f"{unit}_hours"
-    setattr(group, field, getattr(group, field) + seconds / 3600)
+    if unit == "gpu":
+        group.gpu_hours += seconds / 3600
+    elif unit == "slice":
+        group.slice_hours += seconds / 3600
+    else:
+        group.share_hours += seconds / 3600

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from poolwatch.backends.history.database import SPANS, HistoryError, open_for_reading, reporting
-from poolwatch.core.fleet import Fleet, Gang, Host, Mobility, Origin, Placement, Quota, Waiting
+from poolwatch.backends.history.rows import COLUMNS, HELD_COLUMNS, Mobilities, held, listed, texts
+from poolwatch.core.fleet import Fleet, Gang, Host, Origin, Placement, Quota, Waiting
 from poolwatch.core.frame import Frame, assemble
 from poolwatch.core.past import Sample, Window
 from poolwatch.core.records import Container
@@ -23,14 +24,9 @@ from poolwatch.core.words import timestamp
 # A running recorder marks its file this often, with some slack.
 _HEARTBEAT = 15.0
 _FOREVER = 2.0**39
-_COLUMNS = (
-    "key, namespace, pod, workload, runs, node, pool, unit, resource, count, gpus, identity_source, devices,"
-    " placed_at, placed_approximate, epoch, stale, mobility, released_at, released_after, end_reason"
-)
 # A claim has no pod for a moment before and after each one. Replay needs those moments; a listing does not.
 _NOT_FLEETING = "NOT (workload LIKE 'ResourceClaim/%' AND coalesce(released_at - placed_at < 60, 0))"
 _HOLDERS = {"Pod", "ResourceClaim", "Workload"}
-_texts = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
 class _Status(Struct):
@@ -81,7 +77,7 @@ class History:
         self.path = path
         self._db = open_for_reading(path)
         self._lock = threading.Lock()
-        self._mobilities: dict[int, Mobility] = {}
+        self._mobilities = Mobilities()
         # The states of the last moment read. Most are still current at the next one.
         self._states: dict[tuple[int, float], tuple[str, str, Any]] = {}
 
@@ -137,7 +133,7 @@ class History:
                 "  WHERE cluster = :cluster AND blind = '[]' AND since <= w.since AND until + :slack >= w.until)",
                 {"cluster": cluster, "since": since, "until": until, "slack": _HEARTBEAT},
             ).fetchall()
-            return sorted({kind for (blind,) in rows for kind in _texts(blind)} & _HOLDERS)
+            return sorted({kind for (blind,) in rows for kind in texts(blind)} & _HOLDERS)
 
     def unidentified(self, cluster: int, since: float | None, until: float | None) -> int:
         """How many placements within a span have no UUID at all."""
@@ -152,21 +148,30 @@ class History:
     def placements(self, query: Query) -> list[Placement]:
         """Oldest first."""
         with self._reading() as db:
-            sql, values = _select(query)
-            return self._placements(db.execute(sql, values).fetchall()[::-1], live=False)
+            sql, values = _select(query, "DESC")
+            return listed(db.execute(sql, values).fetchall()[::-1])
+
+    def each_placement(self, query: Query) -> Iterator[Placement]:
+        """All that match, oldest first and a few at a time. Ask nothing else until the last has come."""
+        with self._reading() as db:
+            rows = db.execute(*_select(replace(query, newest=None), "ASC"))
+            while batch := rows.fetchmany(1000):
+                yield from listed(batch)
 
     def fleet_at(self, cluster: int, at: float, origin: Origin, rules: Rules) -> Fleet:
         with self._reading() as db:
+            # Through IN, the rows are read in the order in which they lie in the file.
             rows = db.execute(
-                f"WITH {SPANS} SELECT {_COLUMNS} FROM spans CROSS JOIN placements p INDEXED BY placements_by_span"
+                f"WITH {SPANS} SELECT {HELD_COLUMNS} FROM placements WHERE id IN ("
+                " SELECT p.id FROM spans CROSS JOIN placements p INDEXED BY placements_by_span"
                 " ON cluster = :cluster AND p.span = spans.span AND placed_at BETWEEN :at - reach AND :at"
-                " WHERE released_at IS NULL OR released_at > :at",
+                " WHERE released_at IS NULL OR released_at > :at)",
                 {"cluster": cluster, "at": at},
             ).fetchall()
             (first,) = db.execute("SELECT min(since) FROM watches WHERE cluster = ?", (cluster,)).fetchone()
             states = self._states_at(cluster, max(at, first or at))
             origin = self._coverage(cluster, at, origin)
-            placements = self._placements(rows, live=True)
+            placements = held(rows, self._mobilities.load(db, {row[-1] for row in rows}))
         status = states["status"]
         if status:
             placements = [_with_status(p, status[p.key]) if p.key in status else p for p in placements]
@@ -237,7 +242,7 @@ class History:
         if watch is None:
             gap = f"Nothing was watching at {timestamp(at)}: these placements are known, and there may have been more"
             return replace(past, stale="gap", blind=("Pod",), warnings=(gap,))
-        blind = _texts(watch[0])
+        blind = texts(watch[0])
         partial = (f"The recorder could not read all of these at that time: {', '.join(blind)}",) if blind else ()
         return replace(past, blind=blind, namespace=watch[1], warnings=partial)
 
@@ -262,44 +267,6 @@ class History:
             states[kind][key] = value
         return states
 
-    def _placements(self, rows: list[Any], live: bool) -> list[Placement]:
-        """With `live`, as they were before their release."""
-        if live:
-            self._load_mobilities({row[17] for row in rows})
-        mobilities, unknown = self._mobilities, Mobility(pin="not recorded")
-        return [
-            Placement(
-                key=row[0],
-                namespace=row[1],
-                pod=row[2],
-                workload=row[3],
-                runs=() if row[4] == "[]" else _texts(row[4]),
-                node=row[5],
-                pool=row[6],
-                unit=row[7],
-                resource=row[8],
-                count=row[9],
-                gpus=_texts(row[10]),
-                identity_source=row[11],
-                devices=() if row[12] == "[]" else _texts(row[12]),
-                placed_at=row[13],
-                placed_approximate=bool(row[14]),
-                epoch=row[15],
-                stale=bool(row[16]),
-                mobility=mobilities.get(row[17], unknown),
-                released_at=None if live else row[18],
-                released_after=None if live else row[19],
-                end_reason=None if live else row[20],
-            )
-            for row in rows
-        ]
-
-    def _load_mobilities(self, numbers: Iterable[int | None]) -> None:
-        wanted = msgspec.json.encode([number for number in numbers if number not in self._mobilities]).decode()
-        query = "SELECT m.id, body FROM json_each(?) CROSS JOIN mobilities m ON m.id = value"
-        for number, body in self._db.execute(query, (wanted,)):
-            self._mobilities[number] = msgspec.json.decode(body, type=Mobility)
-
 
 def _with_status(placement: Placement, status: _Status) -> Placement:
     mobility = replace(placement.mobility, pin=status.pin)
@@ -308,7 +275,7 @@ def _with_status(placement: Placement, status: _Status) -> Placement:
     )
 
 
-def _select(query: Query) -> tuple[str, dict[str, Any]]:
+def _select(query: Query, direction: str) -> tuple[str, dict[str, Any]]:
     values = msgspec.structs.asdict(query)
     values |= {"since": query.since or 0, "until": query.until or _FOREVER, "newest": query.newest or -1}
     conditions = [_NOT_FLEETING, "placed_at <= :until", "(released_at IS NULL OR released_at > :since)"]
@@ -338,5 +305,5 @@ def _select(query: Query) -> tuple[str, dict[str, Any]]:
         names = "namespace || '/' || coalesce(pod, '') || ' ' || workload || ' ' || node || ' ' || gpus || runs"
         conditions.append(f"instr(lower({names} || coalesce(pool, '')), :word{number})")
         values[f"word{number}"] = word
-    order = "ORDER BY placed_at DESC, p.id DESC LIMIT :newest"
-    return f"WITH {SPANS} SELECT {_COLUMNS} FROM {source} WHERE {' AND '.join(conditions)} {order}", values
+    order = f"ORDER BY placed_at {direction}, p.id {direction} LIMIT :newest"
+    return f"WITH {SPANS} SELECT {COLUMNS} FROM {source} WHERE {' AND '.join(conditions)} {order}", values

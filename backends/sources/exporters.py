@@ -26,12 +26,21 @@ _PORT = 9400
 
 class Exporters:
     def __init__(self, api: Api) -> None:
-        self.problem: str | None = None
+        self._failures: dict[str, str] = {}
+        self._cut_short = False
         self._api = api
         self._pods: dict[str, Pod] = {}
         self._agents: set[str] = set()
         self._cards: dict[str, tuple[CardHealth, ...]] = {}
         self._found = asyncio.Event()
+
+    @property
+    def problem(self) -> str | None:
+        """A failure stops mattering when its exporter goes, or an agent takes over."""
+        for node, failure in self._failures.items():
+            if node in self._pods and node not in self._agents:
+                return f"UUIDs and telemetry may be missing: {failure}"
+        return "UUIDs may be missing: not every dcgm-exporter answered in time" if self._cut_short else None
 
     def covers(self, node: str) -> bool:
         return node in self._pods
@@ -68,9 +77,9 @@ class Exporters:
         try:
             if node in self._pods:
                 await self.read(node, emit)
-                self.problem = None if f" {node}" in (self.problem or "") else self.problem
+            self._failures.pop(node, None)
         except KubeError as error:
-            self.problem = self.problem or f"UUIDs and telemetry may be missing: {error}"
+            self._failures[node] = str(error)
             allowed = not (isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN)
         if self.problem != before:
             emit(())
@@ -87,7 +96,7 @@ class Exporters:
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(work() for _ in range(_AT_ONCE))), _LONGEST_SWEEP)
             return
-        self.problem = self.problem or "UUIDs may be missing: not every dcgm-exporter answered in time"
+        self._cut_short = True
 
     async def run(self, emit: Emit) -> None:
         await self._found.wait()

@@ -61,21 +61,22 @@ def history(
     _check(since, until, at, by, future_allowed=bool(options.files))
     since, until = (since, until) if at is None else (at, at)
     with _opened(options, at) as (past, cluster):
-        query = Query(gpu=gpu, node=node, workload=workload, run=run, namespace=options.namespace)
-        found = past.placements(replace(query, cluster=cluster, since=since, until=until))
-        now = time.time()
+        names = Query(gpu=gpu, node=node, workload=workload, run=run, namespace=options.namespace)
+        query, now = replace(names, cluster=cluster, since=since, until=until), time.time()
         known_until = now if options.demo else past.watched_until(cluster, now)
+        end = known_until if until is None else min(until, known_until)
+        found = [] if by else past.placements(query)
+        groups = usage(past.each_placement(query), by, since, end) if by else []
         if not options.files:
             _tell_coverage(past, cluster, since, now if until is None else min(until, now))
-        if gpu and not found and (blank := past.unidentified(cluster, since, until)):
+        if gpu and not (found or groups) and (blank := past.unidentified(cluster, since, until)):
             tell(f"warning: --gpu cannot match {counted(blank, 'placement')} with unknown GPUs: try --node")
-    if not found:
+    if not (found or groups):
         tell("No placement matches")
-    elif by is None and known_until < now and not options.files and any(p.released_at is None for p in found):
+    elif known_until < now and not options.files and any(p.released_at is None for p in found):
         tell(f"warning: What has no release was still held when last seen, at {timestamp(known_until)}")
     marks = {"simulated": True} if options.demo else {}
     if by:
-        groups = usage(found, by, since, known_until if until is None else min(until, known_until))
         if form == "json":
             print_json([{by: group.name} | _rounded(group) | marks for group in groups])
         elif groups:

@@ -4,10 +4,12 @@ import contextlib
 import itertools
 import json
 import time
+import types
 
 import pytest
 
 from poolwatch.backends.history.reader import History
+from poolwatch.backends.kube import reflector
 from tests.history.churn import Churn, uid_of
 from tests.history.watching import SHORT_WATCHES, STEADY, Watching, recorded
 from tests.support import objects
@@ -125,6 +127,15 @@ def test_a_silent_stream_meets_a_deadline(trial):
     trial.proxy.heal()
     assert trial.row(uid).approximate
     trial.verify()
+
+
+def test_what_a_stopped_process_reads_on_waking_is_approximate(trial, monkeypatch):
+    name, uid = next(iter(trial.churn.live.items()))
+    woken = types.SimpleNamespace(time=lambda: time.time() + 3600, monotonic=time.monotonic)
+    monkeypatch.setattr(reflector, "time", woken)
+    monkeypatch.setattr(reflector, "_CATCH_UP", 60)
+    trial.churn.delete(name)
+    assert trial.row(uid).approximate
 
 
 @pytest.mark.parametrize("form", ["gone", "gone_as_event"])
