@@ -12,6 +12,7 @@ _SPACE = re.compile(rb"[ \t\r\n]*")
 _SCALAR = re.compile(rb"[^\s,\]}]+(?=[\s,\]}])")
 # msgspec has no call that reads just one value, but its complaint says where the first one ends.
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_MALFORMED = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
 
 
 class BrokenJson(ValueError):
@@ -92,8 +93,10 @@ class JsonSplitter:
         self._position += 1
         return found
 
-    def _invalid(self) -> BrokenJson:
-        return BrokenJson(f"it is not valid JSON at or after byte {self._consumed + self._position:,}")
+    def _invalid(self, complaint: str = "") -> BrokenJson:
+        found = _MALFORMED.search(complaint)
+        cause, offset = (found[1], int(found[2])) if found else ("unexpected character", 0)
+        return BrokenJson(f"it is not valid JSON near byte {self._consumed + self._position + offset:,}: {cause}")
 
     def _value(self) -> Generator[None, None, bytes]:
         first = yield from self._peek()
@@ -115,7 +118,7 @@ class JsonSplitter:
                 return int(trailing[1]) - 1
             if "truncated" in str(error):
                 return None
-            raise self._invalid() from None
+            raise self._invalid(str(error)) from None
         except RecursionError:
             raise BrokenJson("it is nested too deeply") from None
         return len(self._buffer) - self._position

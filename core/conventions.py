@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
 Spec = Mapping[str, Any]
+_Int32 = Annotated[int, Meta(gt=-(2**31), lt=2**31)]
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 # Not a real annotation: the decoder files `spec.schedulingGroup.podGroupName` under it.
 SCHEDULING_GROUP = "spec.schedulingGroup"
@@ -49,13 +50,16 @@ class Convention(Struct, frozen=True, kw_only=True, dict=True):
         return f"{self.kind}.{self.group}"
 
 
+def whole_number(spec: Spec, key: str) -> int | None:
+    try:
+        return convert(spec.get(key), _Int32 | None, strict=False)  # type: ignore[no-any-return]
+    except ValidationError:
+        raise ValueError(f"`{key}` is not a whole number") from None
+
+
 def _count(spec: Spec, key: str, default: int) -> int:
-    value = spec.get(key)
-    if value is None:
-        return default
-    if isinstance(value, bool) or not isinstance(value, int) or abs(value) >= 2**31:
-        raise ValueError(f"`{key}` is not a whole number")
-    return value
+    value = whole_number(spec, key)
+    return default if value is None else value
 
 
 def _job(spec: Spec) -> Size:

@@ -91,7 +91,8 @@ def plan_pod(fleet: Fleet, analyst: Analyst, waiting: Waiting) -> Plan:
             _require_known(study)
         room = bool(pools) and not {"fits", "unknown"}.isdisjoint(verdict.causes)
         reasons = [] if room else [f"{verdict.verdict}: {verdict.summary}"]
-        for study in () if room else pools:
+        # A pod whose claims are all allocated needs no more GPUs, so their layout is not what blocks it.
+        for study in pools if waiting.wanted and not room else ():
             reasons += blockers(study.board, study.board.shape(waiting.wanted, waiting.need), (), waiting.wanted)
         exact = room or all(study.seat(waiting.wanted, waiting.need).exact for study in pools)
         notes = (verdict.summary,) if room else ()

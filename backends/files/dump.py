@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Any
+from unicodedata import normalize
 
 import msgspec
 from msgspec import Raw
@@ -23,8 +24,11 @@ from poolwatch.core.records import Key, Record
 from poolwatch.core.words import printable
 
 _MOST_WARNINGS = 20
+_LOOKS_LIKE = {"node": "Node", "pod": "Pod"}
+# What `kubectl get --watch --output-watch-events` wraps each object in.
+_CHANGES = ("ADDED", "MODIFIED", "DELETED")
 # Times of things that have happened. A deletion timestamp lies in the future, so it is not one.
-_TIMES = re.compile(rb'(?:(?<!deletion)Timestamp|Time|At)": ?"(\d{4}-\d\d-\d\dT[^"]{8,30})"')
+_TIMES = re.compile(rb'(?:(?<!deletion)Timestamp|Time|At)"\s*:\s*"(\d{4}-\d\d-\d\d[T ][^"]{8,30})"')
 _STRINGS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
 
@@ -117,12 +121,14 @@ class Dump:
             raise Refused(f"it holds an error from the API server: {_text(fields, 'message')}")
         elif document.had_items or (_text(fields, "kind") or "").endswith("List"):
             self._objects += "kind" in fields
-            if re.search(rb'"continue": ?"[^"]', fields.get("metadata", b"")):
+            if re.search(rb'"continue"\s*:\s*"[^"]', fields.get("metadata", b"")):
                 self._notes.append(f"{name} is one page of a longer list; objects on other pages count only if given")
+        elif (change := _text(fields, "type")) in _CHANGES and "object" in fields:
+            self._take(fields["object"], {}, final=True, deleted=change == "DELETED")
         elif "kind" in fields:
             self._take(msgspec.json.encode({key: Raw(value) for key, value in fields.items()}), {}, final=True)
 
-    def _take(self, raw: bytes, head: dict[str, bytes], final: bool) -> bool:
+    def _take(self, raw: bytes, head: dict[str, bytes], final: bool, deleted: bool = False) -> bool:
         """Returns False if the object's kind is not known yet."""
         _check_depth(raw)
         try:
@@ -145,11 +151,14 @@ class Dump:
                 self._take(bytes(item), inner, final=True)
         else:
             api_version = header.api_version or (None if header.kind else _text(head, "apiVersion"))
-            self._keep(raw, api_version, name, str(header.metadata and header.metadata.resource_version))
+            self._keep(raw, api_version, name, str(header.metadata and header.metadata.resource_version), deleted)
         return True
 
-    def _keep(self, raw: bytes, api_version: str | None, name: str, version: str) -> None:
+    def _keep(self, raw: bytes, api_version: str | None, name: str, version: str, deleted: bool) -> None:
         kind = kind_of(api_version, name)
+        # Other kinds are of no interest, but a misspelt one of these would silently change the totals.
+        if kind is None and (meant := _LOOKS_LIKE.get(normalize("NFKC", name).strip(" .").lower(), name)) != name:
+            self._skipped.append(printable(f"Skipped {name_in(raw)}: its kind is {name!r}, not {meant!r}"))
         try:
             record = kind.decode(raw) if kind else None
         except MalformedObject as error:
@@ -164,6 +173,8 @@ class Dump:
                 return
             self._versions[kind.table, record.key] = int(version)
         self.tables.setdefault(kind.table, {})[record.key] = record
+        if deleted:
+            del self.tables[kind.table][record.key]
 
 
 def _text(fields: dict[str, bytes], key: str) -> str | None:

@@ -1,6 +1,7 @@
 """A file's text as UTF-8 chunks, whatever its compression and encoding."""
 
 import codecs
+import re
 import zlib
 from collections.abc import Iterator
 from itertools import chain
@@ -11,6 +12,10 @@ from poolwatch.backends.files.limits import Refused
 
 _CHUNK = 2**20
 _GZIP = b"\x1f\x8b"
+# Files that were joined carry a byte-order mark each.
+_MARK = "\ufeff"
+# What kubectl writes to standard error before its output, which `2>&1` puts in the file.
+_CHATTER = re.compile(rb"\A(?:(?:Warning: |[IWE]\d{4} \d\d:\d\d:).*\n)+")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -35,8 +40,8 @@ def utf8_chunks(file: BinaryIO) -> Iterator[bytes]:
             raise Refused(f"it is {what}")
     encoding = next((name for mark, name in _MARKS if first.startswith(mark)), None) or _bare_utf16(first)
     size = 0
-    for chunk in _transcode(chunks, encoding) if encoding else chunks:
-        yield chunk if size else chunk.removeprefix(codecs.BOM_UTF8)
+    for chunk in _transcode(chunks, encoding) if encoding else _mended(chunks):
+        yield chunk if size else _CHATTER.sub(b"", chunk)
         size += len(chunk)
         if size > limits.LARGEST_FILE:
             raise Refused(f"it is larger than the limit of {limits.LARGEST_FILE >> 30} GiB")
@@ -53,10 +58,18 @@ def _bare_utf16(first: bytes) -> str | None:
     return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
 
 
+def _mended(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Names and numbers are ASCII, so a message that an editor saved in a code page should cost nothing."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    for chunk in chunks:
+        plain = chunk.isascii() and not decoder.getstate()[0]
+        yield chunk if plain else decoder.decode(chunk).replace(_MARK, "").encode()
+
+
 def _transcode(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
     try:
         for text in codecs.iterdecode(chunks, encoding):
-            yield text.encode()
+            yield text.replace(_MARK, "").encode()
     except UnicodeError:
         raise Refused(f"it starts as {encoding.upper()} text, but is cut short or damaged") from None
 

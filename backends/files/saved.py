@@ -47,8 +47,28 @@ def restore(name: str, raw: bytes) -> tuple[Frame, float, Saved]:
         saved = msgspec.json.decode(raw, type=Saved)
         pairs = zip(saved.frame.placements, saved.mobility_of, strict=True)
         placements = tuple(replace(placement, mobility=saved.mobilities[index]) for placement, index in pairs)
-        if not 0 < saved.at < 2**37 or not all(s.resources for host in saved.frame.hosts for s in host.supplies):
+        if not _plausible(saved):
             raise ValueError("a value is out of range")
     except (ValueError, IndexError, msgspec.DecodeError) as error:
         raise PoolwatchError(f"Cannot read {name}: it is a damaged Poolwatch snapshot ({error})") from None
     return replace(saved.frame, placements=placements), saved.at, saved
+
+
+def _plausible(saved: Saved) -> bool:
+    """What the rules take for granted, and the types alone do not say."""
+    frame = saved.frame
+    supplies = [supply for host in frame.hosts for supply in host.supplies]
+    needs = [*(mobility.need for mobility in saved.mobilities), *(waiting.need for waiting in frame.pending)]
+    nodes = [host.node for host in frame.hosts if host.node]
+    amounts = [count for need in needs for _, count in need.requests]
+    amounts += (count for node in nodes for count in (*node.capacity.values(), *node.allocatable.values()))
+    amounts += (count for load in frame.loads.values() for count in load.values())
+    amounts += (supply.capacity for supply in supplies)
+    return (
+        0 < saved.at < 2**37
+        and all(0 <= count < 2**80 for count in amounts)
+        and all(supply.resources and 0 <= supply.allocatable <= supply.capacity for supply in supplies)
+        and all(mobility.pin is not None or mobility.owner for mobility in saved.mobilities)
+        and all(0 < placement.count < 2**80 for placement in frame.placements)
+        and all(waiting.count > 0 and 0 <= waiting.wanted <= waiting.count < 2**80 for waiting in frame.pending)
+    )

@@ -69,7 +69,7 @@ class _Splitter:
                 yield Document({}, had_items=True)
             elif isinstance(event, yaml.MappingStartEvent):
                 yield from self._object()
-            elif isinstance(event, yaml.ScalarEvent) and event.value:
+            elif isinstance(event, yaml.ScalarEvent) and _PLAIN.get(event.value, "text") is not None:
                 raise Refused("it holds plain text, not Kubernetes objects; save them with `-o json` or `-o yaml`")
 
     def _object(self) -> Iterator[Item | Document]:
@@ -82,6 +82,9 @@ class _Splitter:
                 yield from self._items(fields)
             else:
                 fields[key] = self._json(event)
+        # YAML that is cut anywhere still parses, but kubectl writes a list's kind after its items.
+        if had_items and "apiVersion" in fields and not fields.get("kind", b"").endswith(b'List"'):
+            raise Refused("it is cut short: no `kind: List` follows its items")
         yield Document(fields, had_items)
 
     def _items(self, head: dict[str, bytes]) -> Iterator[Item]:

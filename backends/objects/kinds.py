@@ -70,7 +70,8 @@ def _kind(
     table: str | None = None,
 ) -> Kind:
     plural, _, group = resource.partition(".")
-    parse: Callable[[Json], Any] = msgspec.json.Decoder(wire).decode
+    # Not strict: tools that rewrite a dump turn 0 into 0.0 or "0", and that should not cost the object.
+    parse: Callable[[Json], Any] = msgspec.json.Decoder(wire, strict=False).decode
     return Kind(name, group, plural, lambda raw: convert(parse(raw)), table or name, namespaced, gives)
 
 

@@ -243,7 +243,7 @@ def _extended(need: Need) -> bool:
 @lru_cache(maxsize=1024)
 def _ports(raw: bytes) -> tuple[tuple[int, ...], bool]:
     """The TCP ports that a container declares, and whether any is also the host's."""
-    ports = msgspec.json.decode(raw, type=list[_Port] | None) or []
+    ports = msgspec.json.decode(raw, type=list[_Port] | None, strict=False) or []
     served = tuple(port.container_port for port in ports if port.protocol in (None, "TCP"))
     return served, any(port.host_port for port in ports)
 

@@ -7,12 +7,12 @@ import msgspec
 from poolwatch.backends.objects import common, pods
 from poolwatch.backends.objects.common import Condition, Identity, Metadata, Wire, moment
 from poolwatch.core import records
-from poolwatch.core.conventions import JOB, Convention, Spec
+from poolwatch.core.conventions import JOB, Convention, Spec, whole_number
 
 _OUTCOMES = {"Complete": "succeeded", "Completed": "succeeded", "Succeeded": "succeeded", "Failed": "failed"}
 # The Flux Operator's default deadline is about a year, and means none.
 _NO_DEADLINE = 31_500_000
-_pod = msgspec.json.Decoder(pods.WirePod)
+_pod = msgspec.json.Decoder(pods.WirePod, strict=False)
 
 
 class _GroupStatus(Wire):
@@ -40,7 +40,7 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
     except (AttributeError, TypeError):
         raise ValueError("its spec does not have the expected shape") from None
     outcomes = [condition.type for condition in status.conditions or () if condition.true] + [status.phase or ""]
-    completions, succeeded = spec.get("completions"), status.succeeded or 0
+    completions, succeeded = whole_number(spec, "completions"), status.succeeded or 0
     queue = common.texts(wire.metadata.labels).get("kueue.x-k8s.io/queue-name") or spec.get("queue")
     return records.Group(
         **fields,
@@ -50,7 +50,7 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
         maximum=size.maximum,
         parts=size.parts,
         invalid=size.invalid,
-        remaining=completions - succeeded if convention is JOB and isinstance(completions, int) else None,
+        remaining=completions - succeeded if convention is JOB and completions is not None else None,
         succeeded=succeeded,
         indexed=spec.get("completionMode") == "Indexed" and completions == roles[0].count if roles else False,
         suspended=suspended or status.phase == "Pending",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from poolwatch.core.packing.board import Board, Shape, Step
+from poolwatch.core.packing.board import Board, Shape, Step, fewest_departures
 from poolwatch.core.packing.exact import OutOfEffort, Search
 from poolwatch.core.packing.greedy import Greedy
 from poolwatch.core.packing.shuffle import Shuffle
@@ -101,7 +101,9 @@ def open_slots(board: Board, size: int, wanted: int | None) -> Solution:
         steps = _heuristic(board, seat, seats_for(opened) - have)[1] if opened else ()
     solution = Solution(steps, opened, exact=False)
     if not is_small(board):
-        return _improve_large(board, seat, have, solution) if seats_for(wanted) == have + 1 else solution
+        if seats_for(wanted) == have + 1:
+            return _improve_large(board, seat, have, solution)
+        return Solution(steps, opened, nodes == 1 and _meets_bound(board, seat, solution, wanted))
     return _improve_small(board, seat, [seats_for(count) for count in range(wanted + 1)], solution)
 
 
@@ -116,6 +118,15 @@ def _heuristic(board: Board, seat: Shape, wanted: int) -> tuple[int, tuple[Step,
             break
         first += regrets[: 1 + len(first)]
     return max(attempts, key=lambda attempt: (attempt[0], -len(attempt[1])))
+
+
+def _meets_bound(board: Board, seat: Shape, solution: Solution, wanted: int) -> bool:
+    """Where a node holds one seat at most, no plan beats emptying the cheapest nodes with no other move."""
+    if 2 * seat.gpus <= board.largest:
+        return False
+    nodes = zip(board.residents, board.spare, strict=True)
+    costs = sorted(filter(None, (fewest_departures(pods, spare - seat.takes, seat.mask) for pods, spare in nodes)))
+    return solution.opened == len(costs[:wanted]) and len(solution.steps) == sum(costs[:wanted])
 
 
 def _improve_large(board: Board, seat: Shape, have: int, solution: Solution) -> Solution:

@@ -257,6 +257,7 @@ def test_a_quota_blocks_a_job_that_has_no_pods_and_names_the_limit_that_would_do
         ([quota(0, 0, scopes=["BestEffort"])], "starting"),
         ([edit(quota(0, 0), metadata={"namespace": "other"})], "starting"),
         ([quota(4, 4, "requests.cpu")], "blocked"),
+        ([quota(4, 4, "limits.cpu")], "blocked"),
         ([quota(1, 1, "count/pods")], "blocked"),
     ],
 )

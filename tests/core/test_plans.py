@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from poolwatch.core.analysis import Analyst
 from poolwatch.core.plans import plan_pod, plan_slots
 from poolwatch.core.split import split
-from tests.core.layouts import PARKING, Task, any_layout, any_task, task_pod
+from tests.core.layouts import PARKING, Layout, Machine, Task, any_layout, any_task, task_pod
 from tests.support.objects import fleet_of
 
 # Read at import, because each test's environment is cleaned.
@@ -87,6 +87,12 @@ def assert_split_adds_up(layout, size):
 @given(seeded, st.integers(1, 20), st.sampled_from([1, 2, 3, 4, 8, 12, 16]))
 def test_free_gpus_are_usable_or_reclaimable_or_stuck(rng, nodes, size):
     assert_split_adds_up(any_layout(rng, nodes, movers=1000), size)
+
+
+def test_a_large_plan_that_meets_the_lower_bound_is_exact():
+    layout = Layout([Machine(8, 64, "a")] * 20, [[]] * 20, [[Task(1, 4)]] * 20)
+    plan = plan_slots(fleet_of(*layout.objects()), Analyst(), "H100", 8, None)
+    assert (plan.slots, len(plan.moves), plan.exact) == (17, 17, True)
 
 
 def test_a_pod_moves_twice_where_nothing_else_will_do():
