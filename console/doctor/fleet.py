@@ -47,8 +47,8 @@ def _contents(fleet: Fleet) -> Iterator[Diagnosis]:
     elif fleet.origin.kind in ("cluster", "file") and "Node" not in fleet.origin.blind:
         text = "no node offers a GPU: that needs a device plugin, a DRA driver, or `gpu_resources` in the settings"
         yield Diagnosis("warn", "fleet", text)
-    # Missing permissions have been listed in full already.
-    yield from (Diagnosis("warn", "fleet", text) for text in fleet.warnings if not text.startswith("No permission"))
+    # One warning only points here.
+    yield from (Diagnosis("warn", "fleet", text) for text in fleet.warnings if "poolwatch doctor" not in text)
 
 
 def _identities(fleet: Fleet) -> Iterator[Diagnosis]:

@@ -60,6 +60,8 @@ def assess(fleet: Fleet, namespace: str, goal: Goal, own: OwnPlace | None, port:
             members[own.pod] = member
             found = pod_health.holdups(member.pod) if member.pod.containers else ()
             holdups += [replace(holdup, rank=member.rank) for holdup in found]
+        else:
+            holdups.append(Holdup(own.pod, None, "not seen yet"))
     if fleet.origin.stale:
         holdups.insert(0, _general(f"the cluster cannot be read: {fleet.origin.stale}"))
     return Standing(

@@ -20,6 +20,7 @@ from tests.agent.agent_process import AgentProcess
 from tests.support import nvml
 from tests.support.cluster_client import ignoring
 from tests.support.control_plane import ControlPlane, write_kubeconfig
+from tests.support.installed import in_process
 from tests.support.kubelet import StandInKubelet
 from tests.support.nvml import Gpu, uuid_of
 from tests.support.pod_resources import StandInPodResources
@@ -229,3 +230,22 @@ async def test_a_forbidden_scrape_names_the_permission(plane):
     async with api_as(plane, "reader") as api:
         with pytest.raises(ApiError, match="get on pods/proxy in gpu-operator"):
             await dcgm.scrape(api, "gpu-operator", "exporter", NODE, 0)
+
+
+def test_the_commands_reach_the_agent_with_the_roles_in_deploy(plane, agent):
+    plane.kubectl("apply", "--validate=strict", "-f", MANIFEST.with_name("reader.yaml"))
+    accounts = ["--serviceaccount=default:operator", "--serviceaccount=default:viewer"]
+    plane.kubectl("create", "clusterrolebinding", "consoles", "--clusterrole=poolwatch-reader", *accounts)
+    operator, viewer = (["--kubeconfig", plane.kubeconfig_for_account("default", n)] for n in ("operator", "viewer"))
+    published(plane)
+
+    done = until(lambda: (done := in_process("profile", NODE, "--format=json", *operator)).returncode == 0 and done)
+    (profile,) = json.loads(done.stdout)
+    assert [gpu["uuid"] for gpu in profile["gpus"]] == [uuid_of(0), uuid_of(1)]
+    assert uuid_of(1) in in_process("profile", NODE, "--get", *viewer).stdout
+    refused = in_process("profile", NODE, *viewer)
+    assert refused.returncode == 1
+    assert "the Role poolwatch-profiler" in refused.stderr
+
+    assert f"the one on {NODE} answers through port-forward" in in_process("doctor", *operator).stdout
+    assert "the Role poolwatch-profiler" in in_process("doctor", *viewer).stdout

@@ -13,7 +13,7 @@ from poolwatch.console import cli
 from poolwatch.core.errors import PoolwatchError
 from tests.support.waiting import until
 
-_POOLWATCH = Path(sys.executable).with_name("poolwatch")
+POOLWATCH = Path(sys.executable).with_name("poolwatch")
 
 
 class Running:
@@ -23,7 +23,7 @@ class Running:
         self._folder = tempfile.TemporaryDirectory()
         self._files = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
         with self._files[0].open("w") as out, self._files[1].open("w") as err:
-            command, variables = [_POOLWATCH, *map(str, arguments)], os.environ | (env or {})
+            command, variables = [POOLWATCH, *map(str, arguments)], os.environ | (env or {})
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=variables)
 
     def __enter__(self):
