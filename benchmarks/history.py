@@ -144,8 +144,8 @@ def evict(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def measure(path: Path, ask: Callable[[History], int], state: str, runs: int) -> list[float]:
-    """`cold` opens the file anew for each question, and `disk` also evicts it first."""
+def measure(path: Path, ask: Callable[[History], int], state: str, runs: int) -> list[tuple[float, float]]:
+    """Wall and CPU milliseconds. `cold` opens the file anew for each question, and `disk` also evicts it first."""
     times = []
     history = History(path)
     ask(history)
@@ -154,10 +154,10 @@ def measure(path: Path, ask: Callable[[History], int], state: str, runs: int) ->
             history.close()
             if state == "disk":
                 evict(path)
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.process_time()
         history = history if state == "warm" else History(path)
         assert ask(history)
-        times.append(1000 * (time.perf_counter() - started))
+        times.append((1000 * (time.perf_counter() - started), 1000 * (time.process_time() - used)))
     history.close()
     return times
 
@@ -176,17 +176,18 @@ def report(path: Path) -> bool:
         return len(history.window(1, NOW - 86400, NOW, "", 5000).placements)
 
     met = True
-    print(f"{'':18}{'':6}{'median ms':>10}{'worst ms':>10}{'limit':>7}")
+    print(f"{'':18}{'':6}{'median ms':>10}{'worst ms':>10}{'CPU ms':>8}{'limit':>7}")
     for state in ("warm", "cold", *(["disk"] if hasattr(os, "posix_fadvise") else [])):
         if state == "warm":
             with path.open("rb") as file:
                 while file.read(1 << 24):
                     pass
         for name, ask, limit in (("one GPU's history", of_gpu, 10), ("seek", seek, 300), ("last day", last_day, None)):
-            times = measure(path, ask, state, 7 if state == "disk" else 25)
+            times, cpu = zip(*measure(path, ask, state, 7 if state == "disk" else 25), strict=True)
             median, limit = statistics.median(times), None if state == "disk" else limit
             met = met and (limit is None or median < limit)
-            print(f"{name:18}{state:6}{median:10.1f}{max(times):10.1f}{limit or '':>7}")
+            print(f"{name:18}{state:6}{median:10.1f}{max(times):10.1f}{statistics.median(cpu):8.1f}{limit or '':>7}")
+    print(f"Load average {os.getloadavg()[0]:.1f}")
     return met
 
 

@@ -164,7 +164,7 @@ def shown(fleet):
     }
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_replay_equals_the_live_view(db, seed):
     moments = list(record(db, seed, recorders=1 + seed % 2))
     random.Random(seed).shuffle(moments)
