@@ -1,0 +1,162 @@
+"""Fills a real control plane with a large GPU fleet, and measures Poolwatch, k9s and the plain download on it.
+
+    python -m benchmarks.fleet [--nodes N ...] [--pods N] [--no-k9s] [--keep FOLDER] [--churn [MINUTES]]
+
+Needs Linux. At the standard size, it exits with 1 if a figure misses its limit.
+"""
+
+import argparse
+import os
+import platform
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.rig import measures, programs
+from benchmarks.rig.churn import Churn
+from benchmarks.rig.layout import Layout, lay_out
+from benchmarks.rig.plane import Access, FilledPlane, download_seconds, json_bytes
+from benchmarks.rig.terminal import Terminal
+
+_STANDARD_NODES, _PODS_A_NODE = 2000, 15
+_LONGEST_LOAD = 600
+_SETTLING = 10
+
+
+@dataclass
+class Figures:
+    """`first_screens` are in seconds, and `peak` in megabytes from the start to the end of the idle spell."""
+
+    first_screens: list[float] = field(default_factory=list)
+    peak: float = 0
+    idle: measures.Idle = field(default_factory=lambda: measures.Idle(0, 0))
+    keys: list[measures.Delays] = field(default_factory=list)
+    events: list[measures.Delays] = field(default_factory=list)
+
+    @property
+    def first_screen(self) -> float:
+        return statistics.median(self.first_screens)
+
+
+def say(subject: str, text: str) -> None:
+    print(f"  {subject:<38}{text}", flush=True)
+
+
+def _seconds(samples: list[float]) -> str:
+    return f"{statistics.median(samples):.2f} s (median of {len(samples)}, {min(samples):.2f} to {max(samples):.2f})"
+
+
+@contextmanager
+def _opened(program: programs.Program, starts: int, idle: float) -> Iterator[tuple[Terminal, Figures]]:
+    figures = Figures()
+    for start in range(1, starts + 1):
+        with program.start() as terminal:
+            figures.first_screens.append(terminal.wait_for(program.complete, _LONGEST_LOAD) - terminal.started)
+            if start < starts:
+                continue
+            cpu = terminal.cpu_seconds()
+            say(f"{program.name}, first screen", f"{_seconds(figures.first_screens)}; {cpu:.1f} s of CPU")
+            terminal.listen(_SETTLING)
+            figures.idle = quiet = measures.idle(terminal, idle)
+            figures.peak = terminal.megabytes("VmHWM")
+            say(f"{program.name}, peak memory", f"{figures.peak:,.0f} MB")
+            say(f"{program.name}, idle", f"{quiet.cpu_share:.2%} of a core; {quiet.bytes_a_second:,.0f} bytes a second")
+            yield terminal, figures
+
+
+def _say_delays(subject: str, delays: measures.Delays) -> None:
+    ranks = ", ".join(f"p{rank} {delays.percentile(rank) * 1000:.0f}" for rank in (50, 95, 99, 100))
+    load = f"{delays.events_a_second:.0f} events a second; {delays.cpu_share:.0%} of a core"
+    say(subject, f"{ranks} ms of {len(delays.samples)}; {load}")
+
+
+def _under_load(terminal: Terminal, churn: Churn, figures: Figures, arguments: argparse.Namespace) -> None:
+    if arguments.load:
+        for view in measures.VIEWS:
+            figures.keys.append(measures.key_delays(terminal, churn, view, arguments.load))
+            _say_delays(f"Key to screen, {view}", figures.keys[-1])
+            figures.events.append(measures.event_delays(terminal, churn, view, arguments.load))
+            _say_delays(f"Event to screen, {view}", figures.events[-1])
+        say("Poolwatch, peak memory under load", f"{terminal.megabytes('VmHWM'):,.0f} MB")
+    if arguments.churn:
+        sizes, rate = measures.memory_under_churn(terminal, churn, arguments.churn)
+        say(
+            "Poolwatch, memory by the minute",
+            f"{' '.join(f'{size:.0f}' for size in sizes)} MB; {rate:.0f} events a second",
+        )
+
+
+def _describe(access: Access, layout: Layout, starts: int) -> None:
+    pods, nodes = json_bytes(access, "pods"), json_bytes(access, "nodes")
+    each = f"{pods / len(layout.pods) / 1000:.1f} KB a pod, {nodes / len(layout.nodes) / 1000:.1f} KB a node"
+    say("JSON", f"{(pods + nodes) / 1e6:,.0f} MB: {each}")
+    holders = sum(1 for pod in layout.pods if pod.node and pod.workload.gpus)
+    pending, workloads = sum(not pod.node for pod in layout.pods), len({pod.workload for pod in layout.pods})
+    say("Fleet", f"{holders:,} pods hold {layout.held:,} GPUs; {pending:,} pending; {workloads:,} workloads")
+    say("Plain download", _seconds([download_seconds(access) for _ in range(starts)]))
+
+
+def _judge(ours: Figures, theirs: Figures | None) -> bool:
+    least, most = [], [("Idle output, bytes a second", ours.idle.bytes_a_second, 1000, 100)]
+    if theirs:
+        least.append(("First screen, times sooner than k9s", theirs.first_screen / ours.first_screen, 5, 10))
+        least.append(("Peak memory, times less than k9s", theirs.peak / ours.peak, 12, 25))
+        least.append(("Idle CPU, times less than k9s", theirs.idle.cpu_share / ours.idle.cpu_share, 20, 100))
+    if ours.keys:
+        most.append(("Key to screen, worse p99, ms", max(d.percentile(99) for d in ours.keys) * 1000, 100, 33))
+        most.append(("Event to screen, worse p95, ms", max(d.percentile(95) for d in ours.events) * 1000, 1000, 250))
+    print("Against the targets")
+    passed = True
+    for sign, rows in ((1, least), (-1, most)):
+        for subject, figure, limit, aim in rows:
+            within, on_aim = sign * figure >= sign * limit, sign * figure >= sign * aim
+            verdict = "reaches the aim" if on_aim else "within the limit" if within else "MISSES THE LIMIT"
+            say(subject, f"{figure:,.1f}: {verdict} (limit {limit:,}, aim {aim})")
+            passed = passed and within
+    return passed
+
+
+def _run(nodes: int, arguments: argparse.Namespace) -> bool:
+    layout = lay_out(nodes, arguments.pods or nodes * _PODS_A_NODE)
+    print(f"{nodes:,} nodes, {layout.gpus:,} GPUs, {len(layout.pods):,} pods", flush=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="poolwatch-bench-") as folder,
+        FilledPlane(Path(folder), layout, arguments.keep) as plane,
+        Churn(plane.access, layout) as churn,
+    ):
+        _describe(plane.access, layout, arguments.starts)
+        theirs = None
+        if not arguments.no_k9s:
+            with _opened(programs.k9s(plane.access, layout), arguments.k9s_starts, arguments.idle) as (_, theirs):
+                pass
+        with _opened(programs.poolwatch(plane.access, layout), arguments.starts, arguments.idle) as (terminal, ours):
+            _under_load(terminal, churn, ours, arguments)
+    return (nodes, len(layout.pods)) != (_STANDARD_NODES, _STANDARD_NODES * _PODS_A_NODE) or _judge(ours, theirs)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    flag = parser.add_argument
+    flag("--nodes", type=int, nargs="+", default=[_STANDARD_NODES], help="of 8 GPUs each; several sizes run in turn")
+    flag("--pods", type=int, help=f"in all (default: {_PODS_A_NODE} a node)")
+    flag("--no-k9s", action="store_true", help="leave k9s out")
+    flag("--keep", type=Path, metavar="FOLDER", help="keep the filled etcd data here, and reuse it")
+    flag("--starts", type=int, default=5, help="how often Poolwatch and the download are timed (default: 5)")
+    flag("--k9s-starts", type=int, default=3, help="how often k9s is timed (default: 3)")
+    flag("--idle", type=float, default=60, metavar="SECONDS", help="the idle spell (default: 60)")
+    flag("--load", type=float, default=45, metavar="SECONDS", help="each spell of load; 0 skips them (default: 45)")
+    flag("--churn", type=int, nargs="?", const=10, metavar="MINUTES", help="follow memory under churn (default: 10)")
+    arguments = parser.parse_args()
+    if min(arguments.nodes) < 100 or min(arguments.starts, arguments.k9s_starts, arguments.idle) <= 0:
+        parser.error("it takes at least 100 nodes, one start and some idle time")
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    print(f"{os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, Python {platform.python_version()}")
+    return 0 if all([_run(nodes, arguments) for nodes in arguments.nodes]) else 1  # noqa: C419 - every size runs
+
+
+if __name__ == "__main__":
+    sys.exit(main())

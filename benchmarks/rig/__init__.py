@@ -1,0 +1,1 @@
+"""The parts of the fleet benchmark: the fleet, its control plane, its churn, and a terminal to watch."""
