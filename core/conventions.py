@@ -52,7 +52,7 @@ class Convention(Struct, frozen=True, kw_only=True, dict=True):
 
 def whole_number(spec: Spec, key: str) -> int | None:
     try:
-        return convert(spec.get(key), _Int32 | None, strict=False)  # type: ignore[no-any-return]
+        return convert(spec.get(key), _Int32 | None, strict=False)
     except ValidationError:
         raise ValueError(f"`{key}` is not a whole number") from None
 

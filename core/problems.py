@@ -164,7 +164,8 @@ def _activity(fleet: Fleet, state: NodeState) -> Iterator[Problem]:
         idle = [fleet.at - max(start, placement.placed_at or 0) for start in starts]
         idle = [seconds for seconds in idle if seconds >= 60 * fleet.rules.idle_minutes]
         if idle and not placement.trouble and not placement.stale:
-            text = f"{placement.pod or placement.workload} holds {counted(len(idle), 'idle GPU')}, unused for {duration(min(idle))}"
+            unused = f"{counted(len(idle), 'gpu')} idle for {duration(min(idle))}"
+            text = f"{placement.pod or placement.workload} holds {unused}"
             yield _of_holder(placement, len(idle), text, "idle")
     # Only where every holder's cards are known can a card be said to have none.
     if fleet.complete and all(p.gpus and p.unit != "slice" for p in state.placements):

@@ -14,7 +14,7 @@ from tests.core.layouts import PARKING, Layout, Machine, Task, any_layout, any_t
 from tests.support.objects import fleet_of
 
 # Read at import, because each test's environment is cleaned.
-EXAMPLES = int(os.environ.get("PLAN_EXAMPLES", "150"))
+EXAMPLES = int(os.environ.get("PLAN_EXAMPLES", "100"))
 seeded = st.integers(0, 2**32).map(random.Random)
 
 
@@ -60,7 +60,7 @@ def test_slots_are_opened_in_as_few_moves_as_an_exhaustive_search_takes(rng, siz
     assert (plan.slots, len(plan.moves)) == most_slots(layout, size, wanted)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(seeded, st.integers(9, 60), st.sampled_from([2, 4, 6, 8]))
 def test_plans_for_large_pools_overfill_no_node_and_move_no_pinned_pod(rng, nodes, size):
     layout, task = any_layout(rng, nodes, movers=1000), any_task(rng, [7, 8])

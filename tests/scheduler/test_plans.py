@@ -10,10 +10,10 @@ from poolwatch.core.analysis import Analyst
 from poolwatch.core.explain import find_waiting
 from poolwatch.core.plans import plan_pod, plan_slots
 from poolwatch.core.steering import HOLD
-from tests.core.builders import PRODUCT
+from tests.core.builders import PRODUCT, claimant
 from tests.core.layouts import PARKING, Layout, Machine, Task, any_layout, task_pod
 from tests.scheduler.live import await_scheduler, fleet_now, start_bound_pods, tried
-from tests.support.objects import fleet_of, node, pod, pod_spec
+from tests.support.objects import claim, device_class, fleet_of, node, pod, pod_spec, resource_slice
 from tests.support.waiting import until
 
 WIDE = Task(8, 4)
@@ -144,3 +144,30 @@ def test_a_plan_for_slots_can_be_undone_half_way_and_then_run_in_full(control_pl
 
     run_all(control_plane, {"all": steps.commands}, tmp_path)
     assert sorted(state.offers[0].free for state in fleet_now(control_plane).nodes.values()) == [2, 8, 8]
+
+
+def test_the_commands_also_move_a_stateful_set_that_holds_claims(control_plane, tmp_path):
+    def add_node(name):
+        control_plane.create(resource_slice(name, [f"GPU-{name}-{card}" for card in range(8)]))
+        control_plane.create(node(name, 0))
+
+    three = claim("three", 3)
+    uses = pod_spec(0, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "three"}])
+    labels = {"app": "db"}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": uses}}
+    add_node("n0")
+    control_plane.create(device_class())
+    control_plane.create(three | {"kind": "ResourceClaimTemplate", "spec": {"spec": three["spec"]}})
+    control_plane.create({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec})
+    until(lambda: seated(control_plane, "default") == {"db-0"})
+    add_node("n1")
+    control_plane.create(claim("fixed", 2))
+    control_plane.create(claimant("fixed", "fixed", nodeSelector={"kubernetes.io/hostname": "n1"}))
+    until(lambda: "fixed" in seated(control_plane, "default"))
+    control_plane.create(claim("wide", 8))
+    control_plane.create(claimant("wide", "wide"))
+
+    fleet = fleet_now(control_plane)
+    plan = plan_pod(fleet, Analyst(), find_waiting(fleet, "default", "wide"))
+    run_all(control_plane, {"plan": plan.procedure.commands}, tmp_path)
+    assert {p.pod: p.node for p in fleet_now(control_plane).placements()} == {"wide": "n0", "db-0": "n1", "fixed": "n1"}
