@@ -17,7 +17,8 @@ from poolwatch.widgets.text import Span, fit, spans
 
 _PER_TILE = 8
 _LONGEST_NAME = 24
-_NARROWEST_HOLDERS = 9
+_NARROWEST_HOLDERS = 12
+_OTHER_LINES = 7
 _IDLE = {"free": ("·", "good bold"), "unavailable": ("×", "warn"), "unknown": ("?", "dim")}
 LEGEND: list[Span] = [
     *(("■", "accent"), (" held  ", "dim"), ("◆", "accent"), (" shared  ", "dim")),
@@ -108,7 +109,9 @@ class GpuMap(Scrolling):
 
     def _lay_out(self) -> None:
         """As few tiles across as lets the fleet fit. Room that is left over names the holders."""
-        self._laid_out_for = width, height = self.size
+        # By the terminal's size, because a message that takes a line must not rearrange the map.
+        self._laid_out_for = self.app.size
+        width, height = self.app.size.width, self.app.size.height - _OTHER_LINES
         bare = self._name_width + 2 * _PER_TILE + 3
         most, tiles = max(1, (width - 1) // bare), Counter(tile.pool for tile in self._tiles).values()
         fitting = (n for n in range(1, most) if sum(2 - count // -n for count in tiles) - 1 <= height)
@@ -178,7 +181,7 @@ class GpuMap(Scrolling):
         if not self._tiles:
             text = f"Nothing matches “{self.wanted}”. Esc clears the filter." if self._pools else self._empty
             return [[], spans([(f" {text}", "dim")])]
-        if self._laid_out_for != self.size:
+        if self._laid_out_for != self.app.size:
             self._lay_out()
         line = self._line_of[self._tile]
         for index in (line - 1, line):  # The line above may name the pool.
@@ -197,8 +200,8 @@ class GpuMap(Scrolling):
 
     def _draw_tile(self, index: int) -> list[Span]:
         tile, here = self._tiles[index], index == self._tile
-        name = spans([("…" if tile.start else tile.node, "bold" if here else "dim")])
-        line = [(" ", ""), *fit(name, self._name_width, right=bool(tile.start), middle=True)]
+        name = spans([(tile.node, "bold" if here else "dim")])
+        line = [(" ", ""), *fit(name, self._name_width, middle=True)]
         chosen = self._cell if here else -2
         listed = self._cards(tile)
         for cell, card in enumerate(listed):
@@ -210,7 +213,7 @@ class GpuMap(Scrolling):
         if self._holders_width < _NARROWEST_HOLDERS:
             return fit(line, self._tile_width)
         holders = {p.workload.partition("/")[2]: self._tone(p) for card in listed for p in card.holders}
-        names = spans([(f"{name} ", tone) for name, tone in holders.items()])
+        names = spans([(f"{' ' * bool(n)}{name}", tone) for n, (name, tone) in enumerate(holders.items())])
         return [*fit(line, self._tile_width - self._holders_width - 1), *fit(names, self._holders_width), (" ", "")]
 
     def _tone(self, holder: Placement) -> str:

@@ -125,7 +125,8 @@ class Pending(Page):
 
     def _searched_pod(self, waiting: Waiting) -> str:
         verdict = self.moment.analysis.verdicts.get(waiting.pod.key)
-        return f"{'/'.join(waiting.pod.key)} {waiting.workload} {verdict and verdict.verdict} {verdict and verdict.summary}"
+        why = f"{verdict.verdict} {verdict.summary}" if verdict else ""
+        return f"{'/'.join(waiting.pod.key)} {waiting.workload} {why}"
 
     def update(self) -> None:
         none = self.empty("No GPU pod is waiting. Press n to ask whether a job would fit.")

@@ -1,54 +1,17 @@
 """Plugins that prompt, on a real pseudo-terminal."""
 
-import contextlib
-import os
-import pty
-import subprocess
 import sys
 from pathlib import Path
 
 from tests.support.credential_plugin import ScriptedPlugin
+from tests.support.terminal import on_terminal
 from tests.support.waiting import until
 
 APP = Path(__file__).with_name("prompting_app.py")
-# Opening the terminal by name makes it the new session's controlling terminal.
-ON_TERMINAL = 'exec "$@" <>"$0" >&0 2>&0'
 
 
-class Terminal:
-    def __init__(self, descriptor, process):
-        self.descriptor, self.process, self.unread = descriptor, process, b""
-
-    def read(self):
-        with contextlib.suppress(BlockingIOError):
-            self.unread += os.read(self.descriptor, 1 << 16)
-        return self.unread
-
-    def expect(self, text):
-        until(lambda: text.encode() in self.read())
-        self.unread = self.unread.partition(text.encode())[2]
-
-    def press(self, keys):
-        os.write(self.descriptor, keys.encode())
-
-    def exit_status(self):
-        until(lambda: self.read() is not None and self.process.poll() is not None)
-        return self.process.returncode
-
-
-@contextlib.contextmanager
 def run_on_terminal(mode, kubeconfig):
-    ours, theirs = pty.openpty()
-    os.set_blocking(ours, False)
-    command = ["/bin/sh", "-c", ON_TERMINAL, os.ttyname(theirs), sys.executable, APP, mode]
-    environment = {**os.environ, "KUBECONFIG": str(kubeconfig), "COLUMNS": "160", "LINES": "5"}
-    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
-        try:
-            yield Terminal(ours, process)
-        finally:
-            process.kill()
-            os.close(ours)
-            os.close(theirs)
+    return on_terminal(sys.executable, APP, mode, env={"KUBECONFIG": str(kubeconfig)}, size=(160, 5))
 
 
 def test_a_headless_command_lets_the_plugin_prompt(plane, configure, tmp_path):

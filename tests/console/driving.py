@@ -6,7 +6,7 @@ from pathlib import Path
 from poolwatch.console.app.console import Console
 from poolwatch.console.opening import open_source
 from poolwatch.console.options import Options
-from tests.support.objects import NOW
+from tests.support.objects import NOW, save
 from tests.support.waiting import eventually
 
 INCIDENT = str(Path(__file__).resolve().parents[1] / "cases/incident.json")
@@ -65,6 +65,10 @@ async def console(size=(80, 24), source=None, loaded=True, **flags):
 
 def incident(**flags):
     return console(files=(INCIDENT,), **flags)
+
+
+def saved(folder, *objects, **flags):
+    return console(files=(str(save(folder / "cluster.json", *objects)),), **flags)
 
 
 def still_demo(**flags):
