@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -111,12 +111,9 @@ class Session:
             if not self._urgent.is_set():
                 self.moment = replace(judged, fleet=self._wanted)
                 self.changed()
-            try:
-                await asyncio.wait_for(
-                    self._urgent.wait(), 0 if self._quick else min(_LONGEST_REST, took * (_DUTY - 1))
-                )
-            except TimeoutError:
-                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0 if self._quick else min(_LONGEST_REST, took * (_DUTY - 1))):
+                    await self._urgent.wait()
 
     async def judge(self, fleet: Fleet) -> Moment:
         return await self.think(lambda analyst: judge(fleet, self.options.namespace, analyst))
