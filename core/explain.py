@@ -68,9 +68,8 @@ def _explain(fleet: Fleet, studies: list[Study], waiting: Waiting) -> Explanatio
     def distance(o: Obstacles) -> tuple[object, ...]:
         too_small = o.offer.total < waiting.count
         telling = o.kinds == [verdict.verdict] and o.offer.open
-        short = sum(count / waiting.need.of(resource) for resource, count in o.short)
         blocked = bool(o.unmet or o.taints or o.closed)
-        return bool(o.kinds), too_small, not telling, blocked, o.gpus, len(o.kinds), short, o.state.name
+        return bool(o.kinds), too_small, not telling, blocked, o.gpus, len(o.kinds), o.shortfall(waiting), o.state.name
 
     nearest = tuple(heapq.nsmallest(_NEAREST, found, key=distance))
     return Explanation(waiting, verdict, nearest, *_remedy(fleet, waiting, verdict, nearest))

@@ -37,6 +37,10 @@ class Obstacles(Struct, frozen=True):
         }
         return [kind for kind, present in found.items() if present]
 
+    def shortfall(self, waiting: Waiting) -> float:
+        """What is short besides GPUs, as shares of what the pod asks for."""
+        return sum(count / waiting.need.of(resource) for resource, count in self.short)
+
     def __str__(self) -> str:
         parts = [*self.closed]
         parts += [f"{counted(self.gpus, self.offer.supply.unit)} short"] if self.gpus else []
@@ -128,6 +132,7 @@ def _static_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple
 def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[str, str]]:
     unevaluated = waiting.need.constraints.unevaluated
     seen = set()
+    crowded: list[Obstacles] = []
     for study in studies:
         for state, offer in study.offers:
             if offer.room < waiting.wanted:
@@ -140,11 +145,16 @@ def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[s
                 yield "unknown", f"{state.name} has room, but this is not evaluated: {', '.join(unevaluated)}"
             elif kinds == ["fits"]:
                 yield "fits", f"{state.name} can take it now"
-            elif offer.open:
-                yield kinds[0], str(found)
-            else:
+            elif not offer.open:
                 continue
+            elif kinds == ["cpu-memory"]:
+                crowded.append(found)
+                continue
+            else:
+                yield kinds[0], str(found)
             seen.add(kinds[0])
+    if crowded:
+        yield "cpu-memory", str(min(crowded, key=lambda found: (found.shortfall(waiting), found.state.name)))
 
 
 def _shortage(waiting: Waiting, studies: Sequence[Study]) -> Verdict:

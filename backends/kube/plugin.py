@@ -107,7 +107,8 @@ class PluginRun:
             async with asyncio.timeout(timeout):
                 await self._output.exited.wait()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._output.drained.wait(), _DRAIN)
+                async with asyncio.timeout(_DRAIN):
+                    await self._output.drained.wait()
         except TimeoutError:
             raise self._failure(f"gave no answer in {timeout:g} s") from None
         finally:

@@ -94,7 +94,8 @@ class Exporters:
                 pass
 
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(work() for _ in range(_AT_ONCE))), _LONGEST_SWEEP)
+            async with asyncio.timeout(_LONGEST_SWEEP):
+                await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
             return
         self._cut_short = True
 

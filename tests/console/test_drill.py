@@ -58,7 +58,9 @@ async def test_which_container_holds_up_the_training_job():
 async def test_why_the_other_job_has_no_pods():
     async with within_three_keys(incident()) as console:
         await console.press("5", "j", "enter")
-        await console.sees("vit-train is blocked: quota gpu-quota has 2 of 10 left and each pod needs 4", "FailedCreate")
+        await console.sees(
+            "vit-train is blocked: quota gpu-quota has 2 of 10 left and each pod needs 4", "FailedCreate"
+        )
 
 
 async def test_it_all_goes_in_a_ticket(tmp_path):

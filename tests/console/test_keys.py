@@ -123,7 +123,11 @@ async def test_export_writes_what_snapshot_prints_and_overwrites_nothing(tmp_pat
             await eventually(path.exists)
             assert path.read_text() == in_process("snapshot", "--from", INCIDENT, "--no-ascii", "--format", form).stdout
         path.write_text("mine")
-        for name, complaint in ((path.name, "exists already"), ("a.xyz", "does not end in"), ("no/a.md", "No such file")):
+        for name, complaint in (
+            (path.name, "exists already"),
+            ("a.xyz", "does not end in"),
+            ("no/a.md", "No such file"),
+        ):
             await console.press("e", "ctrl+u", *name, "enter")
             await console.sees(complaint)
         assert path.read_text() == "mine"

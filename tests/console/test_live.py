@@ -71,7 +71,9 @@ async def test_with_pods_readable_in_one_namespace_free_is_unknown(control_plane
     for made in (node("a"), node("b"), pod("mine", 2, "a", "team"), pod("theirs", 4, "b")):
         plane.create(made)
     plane.kubeconfig_for("narrow", [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}])
-    limited = plane.kubeconfig_for("narrow", [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}], "team")
+    limited = plane.kubeconfig_for(
+        "narrow", [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}], "team"
+    )
     async with watching(limited) as console:
         await console.sees("16 GPUs 2+ held free unknown", "No permission to list pods outside namespace team")
         await console.press("f")

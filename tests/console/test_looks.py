@@ -13,7 +13,17 @@ from tests.support.objects import node, pod
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 REWRITE = os.environ.get("REWRITE_SNAPSHOTS")
-TOUR = ("1 enter enter enter", "2 enter", "3 g enter", "4 enter m", "5 enter enter", "6 enter", "7 tab left", "1 f enter", "w")
+TOUR = (
+    "1 enter enter enter",
+    "2 enter",
+    "3 g enter",
+    "4 enter m",
+    "5 enter enter",
+    "6 enter",
+    "7 tab left",
+    "1 f enter",
+    "w",
+)
 HOSTILE = "[bold red]x[/]\x1b]0;owned\x07\x1b[2J\u202e$(id)"
 
 
@@ -71,7 +81,13 @@ async def test_a_tiny_or_resized_terminal_breaks_nothing():
 
 
 async def test_every_view_says_why_it_is_empty(tmp_path):
-    said = ("No node offers a GPU", "No node offers a GPU", "No GPU is held", "No GPU pod is waiting", "There are no gangs")
+    said = (
+        "No node offers a GPU",
+        "No node offers a GPU",
+        "No GPU is held",
+        "No GPU pod is waiting",
+        "There are no gangs",
+    )
     async with saved(tmp_path, node("cpu-only", gpus=0, product=None)) as console:
         for view, text in zip("1234567", (*said, "no GPU node to profile", "has no history"), strict=True):
             await console.press(view, "down", "enter", "s", "y", "f", "p", "tab", "escape")

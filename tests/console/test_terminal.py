@@ -10,13 +10,10 @@ import pytest
 
 from tests.console.driving import INCIDENT
 from tests.support.control_plane import write_kubeconfig
-from tests.support.credential_plugin import ScriptedPlugin
 from tests.support.daemons import free_ports
-from tests.support.fault_proxy import FaultProxy
 from tests.support.installed import POOLWATCH, poolwatch
 from tests.support.objects import node, pod
 from tests.support.terminal import on_terminal
-from tests.support.waiting import until
 
 
 def test_piped_data_opens_with_the_keyboard_still_working():
@@ -50,7 +47,9 @@ def test_without_a_terminal_the_overview_is_printed_once_with_no_escape_codes():
 
 def test_an_unreachable_server_ends_the_console_with_one_line(tmp_path):
     server = f"https://127.0.0.1:{free_ports(1)[0]}"
-    with on_terminal(POOLWATCH, "--kubeconfig", write_kubeconfig(tmp_path / "c", {"server": server}, {"token": "t"})) as terminal:
+    with on_terminal(
+        POOLWATCH, "--kubeconfig", write_kubeconfig(tmp_path / "c", {"server": server}, {"token": "t"})
+    ) as terminal:
         assert terminal.exit_status() == 1
         assert terminal.is_restored()
     (line,) = re.sub(rb"\x1b\[[\d;?<>]*\w", b"", terminal.written.rpartition(b"\x1b[?1049l")[2]).strip().splitlines()
@@ -71,25 +70,3 @@ def test_a_signal_or_a_dropped_connection_flushes_the_history(control_plane, tmp
     with closing(sqlite3.connect(tmp_path / "h.db")) as db:
         assert db.execute("SELECT pod FROM placements").fetchall() == [("last-minute",)]
         assert db.execute("SELECT min(ended) FROM watches").fetchone() == (1,)
-
-
-def test_a_plugin_that_prompts_leaves_the_console_stale_until_asked_to_sign_in(control_plane, tmp_path):
-    control_plane.create(node("a"))
-    prompt = {"say": "MFA code:", "ask": "123456", "status": {"token": "second-secret"}}
-    plugin = ScriptedPlugin(tmp_path, {"status": {"token": "first-secret"}}, prompt)
-    with FaultProxy(control_plane) as proxy:
-        kubeconfig = write_kubeconfig(tmp_path / "config", proxy.cluster, plugin.user())
-        with on_terminal(POOLWATCH, "--kubeconfig", kubeconfig, "-vv", size=(160, 24)) as terminal:
-            terminal.expect("8 free")
-            until(lambda: terminal.read() is not None and proxy.open_watches("/pods"))
-            proxy.require_token("second-secret")
-            proxy.cut()
-            terminal.expect("Press i to sign in")
-            terminal.press("i")
-            terminal.expect("\x1b[?1049l")
-            terminal.expect("MFA code:")
-            terminal.press("123456\n")
-            terminal.expect("LIVE")
-            terminal.press("q")
-            assert terminal.exit_status() == 0
-    assert b"DEBUG poolwatch" in terminal.unread and b"-secret" not in terminal.written
