@@ -3,7 +3,7 @@ BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 TOOLS := .tools/kubernetes
 
-.PHONY: demo test lint tools screenshots
+.PHONY: demo test lint tools screenshots bench
 
 demo: .venv/.run
 	$(BIN)/poolwatch --demo
@@ -20,12 +20,18 @@ lint: .venv/.dev
 screenshots: .venv/.dev
 	$(BIN)/python -m screenshots.make
 
+bench: .venv/.dev tools $(if $(shell command -v k9s),,$(if $(CONDA),$(TOOLS)/bin/k9s))
+	$(BIN)/python -m benchmarks.fleet $(BENCH)
+
 # A real control plane for the tests. Without one they skip, and under CI a skip fails.
 tools: $(if $(KUBEBUILDER_ASSETS),,$(if $(CONDA),$(TOOLS)/bin/kube-apiserver))
 
 $(TOOLS)/bin/kube-apiserver:
 	$(CONDA) create --yes --quiet --prefix $(abspath $(TOOLS)) --override-channels --channel conda-forge \
 		etcd 'kubernetes-server=1.34' 'kubernetes-client=1.34' grpcurl
+
+$(TOOLS)/bin/k9s: | $(TOOLS)/bin/kube-apiserver
+	$(CONDA) install --yes --quiet --prefix $(abspath $(TOOLS)) --override-channels --channel conda-forge k9s
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
