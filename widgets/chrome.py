@@ -48,7 +48,7 @@ class Masthead(Canvas):
         ((word, tone),) = badge(origin)
         state = [(" ", ""), (f" {word} ", f"{tone} badge"), (f" {self._age} ", "dim")]
         sums = [] if origin.loading else [*totals(self._fleet), (" ", "")]
-        name = spans([origin.name, (self._scope, "dim")])
+        name, state = spans(origin.name), [*spans([(self._scope, "dim")]), *state]
         room = width - width_of(state) - width_of(sums)
         brand = [(" poolwatch  ", "accent bold") if room >= 12 + min(width_of(name), 14) else (" ", "")]
         name = fit(name, min(width_of(name), room - width_of(brand)), middle=True)

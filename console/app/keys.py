@@ -64,13 +64,13 @@ class Desk(Frame, inherit_bindings=False):
         await self.answer(given=True)
 
     async def action_back(self) -> None:
+        self.tell("")
         if self.question:
             await self.answer(given=False)
         elif self.page.wanted:
             self.page.narrow("")
         elif self.stack[1:]:
             await self.back()
-        self.tell("")
 
     def action_pane(self, step: int) -> None:
         if (panes := self.page.panes) and self.focused in panes:

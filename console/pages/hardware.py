@@ -85,8 +85,10 @@ class NodePage(Page):
         self.run_worker(self._listen(), group="telemetry")
 
     async def _listen(self) -> None:
-        while state := self.desk.session.live.nodes.get(self._node):
+        while True:
             try:
+                if (state := self.desk.session.live.nodes.get(self._node)) is None:
+                    raise PoolwatchError("There is no telemetry of a node that has gone")
                 async for readings in self.desk.session.source.readings(state):
                     for reading in readings:
                         self._readings.setdefault(reading.uuid, deque(maxlen=_KEPT_READINGS)).append(reading)

@@ -11,6 +11,7 @@ from poolwatch.console.prose.parts import section
 from poolwatch.console.prose.subjects import about_gang
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.fleet import Gang, NodeState, Quota, Rank
+from poolwatch.core.pod_health import container_state
 from poolwatch.core.records import Container, Event, Pod
 from poolwatch.core.words import age
 from poolwatch.widgets.canvas import Caption, key
@@ -94,7 +95,9 @@ class GangPage(ContainerPage):
         self._names = [*dict.fromkeys(c.name for rank in gang.ranks if rank.pod for c in rank.pod.containers)]
         culprit = next(iter(gang.waiting_on), None)
         if self._name_chosen not in self._names:
-            self._name_chosen = (culprit and culprit.container) or next(iter(self._names), None)
+            containers = (c for rank in gang.ranks if rank.pod for c in rank.pod.containers)
+            unverified = [c.name for c in containers if container_state(c) == "unverified"]
+            self._name_chosen = (culprit and culprit.container) or next(iter(unverified or self._names), None)
         self.heading.show([*about_gang(gang, self.moment.fleet.at), ""])
         self.grid.set_height(max(2, min(len(gang.ranks) + 2, self.app.size.height // 2 - 2)))
         self.grid.show(self._columns(), gang.ranks, "It has no pods.")

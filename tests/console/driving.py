@@ -46,7 +46,10 @@ class Driver:
         assert self.app.failure is None
 
     async def loses(self, text):
-        await eventually(lambda: text not in self.text)
+        try:
+            await eventually(lambda: text not in self.text)
+        except AssertionError:
+            raise AssertionError(f"{text!r} stays on this screen:\n" + "\n".join(self.lines)) from None
 
 
 @asynccontextmanager

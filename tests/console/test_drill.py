@@ -84,8 +84,9 @@ async def test_who_held_a_gpu_an_hour_ago():
 
         await console.press("7", "slash")
         await console.type(f"{now.gpus[0][:12]} @1h")
-        await console.sees("Holders at 2026-12-01 09:00:00 UTC", f"▸{then.holder}")
+        await console.sees("Holders at 2026-12-01 09:00:00 UTC", then.holder)
         await console.press("enter")
+        await console.sees(f"▸{then.holder}")
         assert now.holder not in console.text
 
 

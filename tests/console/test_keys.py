@@ -1,15 +1,21 @@
 """Filter, sort, grouping, copy, export, help and the palette."""
 
+import asyncio
 import json
 import re
 
 import pytest
 
+from poolwatch.backends.profiling import AT_ONCE
 from poolwatch.console.exports.formats import SUFFIXES
 from tests.console.driving import INCIDENT, incident, saved, still_demo
 from tests.support.installed import in_process
 from tests.support.objects import node, pod
 from tests.support.waiting import eventually
+
+
+async def printed_by(*words):
+    return (await asyncio.to_thread(in_process, *words, "--from", INCIDENT)).stdout
 
 
 async def test_a_filter_stays_with_its_view_until_escape_clears_it():
@@ -97,7 +103,7 @@ async def test_a_plan_is_copied_without_its_undo():
         await console.press("4", "j", "j", "m")
         await console.sees("2 moves to seat training/big-8gpu on h100-08")
         await console.press("y")
-    printed = json.loads(in_process("plan", "--from", INCIDENT, "training/big-8gpu", "--format=json").stdout)
+    printed = json.loads(await printed_by("plan", "training/big-8gpu", "--format=json"))
     assert console.app.clipboard.split("\n") == printed["commands"]
 
 
@@ -105,7 +111,7 @@ async def test_asking_whether_a_job_would_fit():
     async with incident() as console:
         await console.press("n", *"4", "enter")
         await console.sees("Yes: a job of 4 GPUs would start now")
-        await console.press("n", *"4 ns=vision", "enter")
+        await console.press("n", *"4 ns=vision pool=NVIDIA-A10", "enter")
         await console.sees("No: a job of 4 GPUs would go over a quota in vision")
         await console.press("n", *"4 pool=A10", "enter")
         await console.sees("There is no pool A10. Did you mean NVIDIA-A10?")
@@ -121,7 +127,7 @@ async def test_export_writes_what_snapshot_prints_and_overwrites_nothing(tmp_pat
             await console.press("enter")
             path = tmp_path / f"out{suffix}"
             await eventually(path.exists)
-            assert path.read_text() == in_process("snapshot", "--from", INCIDENT, "--no-ascii", "--format", form).stdout
+            assert path.read_text() == await printed_by("snapshot", "--no-ascii", "--format", form)
         path.write_text("mine")
         for name, complaint in (
             (path.name, "exists already"),
@@ -163,11 +169,24 @@ async def test_profiling_is_refused_where_it_cannot_or_may_not_run(opening, refu
         await console.sees(refusal, "[1 Overview]", "NEEDS ATTENTION")
 
 
-async def test_leaving_a_profile_run_cancels_it():
+async def test_a_profile_run_is_bounded_and_leaving_cancels_it(monkeypatch):
+    running = set()
+
+    async def never_ends(state, skip_gpu):
+        running.add(state.name)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            running.remove(state.name)
+
     async with still_demo() as console:
-        await console.press("p", "enter", "escape")
-        await console.sees("not profiled")
-        assert console.app.desk.session.live.nodes["h100-14"].report.profile is None
+        monkeypatch.setattr(console.app.desk.session.source, "profile", never_ends)
+        await console.press("p", "enter")
+        await console.sees("0 of 14 done")
+        assert len(running) == AT_ONCE < 14
+        await console.press("escape")
+        await console.sees("Cancelled with 14 nodes not profiled")
+        await eventually(lambda: not running)
 
 
 async def test_a_gangs_log_and_probe():

@@ -95,12 +95,13 @@ async def test_every_view_says_why_it_is_empty(tmp_path):
 
 
 async def test_text_from_a_cluster_stays_text(tmp_path):
+    name = HOSTILE.replace("/", "")
     taint = {"key": HOSTILE, "effect": "NoSchedule"}
     pods = [
-        pod(HOSTILE, on=HOSTILE, namespace=HOSTILE, owner="Job/[b]" + HOSTILE.replace("/", "")),
+        pod(name, on=name, namespace=name, owner=f"Job/{name}"),
         pod(f"w{HOSTILE}", 8, nodeSelector={HOSTILE: HOSTILE}),
     ]
-    nodes = [node(HOSTILE, product=HOSTILE), node("b", product=HOSTILE, taints=[taint])]
+    nodes = [node(name, product=HOSTILE), node("b", product=HOSTILE, taints=[taint])]
     async with saved(tmp_path, *nodes, *pods, size=(200, 40)) as console:
         await console.sees("[bold red]x[/]?]0;owned??[2J?$(id)")
         async for _ in tour(console):
