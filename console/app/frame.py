@@ -109,7 +109,9 @@ class Frame(Screen[None]):
             return
         filtered = [[("/", "accent bold"), (f" {page.wanted}", ""), ("  Esc clears", "dim")]] if page.wanted else []
         self.status.show([self._message] if self._message else filtered)
-        hints = list(page.hints())
+        # As ASCII the arrows would read as the keys < and >.
+        arrows = "Left/Right" if self.session.options.ascii else "←→"
+        hints = [(keys.replace("←→", arrows), does) for keys, does in page.hints()]
         back = [("Esc", "back")] if self.stack[1:] and "Esc" not in dict(hints) else []
         self.keys.show([*back, *hints, ("?", "help"), ("q", "quit")])
 

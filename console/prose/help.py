@@ -6,7 +6,7 @@ from poolwatch.widgets.text import toned
 _HELP = {
     "TO FIND OUT": (
         ("1", "how many GPUs are really free, and whether a large job can start"),
-        ("f", "which free GPUs are usable, reclaimable or stuck; Enter gives the plan"),
+        ("f", "free GPUs as usable, reclaimable or stuck; Enter gives the plan"),
         ("4", "why each pod waits, and the gentlest fix; m gives the moves"),
         ("n", "whether a job would fit, before it is submitted"),
         ("3 /", "who holds a UUID, or what a workload holds"),
@@ -18,7 +18,7 @@ _HELP = {
     "EVERYWHERE": (
         ("1-7", "Overview, GPUs, Placements, Pending, Readiness, Profiles, History"),
         ("Enter Esc", "open, and go back; Esc also clears the filter"),
-        ("↑↓ j k", "move; also PgUp, PgDn, Home and End"),
+        ("Up Down", "move; also j, k, PgUp, PgDn, Home and End"),
         ("Tab", "next pane"),
         ("/", "filter by any words of a name or UUID"),
         ("s S", "sort by the next column; reverse"),
@@ -34,7 +34,7 @@ _HELP = {
         ("g", "Placements: group by namespace or workload. GPUs: colour by state"),
         ("h", "the history of this GPU or workload"),
         ("l v", "in a gang or a pod: the container's log; probe it with gRPC health"),
-        ("←→", "the next GPU, container, job size or bar"),
+        ("Left Right", "the next GPU, container, job size or bar"),
         ("+ -", "History: zoom. Split: the job size by one"),
     ),
     "REPLAY": (
@@ -56,7 +56,7 @@ _HELP = {
 
 
 def help_lines() -> Lines:
-    yield toned("Poolwatch never changes a workload or a node. It prints commands for you to run.", "dim")
+    yield toned("Poolwatch never changes a workload or a node: it prints commands for you.", "dim")
     for title, entries in _HELP.items():
         yield from section(title)
         for keys, meaning in entries:
