@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,10 +13,12 @@ from poolwatch import __version__
 from poolwatch.console.options import Options, shared_flags
 from poolwatch.console.output import tell
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.words import near_names
 
 logger = logging.getLogger(__name__)
 
 _COMMANDS = ("snapshot", "explain", "plan", "history", "record", "wait", "profile", "agent", "doctor", "completion")
+_READ_NO_SOURCE = ("agent", "completion")
 
 
 class _Commands(click.Group):
@@ -29,6 +32,15 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"poolwatch.console.commands.{cmd_name}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            is_file = os.path.isfile(args[0])  # noqa: PTH113  Path.is_file raises on a name that is too long.
+            hint = "A saved file goes after --from." if is_file else near_names(args[0], _COMMANDS)
+            ctx.fail(f"No such command {args[0]!r}. {hint}")
+        return super().resolve_command(ctx, args)
 
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -45,9 +57,15 @@ def poolwatch(context: click.Context, /, **flags: Any) -> None:
         from poolwatch.console.launch import launch
 
         launch(Options.from_flags(flags))
+    elif context.invoked_subcommand in _READ_NO_SOURCE:
+        for flag in context.command.params:
+            if context.get_parameter_source(flag.name or "") is click.core.ParameterSource.COMMANDLINE:
+                raise click.UsageError(f"{flag.opts[-1]} has no effect before `{context.invoked_subcommand}`")
 
 
 def main() -> None:
+    if sys.stdin is None:
+        sys.stdin = Path(os.devnull).open()  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

@@ -13,9 +13,28 @@ import click
 
 from poolwatch.console.settings import Settings, load_settings
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.words import printable
 
 _Callback = Callable[..., Any]
-_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+_BLANK = "it is empty"
+
+
+class _Name(click.ParamType[str]):
+    """An unset shell variable must not silently mean the default cluster, or a namespace that holds nothing."""
+
+    name = "name"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return value.strip() or self.fail(_BLANK, param, ctx)
+
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(value, param, ctx) if value else self.fail(_BLANK, param, ctx)
+
+
+NAME = _Name()
+FILE = _Path(dir_okay=False, readable=False, path_type=Path)
 
 
 def _contexts(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
@@ -28,29 +47,31 @@ def _contexts(context: click.Context, _option: click.Parameter, typed: str) -> l
 
 
 _FLAGS = (
-    click.option("--kubeconfig", type=click.Path(readable=False), metavar="FILE", help="The kubeconfig to use."),
-    click.option("--context", metavar="NAME", shell_complete=_contexts, help="The kubeconfig context to use."),
-    click.option("--as", "as_user", metavar="USER", help="Act as this user."),
-    click.option("--as-group", "as_groups", metavar="GROUP", multiple=True, help="Act as a member of this group."),
+    click.option("--kubeconfig", type=_Path(readable=False), metavar="FILE", help="The kubeconfig to use."),
+    click.option("--context", type=NAME, shell_complete=_contexts, help="The kubeconfig context to use."),
+    click.option("--as", "as_user", type=NAME, metavar="USER", help="Act as this user."),
+    click.option(
+        "--as-group", "as_groups", type=NAME, metavar="GROUP", multiple=True, help="Act as a member of this group."
+    ),
     click.option(
         "--from",
         "files",
-        type=click.Path(readable=False, allow_dash=True),
+        type=_Path(readable=False, allow_dash=True),
         metavar="FILE",
         multiple=True,
         help="Read saved kubectl output or a JSON snapshot. Repeatable; - is standard input.",
     ),
     click.option("--demo", is_flag=True, help="Show a simulated fleet."),
     click.option("--local", is_flag=True, help="Show this host's GPUs, from NVML."),
-    click.option("--containarium", metavar="URL", help="Show the backends of a Containarium daemon."),
-    click.option("--token-file", type=_FILE, help="The bearer token for Containarium or an agent."),
-    click.option("-n", "--namespace", metavar="NAME", help="Filter lists to this namespace."),
-    click.option("--db", type=_FILE, help="The history file."),
-    click.option("--settings", "settings_file", type=_FILE, help="The settings file."),
+    click.option("--containarium", type=NAME, metavar="URL", help="Show the backends of a Containarium daemon."),
+    click.option("--token-file", type=FILE, help="The bearer token for Containarium or an agent."),
+    click.option("-n", "--namespace", type=NAME, help="Filter lists to this namespace."),
+    click.option("--db", type=FILE, help="The history file."),
+    click.option("--settings", "settings_file", type=FILE, help="The settings file."),
     click.option("--read-only", is_flag=True, help="Never start a profile."),
     click.option("--ascii/--no-ascii", default=None, help="Draw in ASCII. By default the locale decides."),
     click.option("-v", "--verbose", count=True, help="Log what is done; -vv logs every request."),
-    click.option("--log-file", type=_FILE, help="Append the log to this file."),
+    click.option("--log-file", type=FILE, help="Append the log to this file."),
 )
 
 
@@ -124,6 +145,8 @@ def with_options(callback: _Callback) -> _Callback:
         for name in _NAMES:
             if context.get_parameter_source(name) is click.core.ParameterSource.DEFAULT:
                 flags[name] = outer.get(name, flags[name])
+            elif isinstance(flags[name], tuple):
+                flags[name] = (*outer.get(name, ()), *flags[name])
         return callback(Options.from_flags(flags), **given)
 
     return shared_flags(run)
@@ -135,6 +158,13 @@ def format_flag(callback: _Callback) -> _Callback:
     return click.option("--format", "form", type=choice, default="table", help="The form of the result.")(callback)
 
 
+class _Printable(logging.Formatter):
+    """Log lines quote servers, and are read on terminals."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
 def _start_log(verbose: int, file: Path | None) -> None:
     # Only this package's log is kept: libraries write request headers to theirs.
     handler: logging.Handler = logging.StreamHandler(sys.stderr) if verbose else logging.NullHandler()
@@ -144,7 +174,7 @@ def _start_log(verbose: int, file: Path | None) -> None:
         except OSError as error:
             raise PoolwatchError(f"Cannot write the log {file}: {error.strerror}") from None
         handler = logging.StreamHandler(os.fdopen(descriptor, "a", errors="replace"))
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    handler.setFormatter(_Printable("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     ours = logging.getLogger("poolwatch")
     ours.handlers, ours.propagate = [handler], False
     ours.setLevel(logging.DEBUG if verbose > 1 else logging.INFO)

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.fleet import Fleet
 from poolwatch.core.words import printable
 from poolwatch.widgets.columns import Column, tabulate
-from poolwatch.widgets.text import Cell, Span, in_ascii, spans
+from poolwatch.widgets.text import Cell, Span, in_ascii, spans, toned
 
 _ANSI = {"heading": "1", "bold": "1", "dim": "2", "bad": "31", "good": "32", "warn": "33", "accent": "36"}
 SIMULATED = "DEMO: this is simulated data"
@@ -29,9 +30,9 @@ def tell(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def tell_warnings(fleet: Fleet) -> None:
+def tell_warnings(fleet: Fleet, mark_simulated: bool = True) -> None:
     stale = [f"The data is stale: {fleet.origin.stale}"] if fleet.origin.stale and not fleet.origin.replay else []
-    for warning in (*[SIMULATED] * fleet.origin.simulated, *stale, *fleet.warnings):
+    for warning in (*[SIMULATED] * (mark_simulated and fleet.origin.simulated), *stale, *fleet.warnings):
         tell(f"warning: {warning}")
 
 
@@ -46,11 +47,30 @@ def as_text(lines: Iterable[Cell], ascii_only: bool = False, colour: bool = Fals
 
 
 def wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    on_terminal = sys.stdout is not None and sys.stdout.isatty()
+    return on_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def print_result(result: str | bytes) -> None:
+    if sys.stdout is None:
+        raise PoolwatchError("Cannot write the result: standard output is closed")
+    try:
+        click.echo(result, nl=False)
+    except BrokenPipeError:
+        raise  # The reader has had enough, as `head` does. Click ends without a word.
+    except OSError as error:
+        # Python would try the unwritten rest again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise PoolwatchError(f"Cannot write the result: {error.strerror}") from None
 
 
 def print_lines(lines: Iterable[Cell], ascii_only: bool | None = None) -> None:
-    click.echo(as_text(lines, wants_ascii(ascii_only), wants_colour()), nl=False)
+    print_result(as_text(lines, wants_ascii(ascii_only), wants_colour()))
+
+
+def print_answer(fleet: Fleet, lines: Iterable[Cell], ascii_only: bool | None) -> None:
+    """The mark goes with the text, which gets saved and pasted without standard error."""
+    print_lines([*[toned(f"! {SIMULATED}", "warn")] * fleet.origin.simulated, *lines], ascii_only)
 
 
 def print_table(titles: Sequence[str], rows: Sequence[Sequence[Cell]], right: Sequence[str] = ()) -> None:
@@ -68,4 +88,4 @@ def as_json(value: object, indent: int | None = 2) -> str:
 
 
 def print_json(value: object) -> None:
-    click.echo(as_json(value), nl=False)
+    print_result(as_json(value))

@@ -1,16 +1,19 @@
 """The one optional settings file."""
 
+import json
+import math
 import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, inspect
 
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.label_selector import parse_selector
 from poolwatch.core.rules import Rules
+from poolwatch.core.words import near_names
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -21,6 +24,11 @@ class HistorySettings(_Section, frozen=True):
     record: bool = True
     retention_days: Annotated[float, Meta(gt=0, le=36500)] = 90
     path: str | None = None
+
+    def __post_init__(self) -> None:
+        # A relative path would start a new history in each folder that Poolwatch is run from.
+        if self.path is not None and not (self.path.startswith(("/", "~/")) and self.path.isprintable()):
+            raise ValueError("`path` must name a file, and start with / or ~/")
 
 
 class ConsoleSettings(_Section, frozen=True):
@@ -45,7 +53,9 @@ def load_settings(path: Path | None = None) -> Settings:
     """A file that is named must exist. The usual one need not."""
     file = path or settings_path()
     try:
-        settings = msgspec.convert(tomllib.loads(file.read_text(encoding="utf-8-sig")), Settings)
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        _check_words(table, inspect.type_info(Settings), "")
+        settings = msgspec.convert(table, Settings)
         for gang in settings.rules.gangs:
             if not gang.selector and not gang.pods:
                 raise ValueError(f"gang {gang.name} needs a `selector` or `pods`")
@@ -56,7 +66,38 @@ def load_settings(path: Path | None = None) -> Settings:
             return Settings()
         raise PoolwatchError(f"Cannot read the settings {file}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise PoolwatchError(f"Cannot read the settings {file}: it is not UTF-8 text") from None
-    except (ValueError, RecursionError, msgspec.ValidationError, PoolwatchError) as error:
-        raise PoolwatchError(f"Cannot read the settings {file}: {str(error).replace('$.', '')}") from None
+        raise PoolwatchError(f"Cannot read the settings {file}: TOML must be saved as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PoolwatchError(f"Cannot read the settings {file}: it is not valid TOML: {error}") from None
+    except (ValueError, PoolwatchError) as error:
+        raise PoolwatchError(f"Cannot read the settings {file}: {_in_toml_terms(str(error))}") from None
     return settings
+
+
+def _in_toml_terms(message: str) -> str:
+    what, _, where = message.partition(" - at `$.")
+    what = what.replace(" | null`", "`").replace("`object`", "a table").replace("Object missing", "Missing")
+    return f"{where.removesuffix('`')}: {what}" if where else what
+
+
+def _check_words(value: object, kind: inspect.Type, where: str) -> None:
+    """msgspec would refuse an unknown key or choice too, but without saying what was meant."""
+    if isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        known = {field.name: field.type for field in kind.fields}
+        for key, inner in value.items():
+            name = f"{where}.{key}".lstrip(".")
+            if key not in known:
+                raise ValueError(f"there is no setting {name}. {_section_of(key) or near_names(key, known)}")
+            _check_words(inner, known[key], name)
+    elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
+        for item in value:
+            _check_words(item, kind.item_type, where)
+    elif isinstance(kind, inspect.LiteralType) and value not in kind.values:
+        raise ValueError(f"{where} must be {' or '.join(map(json.dumps, kind.values))}")
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{where} must be a finite number")
+
+
+def _section_of(key: str) -> str | None:
+    sections = (section for section in msgspec.structs.fields(Settings) if key in section.type.__struct_fields__)
+    return next((f"It goes under [{section.name}]." for section in sections), None)

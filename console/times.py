@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 import click
 
@@ -31,10 +31,17 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
+def _zoned(text: str) -> tuple[str, timezone | None]:
+    """Screens write the local zone's name after a time. Other names are ambiguous, and are not read."""
+    rest, _, name = text.rpartition(" ")
+    behind = {time.tzname[1]: time.altzone, time.tzname[0]: time.timezone, "UTC": 0}.get(name)
+    return (text, None) if behind is None else (rest, timezone(timedelta(seconds=-behind)))
+
+
 def parse_time(text: str, now: float | None = None) -> float:
     """A clock time means the last time that the local clock showed it."""
     now = time.time() if now is None else now
-    word, at = text.strip(), None
+    (word, zone), at = _zoned(text.strip()), None
     with suppress(ValueError, OverflowError, OSError):
         if word == "now":
             at = now
@@ -42,10 +49,11 @@ def parse_time(text: str, now: float | None = None) -> float:
             at = now - age
         elif clock := _CLOCK.fullmatch(word):
             hour, minute, second = (int(part or 0) for part in clock.groups())
-            today = datetime.fromtimestamp(now).replace(hour=hour, minute=minute, second=second, microsecond=0)  # noqa: DTZ006
+            today = datetime.fromtimestamp(now, zone).replace(hour=hour, minute=minute, second=second, microsecond=0)
             at = (today if today.timestamp() <= now else today - timedelta(days=1)).timestamp()
         elif "-" in word:
-            at = datetime.fromisoformat(word.upper()).timestamp()
+            given = datetime.fromisoformat(word.upper())
+            at = given.replace(tzinfo=given.tzinfo or zone).timestamp()
     if at is None or not 0 < at < _LATEST:
         raise PoolwatchError(f"{text!r} is not a time such as 2026-12-01T10:00:00Z, 2026-12-01, 03:10 or 2h")
     return at

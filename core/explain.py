@@ -1,7 +1,7 @@
 """The full answer for one pod: its verdict, the nearest nodes, and what to do."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from poolwatch.core.constraints import NODE_NAME, Constraints, Need, Toleration
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.fleet import Fleet, Quota, Waiting
 from poolwatch.core.kubectl import compact, kubectl, quoted, tolerate
+from poolwatch.core.quantity import describe
 from poolwatch.core.records import Pod
 from poolwatch.core.steering import Command
 from poolwatch.core.study import Study
@@ -20,6 +21,8 @@ from poolwatch.core.words import counted, near_names
 
 _NEAREST = 5
 _HAS_TEMPLATE = ("Deployment", "StatefulSet", "ReplicaSet")
+# Units of a request, each with its suffix and the count from which a fraction of it is not worth keeping.
+_STEPS = {"cpu": ((1000, "", 10), (1, "m", 1)), "memory": ((2**30, "Gi", 1), (2**20, "Mi", 1))}
 
 
 class Explanation(Struct, frozen=True):
@@ -35,8 +38,12 @@ class Fit(Struct, frozen=True):
 
     best: Explanation
     by_pool: tuple[tuple[str, Verdict], ...]
-    # The namespace's quotas that the job would go over.
-    exceeded: tuple[Quota, ...]
+    # The namespace's quotas that the job would go over, by pool: each quota counts one way of asking for GPUs.
+    over_quota: Mapping[str, tuple[Quota, ...]]
+
+    @property
+    def exceeded(self) -> tuple[Quota, ...]:
+        return self.over_quota[self.best.verdict.pool or ""]
 
 
 def find_waiting(fleet: Fleet, namespace: str | None, name: str) -> Waiting:
@@ -69,7 +76,10 @@ def _explain(fleet: Fleet, studies: list[Study], waiting: Waiting) -> Explanatio
         too_small = o.offer.total < waiting.count
         telling = o.kinds == [verdict.verdict] and o.offer.open
         blocked = bool(o.unmet or o.taints or o.closed)
-        return bool(o.kinds), too_small, not telling, blocked, o.gpus, len(o.kinds), o.shortfall(waiting), o.state.name
+        if not o.kinds:
+            # The roomiest first, which is the one that the verdict names.
+            return False, not o.offer.open, -o.offer.room, o.state.name
+        return True, too_small, not telling, blocked, o.gpus, len(o.kinds), o.shortfall(waiting), o.state.name
 
     nearest = tuple(heapq.nsmallest(_NEAREST, found, key=distance))
     return Explanation(waiting, verdict, nearest, *_remedy(fleet, waiting, verdict, nearest))
@@ -79,7 +89,7 @@ def _remedy(
     fleet: Fleet, waiting: Waiting, verdict: Verdict, nearest: tuple[Obstacles, ...]
 ) -> tuple[str, tuple[Command, ...]]:
     origin, pod = fleet.origin, waiting.pod
-    describe = Command(kubectl(origin, "describe", f"pod/{pod.name}", namespace=pod.namespace))
+    events = Command(kubectl(origin, "describe", f"pod/{pod.name}", namespace=pod.namespace))
     plan = Command(quoted("poolwatch", "plan", *origin.source_flags, f"{pod.namespace}/{pod.name}"))
     first = nearest[0] if nearest and nearest[0].kinds == [verdict.verdict] else None
     match verdict.verdict:
@@ -91,9 +101,9 @@ def _remedy(
             lift = kubectl(origin, "patch", f"pod/{pod.name}", "--type=json", "-p", patch, namespace=pod.namespace)
             return "Whatever set the gate should lift it. To overrule that:", (Command(lift),)
         case "fits":
-            return "It should be bound shortly. If it is not, see what the scheduler says.", (describe,)
+            return "It should be bound shortly. If it is not, see what the scheduler says.", (events,)
         case "unknown":
-            return "Only the scheduler knows; its words are the best guide.", (describe,)
+            return "Only the scheduler knows; its words are the best guide.", (events,)
         case "too-large":
             nodes = kubectl(origin, "get", "nodes", "-o", "custom-columns=:.metadata.name,:.status.allocatable")
             return "Ask for fewer GPUs in each pod, or add a larger node.", (Command(nodes),)
@@ -134,17 +144,26 @@ def _for_shortfall(
 ) -> tuple[str, tuple[Command, ...]]:
     origin, name = fleet.origin, first.state.name
     left = {resource: waiting.need.of(resource) - count for resource, count in first.short}
-    lower = [f"cpu={left['cpu']}m"] if left.get("cpu", 0) > 0 else []
-    lower += [f"memory={left['memory'] >> 20}Mi"] if left.get("memory", 0) >> 20 > 0 else []
+    lower = {resource: found for resource, count in left.items() if (found := _rounded_down(resource, count))}
     users = Command(kubectl(origin, "describe", f"node/{name}"), f"See what takes up {name}")
     alternative = tuple(Command(command.text, "Or move other pods") for command in otherwise)
     if len(lower) < len(left):
         return f"Other pods have used up {name}. Free some of it.", (users, *alternative)
-    advice = f"It would fit on {name} if it asked for {', '.join(lower)}."
+    amounts = " and ".join(describe(resource, count) for resource, (count, _) in lower.items())
+    advice = f"It would fit on {name} if it asked for {amounts}."
     if waiting.workload.partition("/")[0] in _HAS_TEMPLATE and len(waiting.pod.containers) == 1:
-        words = ("set", "resources", waiting.workload.lower(), f"--requests={','.join(lower)}")
+        requests = ",".join(f"{resource}={quantity}" for resource, (_, quantity) in lower.items())
+        words = ("set", "resources", waiting.workload.lower(), f"--requests={requests}")
         return advice, (Command(kubectl(origin, *words, namespace=waiting.pod.namespace)), *alternative)
     return advice, (users, *alternative)
+
+
+def _rounded_down(resource: str, count: int) -> tuple[int, str] | None:
+    """A request that fits in `count`, as a number and as a manifest would spell it."""
+    for step, suffix, least in _STEPS.get(resource, ()):
+        if count >= step and (count >= step * least or not count % step):
+            return count - count % step, f"{count // step}{suffix}"
+    return None
 
 
 def _for_capacity(fleet: Fleet, verdict: Verdict, nearest: tuple[Obstacles, ...]) -> tuple[str, tuple[Command, ...]]:
@@ -197,7 +216,9 @@ def would_fit(
         advice="" if best.verdict.verdict in ("fits", "unknown") else best.advice,
         commands=(Command(plan),) if moves_matter else best.commands if best.verdict.verdict == "capacity" else (),
     )
-    return Fit(best, tuple((s.pool.name, a.verdict) for s, a in zip(chosen, answers, strict=True)), exceeded[index])
+    names = [study.pool.name for study in chosen]
+    by_pool = tuple(zip(names, (answer.verdict for answer in answers), strict=True))
+    return Fit(best, by_pool, dict(zip(names, exceeded, strict=True)))
 
 
 def _imagined(study: Study, gpus: int, requests: dict[str, int], namespace: str | None) -> Waiting:

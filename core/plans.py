@@ -160,7 +160,8 @@ def blockers(board: Board, seat: Shape, steps: Sequence[Step], size: int) -> tup
     if not board.states:
         return (f"no node of {board.pool.name} is schedulable",)
     if loose < size and (seat.takes == seat.gpus or sum(free) < size):
-        return (f"{board.pool.name} has only {counted(loose, unit)} free outside whole slots",)
+        left = f"only {counted(loose, unit)}" if loose else "nothing"
+        return (f"{board.pool.name} has {left} free outside whole slots",)
     moved = Counter(step.mover.home for step in steps)
     open_to = (node for node in seat.nodes if board.offers[node].total >= seat.gpus and not seat.fits(spare[node]))
     reasons = []

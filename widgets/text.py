@@ -14,11 +14,12 @@ Span = tuple[str, str]
 Line = Sequence[str | Span]
 Cell = str | Line
 
+# Nothing may become a single quote, which would end the quoting of a name in a printed command.
 _ASCII = str.maketrans(
     dict(
         zip(
             "□█▒░■◆×·…→←↑↓▸▲▼━─│┃▔▁“”▀▄▌▐▖▗▘▝▙▚▛▜▞▟",
-            "o#+.#@x.~><^v>^v=-||--''" + "#" * 14,
+            'o#+.#@x.~><^v>^v=-||--""' + "#" * 14,
             strict=True,
         )
     )

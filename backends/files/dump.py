@@ -113,9 +113,12 @@ class Dump:
             self._take(unsorted.read(int.from_bytes(size)), fields, final=True)
         unsorted.seek(0)
         unsorted.truncate()
-        if "schema" in fields and "pools" in fields:
+        if "schema" in fields and ("pools" in fields or "simulated" in fields):
             if "detail" not in fields:
-                raise Refused("it is a Poolwatch snapshot without its `detail`; export it whole, with no --view")
+                raise Refused(
+                    "it is a Poolwatch snapshot without its `detail`, which only `snapshot --format json` writes, "
+                    "and only with no --view or -n"
+                )
             self.snapshot = fields["detail"]
         elif _text(fields, "kind") == "Status":
             raise Refused(f"it holds an error from the API server: {_text(fields, 'message')}")

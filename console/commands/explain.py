@@ -2,10 +2,13 @@
 
 import click
 
-from poolwatch.console.options import Options, format_flag, with_options
-from poolwatch.console.output import print_json, print_lines, tell_warnings
+from poolwatch.console.options import NAME, Options, format_flag, with_options
+from poolwatch.console.output import print_answer, print_json, tell_warnings
 from poolwatch.console.times import TIME
 from poolwatch.core.quantity import amount
+from poolwatch.core.words import counted
+
+_EXAMPLES = {"cpu": "16 or 500m", "memory": "64Gi or 512Mi"}
 
 
 def pod_name(options: Options, pod: str) -> tuple[str | None, str]:
@@ -15,18 +18,26 @@ def pod_name(options: Options, pod: str) -> tuple[str | None, str]:
 
 
 def _quantity(_context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    resource = option.name or ""
+    hint = f"write it as a manifest would, such as {_EXAMPLES[resource]}"
     try:
-        return None if text is None else amount(option.name or "", text)
+        count = amount(resource, text)
     except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+        raise click.BadParameter(f"{error}: {hint}") from None
+    # With its unit left out, any job would fit.
+    if resource == "memory" and 0 < count < 10**6:
+        raise click.BadParameter(f"{text} is only {counted(count, 'byte')}: {hint}")
+    return count
 
 
 @click.command()
-@click.argument("pod", metavar="[NS/POD]", required=False)
+@click.argument("pod", type=NAME, metavar="[NS/POD]", required=False)
 @click.option("--gpus", type=click.IntRange(1, 1_000_000), metavar="N", help="Ask about a job that is not submitted.")
 @click.option("--cpu", metavar="QUANTITY", callback=_quantity, help="The job's CPU request, such as 16 or 500m.")
 @click.option("--memory", metavar="QUANTITY", callback=_quantity, help="The job's memory request, such as 64Gi.")
-@click.option("--pool", metavar="NAME", help="Try the job in this pool alone.")
+@click.option("--pool", type=NAME, help="Try the job in this pool alone.")
 @click.option("--at", type=TIME, help="Ask about a past moment.")
 @format_flag
 @with_options
@@ -52,7 +63,7 @@ def explain(
     if pod is not None and (cpu, memory, pool) != (None, None, None):
         raise click.UsageError("--cpu, --memory and --pool go with --gpus, not with a pod")
     fleet = read_fleet(options, at)
-    tell_warnings(fleet)
+    tell_warnings(fleet, mark_simulated=form == "json")
     if pod is not None:
         found = answers.explain(fleet, Analyst(), answers.find_waiting(fleet, *pod_name(options, pod)))
         document, lines = explanation_json(found), why_it_waits(found, fleet.at)
@@ -63,4 +74,4 @@ def explain(
     if form == "json":
         print_json(document | marks(fleet))
     else:
-        print_lines(lines, options.ascii)
+        print_answer(fleet, lines, options.ascii)

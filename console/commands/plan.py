@@ -1,13 +1,12 @@
 """`poolwatch plan`."""
 
-import sys
-
 import click
 
 from poolwatch.console.commands.explain import pod_name
-from poolwatch.console.options import Options, format_flag, with_options
-from poolwatch.console.output import print_json, print_lines, tell, tell_warnings
+from poolwatch.console.options import NAME, Options, format_flag, with_options
+from poolwatch.console.output import print_answer, print_json, tell_warnings
 from poolwatch.console.times import TIME
+from poolwatch.core.errors import PoolwatchError
 
 
 def _slots(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -17,8 +16,8 @@ def _slots(_context: click.Context, _option: click.Parameter, text: str | None) 
 
 
 @click.command()
-@click.argument("pod", metavar="[NS/POD]", required=False)
-@click.option("--pool", metavar="NAME", help="The pool in which to open slots.")
+@click.argument("pod", type=NAME, metavar="[NS/POD]", required=False)
+@click.option("--pool", type=NAME, help="The pool in which to open slots.")
 @click.option("--size", type=click.IntRange(1, 1_000_000), metavar="N", help="The GPUs of one slot.")
 @click.option("--slots", metavar="K|all", callback=_slots, help="How many more slots to open. By default one.")
 @click.option("--at", type=TIME, help="Plan for a past moment.")
@@ -44,7 +43,7 @@ def plan(
     if (pool or size or slots) if pod else not (pool and size):
         raise click.UsageError("give either a pod, as NS/POD, or --pool P and --size N")
     fleet = read_fleet(options, at)
-    tell_warnings(fleet)
+    tell_warnings(fleet, mark_simulated=form == "json")
     if pod:
         found = plan_pod(fleet, Analyst(), find_waiting(fleet, *pod_name(options, pod)))
     else:
@@ -52,9 +51,7 @@ def plan(
     if form == "json":
         print_json(plan_json(found) | marks(fleet))
     else:
-        print_lines(the_plan(found), options.ascii)
+        print_answer(fleet, the_plan(found), options.ascii)
     if not found.reached:
-        tell(
-            f"poolwatch: {'The plan falls short' if found.moves else found.headline}: {next(iter(found.blockers), '')}"
-        )
-        sys.exit(1)
+        outcome = f"The plan opens only {found.slots} of {slots} slots" if found.moves else found.headline
+        raise PoolwatchError(": ".join((outcome, *found.blockers[:1])))

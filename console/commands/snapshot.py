@@ -1,12 +1,13 @@
 """`poolwatch snapshot`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from poolwatch.console.exports.formats import FORMATS, VIEWS, format_of, render, save
-from poolwatch.console.options import Options, with_options
-from poolwatch.console.output import tell, tell_warnings, wants_ascii, wants_colour
+from poolwatch.console.exports.formats import FORMATS, SUFFIXES, VIEWS, format_of, render, save
+from poolwatch.console.options import FILE, Options, with_options
+from poolwatch.console.output import print_result, tell, tell_warnings, wants_ascii, wants_colour
 from poolwatch.console.times import TIME
 
 
@@ -14,7 +15,7 @@ from poolwatch.console.times import TIME
 @click.option("--format", "form", type=click.Choice(FORMATS), help="By default table, or what -o's suffix says.")
 @click.option("--view", type=click.Choice(VIEWS), help="One view. By default the overview, or in JSON and YAML all.")
 @click.option("--at", type=TIME, help="A past moment from the history; with --from, the moment that the file shows.")
-@click.option("-o", "--output", type=click.Path(dir_okay=False, readable=False, path_type=Path), help="Write here.")
+@click.option("-o", "--output", type=FILE, help="Write here.")
 @with_options
 def snapshot(options: Options, form: str | None, view: str | None, at: float | None, output: Path | None) -> None:
     """Print or save the fleet at one moment."""
@@ -29,21 +30,39 @@ def export(
     output: Path | None = None,
 ) -> None:
     from poolwatch.console.moment import judge
-    from poolwatch.console.opening import history_path, read_fleet
+    from poolwatch.console.opening import read_fleet
 
-    if output and output.exists():
-        kept = (*map(Path, options.files), history_path(options))
-        if any(path.exists() and output.samefile(path) for path in kept):
-            raise click.UsageError(f"-o would overwrite {output}, which Poolwatch reads: give another file")
-    form = form or (output and format_of(output)) or "table"
+    if output:
+        _protect_inputs(options, output)
+    form = form or _format_for(output)
     fleet = read_fleet(options, at)
     moment = judge(fleet, options.namespace)
     text = render(moment, form, view, wants_ascii(options.ascii), colour=not output and wants_colour())
     # A table carries its own warnings.
     if output or form != "table":
         tell_warnings(fleet)
+    if form == "prometheus" and (view or options.namespace):
+        tell("warning: The gauges cover the whole fleet, whatever --view and -n say")
     if output:
         save(output, text)
         tell(f"Wrote {output}")
     else:
-        click.echo(text.encode(errors="replace") if form != "table" else text, nl=False)
+        # Only a table follows the locale. The other formats are UTF-8 everywhere.
+        print_result(text if form == "table" else text.encode(errors="replace"))
+
+
+def _format_for(output: Path | None) -> str:
+    if output is None or not output.suffix:
+        return "table"
+    if form := format_of(output):
+        return form
+    raise click.UsageError(f"no format ends in {output.suffix}: use one of {' '.join(SUFFIXES)}, or give --format")
+
+
+def _protect_inputs(options: Options, output: Path) -> None:
+    from poolwatch.console.opening import history_path
+
+    for path in (*options.files, history_path(options), options.kubeconfig, options.settings_file, options.token_file):
+        with suppress(OSError):
+            if path and output.samefile(path):
+                raise click.UsageError(f"-o would overwrite {output}, which Poolwatch reads: give another file")

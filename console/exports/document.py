@@ -140,9 +140,17 @@ def fit_json(fit: Fit) -> Json:
     return explanation_json(fit.best) | {
         "namespace": fit.best.waiting.pod.namespace or None,
         "pod": None,
+        "resource": fit.best.waiting.resource,
         "fits": False if fit.exceeded else None if verdict == "unknown" else verdict == "fits",
         "pools": [
-            {"name": name, "verdict": v.verdict, "moves": v.moves, "summary": v.summary} for name, v in fit.by_pool
+            {
+                "name": name,
+                "verdict": found.verdict,
+                "moves": found.moves,
+                "summary": found.summary,
+                "quotas_exceeded": [quota_json(quota) for quota in fit.over_quota[name]],
+            }
+            for name, found in fit.by_pool
         ],
         "quotas_exceeded": [quota_json(quota) for quota in fit.exceeded],
     }

@@ -1,6 +1,8 @@
 """Chooses and writes a format. Each is imported only when it is asked for."""
 
+import errno
 import os
+import re
 import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,6 +37,7 @@ _LISTS = {
     "profiles": ("profiles",),
 }
 VIEWS = tuple(_LISTS)
+_OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 
 
 def format_of(path: Path) -> str | None:
@@ -68,7 +71,7 @@ def _data(moment: "Moment", form: str, view: str | None) -> str:
     if form == "csv":
         from poolwatch.console.exports import spreadsheet
 
-        return spreadsheet.render(document, _LISTS[view or "overview"][0])
+        return spreadsheet.render(document, _LISTS[view or "overview"][0], moment.fleet.rules.sizes)
     if view:
         others = {name for names in _LISTS.values() for name in names} - set(_LISTS[view])
         document = {key: value for key, value in document.items() if key not in others}
@@ -88,17 +91,21 @@ def save(path: Path, text: str, overwrite: bool = True) -> None:
     try:
         if path.exists() and not overwrite:
             raise ValueError("it exists already")
-        if path.exists() and not path.is_file():
-            path.write_bytes(data)  # A device or a pipe.
+        if _OPEN_DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+            with path.open("ab") as stream:  # A device, a pipe, or a file that the shell has opened.
+                stream.write(data)
             return
-        target = path.resolve()
+        target = Path(os.path.realpath(path))
         draft = target.with_name(f".poolwatch-{secrets.token_hex(4)}")
         try:
-            draft.write_bytes(data)
-            if target.exists():
-                if not os.access(target, os.W_OK):
-                    raise PermissionError(13, os.strerror(13))
-                draft.chmod(target.stat().st_mode)
+            with draft.open("xb") as stream:
+                if target.exists():
+                    if not os.access(target, os.W_OK):
+                        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+                    draft.chmod(target.stat().st_mode)
+                stream.write(data)
+                stream.flush()
+                os.fsync(stream.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

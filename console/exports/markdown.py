@@ -11,7 +11,7 @@ from poolwatch.core.analysis import Analyst
 from poolwatch.core.explain import explain
 from poolwatch.core.fleet import Pool
 from poolwatch.core.problems import Problem
-from poolwatch.core.words import counted, printable
+from poolwatch.core.words import UNKNOWN, counted, printable
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.text import Cell, plain
 
@@ -58,6 +58,10 @@ def _overview(moment: Moment) -> list[_Block]:
         shares = (found.observed, found.pending_pressure, found.score) if found else (None,)
         return " / ".join(map(listings.percent, shares))
 
+    def slots(pool: Pool) -> str:
+        found = moment.analysis.scores.get(pool.name)
+        return " / ".join(f"{s.slots:,} ({listings.percent(s.unusable)})" for s in found.sizes) if found else UNKNOWN
+
     def bullet(problem: Problem) -> str:
         fix = f" Fix: {_code(problem.command)}" if problem.command else ""
         if problem.kind == "pending":
@@ -66,7 +70,11 @@ def _overview(moment: Moment) -> list[_Block]:
             fix = f" Verdict: {found.verdict.verdict}. {_text(found.advice)}{steps}"
         return f"- **{counted(problem.gpus, 'gpu')}** {_text(problem.text)}.{fix}"
 
-    columns = [*listings.pool_columns(moment), Column("OBSERVED / PRESSURE / SCORE", scores, True)]
+    columns = [
+        *listings.pool_columns(moment),
+        Column("OBSERVED / PRESSURE / SCORE", scores, True),
+        Column(f"SLOTS (UNUSABLE) OF {' / '.join(map(str, fleet.rules.sizes))}", slots, True),
+    ]
     title = "### Needs attention" if moment.problems else "Nothing needs attention."
     return [
         _table(report.Table("Pools", columns, fleet.pools, "No node offers a GPU.")),
@@ -77,7 +85,9 @@ def _overview(moment: Moment) -> list[_Block]:
 
 def render(moment: Moment, view: str | None) -> str:
     cautions = report.cautions(moment)
-    blocks = [_Block([f"## {_text(report.heading(moment))}"], [f"- {_text(line)}" for line in cautions], len(cautions))]
+    # Markdown would run fields together that only spaces set apart.
+    heading = _text(report.heading(moment)).replace("  ", ", ")
+    blocks = [_Block([f"## {heading}"], [f"- {_text(line)}" for line in cautions], len(cautions))]
     blocks += _overview(moment) if view in (None, "overview") else map(_table, report.tables(moment, view))
     # The room is dealt out a line at a time, so that a long list cannot crowd out a short one.
     shown = [0] * len(blocks)

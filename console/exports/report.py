@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from poolwatch.console import listings
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import SIMULATED
+from poolwatch.core.fragmentation import Fragmentation
 from poolwatch.core.words import timestamp
 from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, Span, toned
@@ -18,6 +19,11 @@ class Table(NamedTuple):
     rows: Sequence[Any]
     # What to say in its place if it has no rows. With None, nothing is said.
     empty: str | None = None
+
+
+_UNUSABLE: Column[tuple[str, Fragmentation]] = Column(
+    "UNUSABLE BY SIZE", lambda row: " ".join(f"{listings.percent(size.unusable):>4}" for size in row[1].sizes), True
+)
 
 
 def heading(moment: Moment) -> list[Span]:
@@ -62,7 +68,9 @@ def tables(moment: Moment, view: str | None) -> list[Table]:
     pools = [column for column in listings.pool_columns(moment) if column.rank < 5]
     return [
         Table("Pools", pools, fleet.pools, "No node offers a GPU."),
-        Table("Fragmentation", listings.score_columns(fleet.rules.sizes), [*moment.analysis.scores.items()]),
+        Table(
+            "Fragmentation", [*listings.score_columns(fleet.rules.sizes), _UNUSABLE], [*moment.analysis.scores.items()]
+        ),
         Table("Problems", listings.PROBLEMS, moment.problems, "Nothing needs attention."),
     ]
 

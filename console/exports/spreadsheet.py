@@ -2,29 +2,46 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from poolwatch.console.exports.document import Json
 from poolwatch.core.words import printable
 
+# Declared, so that a script finds the same columns when a list is empty or a value is unknown.
+_COLUMNS = {
+    "pools": "name unit nodes adopted total held free unavailable largest_free "
+    "observed reclaimable stuck pending_pressure score",
+    "gpus": "pool node uuid state holders reason",
+    "nodes": "name pools cards schedulable reasons",
+    "placements": "namespace pod workload runs node pool count gpus identity_source "
+    "placed_at released_at released_after approximate end_reason stale trouble",
+    "pending": "namespace pod count verdict causes moves summary created_at",
+    "gangs": "namespace kind name state expected ready held waiting_on note gpu_hours_waiting deadline_at",
+    "quotas": "namespace name resource hard used kind flavor blocked unblocked_at",
+    "profiles": "backend profiled_at pool reported_class measured_class cpu_cores cpu_model memory_bytes disk_bytes "
+    "cpu_ops_per_sec mem_bytes_per_sec duration_ms gpus gpus_probed_at",
+}
+_PER_SIZE = ("slots", "best_slots", "unusable")
 # These are on every row, because a CSV file has no other place for them.
 _MARKS = ("at", "simulated", "complete")
+# What stands for a holdup or a card inside a cell.
+_NAMING = ("pod", "container", "reason", "uuid", "model", "error")
 
 
 def _flat(record: Json) -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         if key == "sizes":
-            yield from ((f"{name}_{size['size']}", n) for size in value for name, n in size.items() if name != "size")
+            yield from ((f"{name}_{size['size']}", size[name]) for size in value for name in _PER_SIZE)
         elif isinstance(value, dict):
             yield from _flat(value)
-        elif key not in ("fragmentation", "benchmark"):
+        else:
             yield key, value
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, dict):
-        return " ".join(_cell(part) for part in value.values() if part is not None)
+        return " ".join(_cell(value[key]) for key in _NAMING if value.get(key))
     if isinstance(value, list):
         return "; ".join(map(_cell, value))
     if isinstance(value, str):
@@ -34,9 +51,10 @@ def _cell(value: Any) -> str:
     return "" if value is None else str(value).lower()
 
 
-def render(document: Json, name: str) -> str:
-    rows = [dict(_flat(record)) | {mark: document[mark] for mark in _MARKS} for record in document[name]]
-    keys = [*dict.fromkeys(key for row in rows for key in row if key not in _MARKS), *_MARKS]
+def render(document: Json, name: str, sizes: Sequence[int]) -> str:
+    per_size = [f"{figure}_{size}" for size in sizes for figure in _PER_SIZE] if name == "pools" else []
+    keys = [*_COLUMNS[name].split(), *per_size, *_MARKS]
+    rows = (dict(_flat(record)) | {mark: document[mark] for mark in _MARKS} for record in document[name])
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(keys)

@@ -3,9 +3,10 @@
 from poolwatch.console.listings import state_word
 from poolwatch.console.prose.parts import Lines, commands, fact, facts, section
 from poolwatch.core.explain import Explanation, Fit
+from poolwatch.core.fleet import Quota, Waiting
 from poolwatch.core.plans import Move, Plan
 from poolwatch.core.quantity import describe
-from poolwatch.core.words import age, counted
+from poolwatch.core.words import age, counted, number, some
 from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, spans, toned
 
@@ -36,13 +37,22 @@ def gist(explanation: Explanation) -> Lines:
     yield from facts("Nearest", map(str, explanation.nearest))
 
 
+def _asks(waiting: Waiting) -> Cell:
+    more = [describe(name, count) for name, count in waiting.need.requests if count and name in ("cpu", "memory")]
+    return fact("Asks for", ", ".join([f"{waiting.count} {waiting.resource}", *more]))
+
+
+def _quota(quota: Quota, count: int) -> str:
+    remedy = "" if quota.used is None else f"; {quota.resource}={quota.used + count} admits it"
+    return f"{quota.name} has {number(quota.used)} of {quota.hard:,} used{remedy}"
+
+
 def why_it_waits(explanation: Explanation, at: float) -> Lines:
     waiting = explanation.waiting
     pod = waiting.pod
-    asks = [describe(name, count) for name, count in waiting.need.requests if count and name in ("cpu", "memory")]
     yield [(f"{pod.namespace}/{pod.name}", "bold"), f" has waited {age(pod.created_at, at)}"]
     yield fact("Workload", waiting.workload)
-    yield fact("Asks for", ", ".join([f"{waiting.count} {waiting.resource}", *asks]))
+    yield _asks(waiting)
     yield _verdict(explanation)
     yield from facts("Nearest", map(str, explanation.nearest))
     if pod.nominated:
@@ -65,18 +75,19 @@ def whether_it_fits(fit: Fit) -> Lines:
         answer = ("Unknown", "bold"), verdict.summary
     else:
         answer = ("No", "bad bold"), f"{job.name} would wait"
-    yield [answer[0], f": {answer[1]}"]
-    for quota in fit.exceeded:
-        enough = (quota.used or 0) + best.waiting.count
-        yield fact(
-            "Quota", f"{quota.name} has {quota.used or 0} of {quota.hard} used; {quota.resource}={enough} admits it"
-        )
+    barred = [pool for pool, quotas in fit.over_quota.items() if quotas]
+    elsewhere = f", but would go over a quota in {some(barred)}" if barred and not fit.exceeded else ""
+    yield [answer[0], f": {answer[1]}{elsewhere}"]
+    yield _asks(best.waiting)
+    exceeded = (quota for quotas in fit.over_quota.values() for quota in quotas)
+    yield from facts("Quota", dict.fromkeys(_quota(quota, best.waiting.count) for quota in exceeded))
     yield from gist(best)
     if len(fit.by_pool) > 1:
         yield from section("BY POOL")
         width = max(len(name) for name, _ in fit.by_pool)
         for name, found in fit.by_pool:
-            yield [f"{name:<{width}}  ", *spans(state_word(found.verdict)), f": {found.summary}"]
+            quota = ("over quota; otherwise " if name in barred else "", "bad")
+            yield [f"{name:<{width}}  ", quota, *spans(state_word(found.verdict)), f": {found.summary}"]
 
 
 def the_plan(plan: Plan) -> Lines:

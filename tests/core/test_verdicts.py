@@ -182,7 +182,7 @@ def explained(*objects):
 def test_the_nearest_nodes_come_with_their_shortfall():
     found = explained(node("n1", cpu="12"), node("n2", 4), pod("a", 4, "n2"), pod("p", 2, cpu="16"))
     assert [str(near) for near in found.nearest] == ["n1: 4 CPUs short", "n2: 2 GPUs short"]
-    assert "cpu=12000m" in found.advice
+    assert "asked for 12 CPUs" in found.advice
 
 
 def test_the_remedy_for_a_missed_label_is_to_add_it():

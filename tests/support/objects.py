@@ -40,7 +40,7 @@ def pod(name, gpus=1, on=None, namespace="default", owner=None, labels=None, cre
     metadata = {"name": name, "namespace": namespace, "uid": f"uid-{namespace}-{name}", "labels": labels or {}}
     metadata["creationTimestamp"] = timestamp(created)
     if owner:
-        kind, owner_name = owner.split("/")
+        kind, owner_name = owner.split("/", 1)
         version = "batch/v1" if kind == "Job" else "apps/v1"
         reference = {"apiVersion": version, "kind": kind, "name": owner_name, "uid": f"uid-{owner_name}"}
         metadata["ownerReferences"] = [reference | {"controller": True}]
