@@ -1,9 +1,10 @@
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.13
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 TOOLS := .tools/kubernetes
 
-.PHONY: demo test lint tools screenshots bench
+.PHONY: demo test lint tools screenshots bench packaging
 
 demo: .venv/.run
 	$(BIN)/poolwatch --demo
@@ -16,6 +17,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs a package index, and takes minutes.
+packaging: .venv/.dev
+	PYTHONS='$(PYTHONS)' $(BIN)/pytest tests/packaging/installs.py
 
 screenshots: .venv/.dev
 	$(BIN)/python -m screenshots.make

@@ -1,0 +1,14 @@
+"""Builds the distributions with the hatchling of the development environment, so with no network."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def build(target, project, folder):
+    command = [sys.executable, "-m", "hatchling", "build", "--target", target, "--directory", folder]
+    subprocess.run(command, cwd=project, check=True, capture_output=True)
+    (made,) = folder.iterdir()
+    return made
