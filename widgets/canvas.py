@@ -10,17 +10,13 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from poolwatch.widgets.palette import DARK, LIGHT, Palette
+from poolwatch.widgets.palette import DARK, LIGHT
 from poolwatch.widgets.text import Cell, Span, fit, spans, width_of, wrap
 
 
 def key(keys: str, action: str) -> Binding:
     """Priority bindings run in the order typed. Others can be overtaken when keys come in a burst."""
     return Binding(keys, action, show=False, priority=True)
-
-
-def palette_of(widget: Widget) -> Palette:
-    return DARK if widget.app.current_theme.dark else LIGHT
 
 
 @lru_cache(maxsize=512)

@@ -13,6 +13,7 @@ from textual.app import App, SystemCommand
 from textual.filter import LineFilter
 from textual.screen import Screen
 from textual.theme import Theme
+from textual.widget import MountError
 
 from poolwatch.backends.sources.base import Source
 from poolwatch.console.app.frame import VIEWS
@@ -114,6 +115,8 @@ class Console(App[None], inherit_bindings=False):
             yield
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent) and (self._exit or not self.screen_stack):
+            return  # Typed after the key that quits.
         # Typed text is taken here, in order, so that Enter cannot overtake the letters before it.
         typed = isinstance(event, events.Key) and not event.is_forwarded and event.is_printable and event.character
         if typed and self.screen is self.desk and self.desk.question:
@@ -122,6 +125,8 @@ class Console(App[None], inherit_bindings=False):
             await super().on_event(event)
 
     def _handle_exception(self, error: Exception) -> None:
+        if self._exit and isinstance(getattr(error, "error", error), MountError):
+            return  # A page was on its way when the console was told to quit.
         # Textual's own report prints every local variable, and one of those may be a credential.
         self.failure = self.failure or getattr(error, "error", error)
         self._exception = self._exception or error

@@ -21,7 +21,7 @@ def test_piped_data_opens_with_the_keyboard_still_working():
         terminal.expect("in 2 moves")
         terminal.press("3/dra-infer\ry")
         terminal.expect("\x1b]52;c;")
-        terminal.press("q")
+        terminal.press("2\rq3\r")
         assert terminal.exit_status() == 0
         assert terminal.is_restored()
     assert base64.b64decode(terminal.unread.partition(b"\x07")[0]).startswith(b"research/dra-infer dra-03 GPU-")
