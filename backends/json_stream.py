@@ -1,7 +1,7 @@
 """Cuts a stream of JSON documents into list items as it arrives, so that memory stays flat."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import msgspec
 from msgspec import Raw, Struct
@@ -13,6 +13,8 @@ _SCALAR = re.compile(rb"[^\s,\]}]+(?=[\s,\]}])")
 # msgspec has no call that reads just one value, but its complaint says where the first one ends.
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _MALFORMED = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
+# How the API server starts each item after the first, in a list of a built-in kind.
+_NEXT_ITEM = b',{"metadata":{'
 
 
 class BrokenJson(ValueError):
@@ -37,7 +39,13 @@ _Step = Generator[Item | Document | None, None, None]
 
 
 class JsonSplitter:
-    def __init__(self, largest: int | None = None) -> None:
+    def __init__(self, largest: int | None = None, take_run: Callable[[bytes], bool] | None = None) -> None:
+        """`take_run` is offered what looks like several items, as an array, which saves finding the end of each.
+
+        It must refuse what is not valid JSON, since the cut is a guess. Items that it takes are not yielded.
+        """
+        self._take_run = take_run
+        self._guess_from = 0
         self._largest = largest or LARGEST_OBJECT
         self._buffer = b""
         self._position = 0
@@ -161,5 +169,16 @@ class JsonSplitter:
         closed = (yield from self._peek()) == b"]"
         self._position += closed
         while not closed:
+            self._offer_run()
             yield Item((yield from self._value()), head)
             closed = (yield from self._expect(b",]")) == b"]"
+
+    def _offer_run(self) -> None:
+        if self._take_run is None or self._consumed + self._position < self._guess_from:
+            return
+        # One guess for each buffer, so that a refused run costs one more pass at most.
+        self._guess_from = self._consumed + len(self._buffer)
+        cut = self._buffer.rfind(_NEXT_ITEM, self._position)
+        if 0 < cut - self._position <= self._largest and self._buffer.startswith(b"{", self._position):
+            if self._take_run(b"".join((b"[", memoryview(self._buffer)[self._position : cut], b"]"))):
+                self._position = cut + 1

@@ -109,7 +109,9 @@ def _judge(ours: Figures, theirs: Figures | None) -> bool:
     if ours.keys:
         most.append(("Key to screen, worse p99, ms", max(d.percentile(99) for d in ours.keys) * 1000, 100, 33))
         most.append(("Event to screen, worse p95, ms", max(d.percentile(95) for d in ours.events) * 1000, 1000, 250))
-    print("Against the targets")
+        lightest = min(delays.events_a_second for delays in ours.keys + ours.events)
+        least.append(("Lightest load, events a second", lightest, measures.RATE * 95 // 100, measures.RATE * 95 // 100))
+    print(f"Against the targets, at a load average of {os.getloadavg()[1]:.1f}")
     passed = True
     for sign, rows in ((1, least), (-1, most)):
         for subject, figure, limit, aim in rows:

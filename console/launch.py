@@ -1,6 +1,7 @@
 """Starts the console on a terminal, and leaves that terminal as it was found."""
 
 import asyncio
+import gc
 import logging
 import os
 import shutil
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # Fleets are built, judged and stored on other threads. Each wait for one of them delays a key by this much.
 _SWITCH_INTERVAL = 0.0005
+# A fleet is many small objects with no cycles. At the usual thresholds they are scanned over and over.
+_COLLECT_AFTER = (20_000, 10, 10)
 _LONGEST_GOODBYE = 3.0
 
 
@@ -30,6 +33,7 @@ def launch(options: Options) -> None:
 
         export(options)
         return
+    gc.set_threshold(*_COLLECT_AFTER)
     from poolwatch.console.app.console import Console
 
     app = Console(replace(options, ascii=wants_ascii(options.ascii)))

@@ -18,7 +18,7 @@ from poolwatch.core.placements import Placer, driver_resource, missed_placements
 from poolwatch.core.quotas import gpu_quotas
 from poolwatch.core.records import Key, Pod, Record
 from poolwatch.core.rules import Rules
-from poolwatch.core.tally import group_pools, settle
+from poolwatch.core.tally import group_pools, settle, with_node
 from poolwatch.core.vendors import CLASS_RESOURCE
 from poolwatch.core.words import some
 
@@ -65,6 +65,7 @@ class Inventory:
 
         self._states: dict[str, NodeState] = {}
         self._pools: dict[str, Pool] = {}
+        self._regroup = False
         self._pending: dict[Key, Waiting] = {}
         self._queue: tuple[Waiting, ...] = ()
         self._quotas: tuple[Quota, ...] = ()
@@ -220,7 +221,7 @@ class Inventory:
         if origin.blind != self._blind:
             self._blind = origin.blind
             self._dirty_nodes.update(self._states)
-            self._pools.clear()
+            self._pools, self._regroup = {}, True
         cluster.repulsions = +cluster.repulsions
         if cluster.repulsions.keys() != self._repelling:
             self._repelling = set(cluster.repulsions)
@@ -229,8 +230,8 @@ class Inventory:
         self._refresh_pending()
         if self._gangs.refresh() or self._dirty_quotas:
             self._quotas, self._dirty_quotas = tuple(gpu_quotas(cluster, self._gangs.gangs)), False
-        pools = group_pools(self._states.values(), origin, self._pools)
-        self._pools = {pool.name: pool for pool in pools}
+        pools = group_pools(self._states.values() if self._regroup else (), origin, self._pools)
+        self._pools, self._regroup = {pool.name: pool for pool in pools}, False
         return Fleet(
             at=at,
             origin=origin,
@@ -284,8 +285,7 @@ class Inventory:
             (self._ghosts.add if state and not state.host.node else self._ghosts.discard)(name)
             if state == before:
                 continue
-            for offer in (*(before.offers if before else ()), *(state.offers if state else ())):
-                self._pools.pop(offer.supply.pool, None)
+            self._recount(before, state)
             if state:
                 added = added or before is None
                 self._states[name] = state
@@ -296,6 +296,15 @@ class Inventory:
         self._released += missed_placements(self._cluster, self._hosts.hosts, self._missed_workloads)
         for scratch in (self._departed, self._dropped_workloads, self._missed_workloads, self._gaps, self._hidden):
             scratch.clear()
+
+    def _recount(self, before: NodeState | None, state: NodeState | None) -> None:
+        was, now = ([offer.supply for offer in each.offers] if each else [] for each in (before, state))
+        for name in {supply.pool for supply in was + now}:
+            if before and state and was == now and name in self._pools:
+                self._pools[name] = with_node(self._pools[name], before, state)
+            else:
+                self._pools.pop(name, None)
+                self._regroup = True
 
     def _claims_on(self, name: str) -> list[records.Claim]:
         if not self._cluster.claims:

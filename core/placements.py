@@ -110,7 +110,7 @@ class Placer:
         supply = self._host.supply_of(resource, devices[0] if devices else None)
         gpus, source = self._of_devices(devices) if devices else self._identity(pod, key, resource)
         labels = self._cluster.rules.run_labels
-        healthy = pod.ready and not pod.devices and all(c.ready for c in pod.containers)
+        healthy = pod.ready and all(c.ready for c in pod.containers) and not any(d.unhealthy for d in pod.devices)
         return Placement(
             key=key,
             namespace=pod.namespace,

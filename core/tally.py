@@ -1,7 +1,10 @@
 """Held, free and unavailable, from hosts and placements. Live view and replay both count here."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
 
 from poolwatch.core.fleet import Host, NodeState, Offer, Origin, Placement, Pool, Supply
 from poolwatch.core.records import Device
@@ -96,6 +99,27 @@ def sum_pool(name: str, nodes: tuple[NodeState, ...], origin: Origin) -> Pool:
         free=free if known else None,
         unavailable=total - held - free,
         largest_free=largest if known else None,
+    )
+
+
+def with_node(pool: Pool, before: NodeState, state: NodeState) -> Pool:
+    """The pool after a change to one node that leaves its supply as it was. Nodes are in name order."""
+    index = bisect_left(pool.nodes, state.name, key=lambda node: node.name)
+    nodes = [*pool.nodes]
+    nodes[index] = state
+    was, now = before.offer(pool.name), state.offer(pool.name)
+    largest = pool.largest_free
+    if largest is not None and now.free < was.free == largest:
+        frees = (node.offer(pool.name).free for node in nodes)
+        largest = largest if largest in frees else max(node.offer(pool.name).free for node in nodes)
+    return replace(
+        pool,
+        nodes=tuple(nodes),
+        total=pool.total + now.total - was.total,
+        held=pool.held + now.held - was.held,
+        free=None if pool.free is None else pool.free + now.free - was.free,
+        unavailable=pool.unavailable + now.unavailable - was.unavailable,
+        largest_free=None if largest is None else max(largest, now.free),
     )
 
 

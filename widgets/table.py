@@ -23,6 +23,12 @@ class Banner(NamedTuple):
     line: Cell
 
 
+class _Laid(NamedTuple):
+    cells: list[Cell]
+    widths: Sequence[int]
+    line: list[Span]
+
+
 class Moved(Message):
     """The cursor is on something else, or the focus is."""
 
@@ -52,6 +58,9 @@ class RowTable(Scrolling, Generic[Row]):
         self._needs: dict[str, int] = {}
         self._shown: list[Column[Row]] = []
         self._texts: dict[int, tuple[Row, str]] = {}
+        # The lines last drawn, by the row's id. Most are the same in the next drawing, and laying out is slow.
+        self._laid: dict[int, _Laid] = {}
+        self._layout: tuple[int, list[str]] | None = None
         self._reversed = False
         self._steered = False
         self._gone: Banner | None = None
@@ -164,13 +173,13 @@ class RowTable(Scrolling, Generic[Row]):
         room = max(1, (height - 1) // self._row_height)
         self.scroll_to_show(self.cursor, room, len(self.rows))
         visible = self.rows[self.first : self.first + room]
-        widths = self._widths(visible, width - 2)
+        widths = self._lay_out([row for row in visible if not isinstance(row, Banner)], width - 2)
         self._shown = [column for column, size in zip(self._columns, widths, strict=True) if size]
         titles = [[(self._title(column), "heading")] for column in self._columns]
         lines = [[(" ", ""), *aligned(self._columns, widths, titles, self.gap)]]
         for index, (row, mark) in enumerate(zip(visible, scroll_marks(self.first, room, len(self.rows)), strict=False)):
             here = self.first + index == self.cursor and self.has_focus
-            for number, line in enumerate(self._row_lines(row, widths)):
+            for number, line in enumerate(self._row_lines(row)):
                 line = fit([("▸" if here and not number else " ", "accent"), *line], width - 1)
                 lines.append([*(backed(line, "cursor") if here else line), mark])
         return lines
@@ -179,12 +188,25 @@ class RowTable(Scrolling, Generic[Row]):
     def _row_height(self) -> int:
         return 2 if self.below else 1
 
-    def _row_lines(self, row: Row | Banner, widths: Sequence[int]) -> list[list[Span]]:
+    def _row_lines(self, row: Row | Banner) -> list[list[Span]]:
         if isinstance(row, Banner):
             return [spans(row.line), []][: self._row_height]
-        cells = [column.drawn(row, size) if size else "" for column, size in zip(self._columns, widths, strict=True)]
-        line = aligned(self._columns, widths, cells, self.gap)
+        line = self._laid[id(row)].line
         return [line, [("  ", ""), *spans(self.below(row))]] if self.below else [line]
+
+    def _lay_out(self, rows: Sequence[Row], room: int) -> list[int]:
+        """Returns the widths of the columns."""
+        layout = (self.gap, [column.title for column in self._columns])
+        earlier = self._laid if self._needs and layout == self._layout else {}
+        cells = {id(row): [column.cell(row) for column in self._columns] for row in rows}
+        self._laid = {key: laid for key, laid in earlier.items() if laid.cells == cells.get(key)}
+        widths, self._layout = self._widths([row for row in rows if id(row) not in self._laid], room), layout
+        stretches = any(column.stretched for column in self._columns)
+        for row in rows:
+            if stretches or id(row) not in self._laid or self._laid[id(row)].widths != widths:
+                drawn = [c.drawn(row, size) if size else "" for c, size in zip(self._columns, widths, strict=True)]
+                self._laid[id(row)] = _Laid(cells[id(row)], widths, aligned(self._columns, widths, drawn, self.gap))
+        return widths
 
     def _title(self, column: Column[Row]) -> str:
         return column.title + ("▲" if self._reversed else "▼") * (column.title == self.sorted_by)

@@ -16,6 +16,7 @@ from urllib.parse import quote, urlencode
 
 from poolwatch import __version__
 from poolwatch.backends.kube.credentials import Credentials, Terminal
+from poolwatch.backends.kube.deferred import defer_package
 from poolwatch.backends.kube.errors import ApiError, KubeError
 from poolwatch.backends.kube.messages import describe_body, one_line
 from poolwatch.backends.kube.plugin import Credential, SignInNeeded
@@ -55,6 +56,9 @@ class Api:
         self._connecting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
+        # These two would import every generated model, which takes half a second and 40 MB. None is used.
+        defer_package("kubernetes_asyncio")
+        defer_package("kubernetes_asyncio.client")
         await asyncio.to_thread(importlib.import_module, "poolwatch.backends.kube.transport")
         from poolwatch.backends.kube import transport
 

@@ -204,7 +204,12 @@ class Reflector:
         self._emit([Listed(self.kind.table, records, since, self.namespace)])
 
     async def _page(self, params: dict[str, str], records: list[Record]) -> _ListMetadata:
-        splitter = JsonSplitter()
+        def take_run(run: bytes) -> bool:
+            decoded = self.kind.decode_array(run)
+            records.extend(decoded or ())
+            return decoded is not None
+
+        splitter = JsonSplitter(take_run=take_run)
         documents: list[Document] = []
 
         def take(pieces: Iterable[Item | Document]) -> None:

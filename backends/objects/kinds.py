@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -30,6 +31,7 @@ class Kind(Struct, frozen=True):
     namespaced: bool = True
     # What an operator loses without it.
     gives: str = ""
+    convert_array: Callable[[Json], list[Record | None]] | None = None
 
     @property
     def resource(self) -> str:
@@ -41,6 +43,13 @@ class Kind(Struct, frozen=True):
             return self.convert(raw)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise MalformedObject(printable(f"Skipped {self.kind} {name_in(raw)}: {error}")[:400]) from None
+
+    def decode_array(self, raw: Json) -> list[Record] | None:
+        """None unless every object in it can be read."""
+        try:
+            return [record for record in self.convert_array(raw) if record] if self.convert_array else None
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return None
 
 
 class _Name(Wire):
@@ -72,7 +81,17 @@ def _kind(
     plural, _, group = resource.partition(".")
     # Not strict: tools that rewrite a dump turn 0 into 0.0 or "0", and that should not cost the object.
     parse: Callable[[Json], Any] = msgspec.json.Decoder(wire, strict=False).decode
-    return Kind(name, group, plural, lambda raw: convert(parse(raw)), table or name, namespaced, gives)
+    parse_array: Callable[[Json], Any] = msgspec.json.Decoder(GenericAlias(list, wire), strict=False).decode
+    return Kind(
+        name,
+        group,
+        plural,
+        lambda raw: convert(parse(raw)),
+        table or name,
+        namespaced,
+        gives,
+        lambda raw: [*map(convert, parse_array(raw))],
+    )
 
 
 def _report(raw: Json) -> Report:

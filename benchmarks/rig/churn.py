@@ -2,12 +2,14 @@
 
 import multiprocessing
 import random
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from http.client import HTTPResponse
 from multiprocessing.connection import Connection
 from typing import Self
 
@@ -18,6 +20,7 @@ from benchmarks.rig.plane import Access, Etcd, Write
 PROBE_SLOTS = PROBE_NODES * GPUS_PER_NODE
 _PROBE = Workload("Deployment", "default", "probe", "1", 3600, gpus=1)
 _TICK = 0.02
+_VERSION = re.compile(rb'"resourceVersion":"(\d+)"')
 # So many pods are part of the way through a change at any time.
 _UNDER_WAY = 100
 
@@ -41,6 +44,13 @@ def held_after(serial: int) -> int:
 
 def _put(pod: Pod, now: float | None = None) -> Write:
     return pod_key(pod), pod_manifest(pod, now or time.time())
+
+
+def _lines(reply: HTTPResponse) -> Iterator[bytes]:
+    rest = b""
+    while chunk := reply.read1(1 << 20):
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from lines
 
 
 class _Worker:
@@ -92,10 +102,15 @@ class _Worker:
         return self._serial, sent
 
     def _count(self, revision: int) -> None:
-        """A watch of its own, to count what the API server really delivers."""
-        with suppress(OSError), self._access.get(f"/api/v1/pods?watch=true&resourceVersion={revision}") as reply:
-            while chunk := reply.read1(1 << 20):
-                self._delivered += chunk.count(b"\n")
+        """A watch of its own, to count what the API server really delivers. A busy server ends watches."""
+        with suppress(OSError):
+            while True:
+                with self._access.get(f"/api/v1/pods?watch=true&resourceVersion={revision}") as reply:
+                    for event in _lines(reply):
+                        if not (version := _VERSION.search(event)):
+                            return
+                        revision = int(version[1])
+                        self._delivered += 1
 
     def _churn(self, orders: Connection, rate: float, probing: bool) -> Outcome:
         started, delivered, written, probes = time.monotonic(), self._delivered, 0, []

@@ -18,6 +18,7 @@ VIEWS = {"Overview": "1", "Placements": "3"}
 _WARM_UP = 3.0
 # The cursor walks down this many rows and up again. On both views they are rows that churn does not remove.
 _WALK = 6
+_PROBE_NAME = re.compile(r"probe-\d{6}")
 _PROBE_ROW = re.compile(rf"^\W*{PROBE_POOL} .* (\d+)/{PROBE_SLOTS} ", re.MULTILINE)
 
 
@@ -99,7 +100,7 @@ def event_delays(terminal: Terminal, churn: Churn, view: str, seconds: float) ->
         return row is not None and int(row[1]) == held_after(serial)
 
     def listed(serial: int) -> bool:
-        return probe_name(serial) in terminal.text
+        return max(_PROBE_NAME.findall(terminal.text), default="") == probe_name(serial)
 
     _show(terminal, view)
     churn.start(RATE, probing=True)

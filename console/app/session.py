@@ -22,7 +22,7 @@ _Answer = TypeVar("_Answer")
 # A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
 _AT_A_GLANCE = 0.05
 # Judging may take one part in this many of the time.
-_DUTY = 5
+_DUTY = 8
 _LONGEST_REST = 5.0
 
 

@@ -1,5 +1,7 @@
 """The cursor stays with its row, and only what changed is repainted."""
 
+import random
+
 from textual.app import App
 
 from poolwatch.widgets.columns import Column
@@ -74,3 +76,17 @@ async def test_only_changed_lines_are_repainted(monkeypatch):
         app.show([*rows(0, 3), ("row-3", "y"), *rows(4, 5)])
         assert [(region.y, region.height, region.width) for (region,) in repainted] == [(4, 1, 1)]
         monkeypatch.undo()
+
+
+async def test_lines_that_are_reused_equal_lines_that_are_laid_out_afresh():
+    app, chance, shown = OneTable(), random.Random(0), rows(0, 30)
+    async with app.run_test(size=(40, 10)):
+        for step in range(60):
+            index = chance.randrange(len(shown))
+            shown = [*shown[:index], (shown[index][0], "y" * chance.randrange(step + 1)), *shown[index + 1 :]]
+            app.show(shown)
+            app.table.move(chance.randrange(-4, 6))
+            reused = app.table.painted
+            app.table._laid.clear()
+            app.table.redraw()
+            assert app.table.painted == reused
