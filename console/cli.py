@@ -1,5 +1,6 @@
 """The `poolwatch` command. With no subcommand it opens the console."""
 
+import difflib
 import importlib
 import logging
 import os
@@ -13,7 +14,6 @@ from poolwatch import __version__
 from poolwatch.console.options import Options, shared_flags
 from poolwatch.console.output import tell
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.words import near_names
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +38,9 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             is_file = os.path.isfile(args[0])  # noqa: PTH113  Path.is_file raises on a name that is too long.
-            hint = "A saved file goes after --from." if is_file else near_names(args[0], _COMMANDS)
-            ctx.fail(f"No such command {args[0]!r}. {hint}")
+            near = difflib.get_close_matches(args[0], _COMMANDS, n=1)
+            hint = f"Did you mean {near[0]}?" if near else f"There are: {', '.join(_COMMANDS)}."
+            ctx.fail(f"No such command {args[0]!r}. {'A saved file goes after --from.' if is_file else hint}")
         return super().resolve_command(ctx, args)
 
 

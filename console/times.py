@@ -9,11 +9,11 @@ from datetime import datetime, timedelta, timezone
 import click
 
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.words import LATEST_TIME
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)(ms|[smhdw])", re.ASCII)
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d))?", re.ASCII)
-_LATEST = 2.0**37
 
 
 def _span(text: str) -> float | None:
@@ -54,7 +54,7 @@ def parse_time(text: str, now: float | None = None) -> float:
         elif "-" in word:
             given = datetime.fromisoformat(word.upper())
             at = given.replace(tzinfo=given.tzinfo or zone).timestamp()
-    if at is None or not 0 < at < _LATEST:
+    if at is None or not 0 < at < LATEST_TIME:
         raise PoolwatchError(f"{text!r} is not a time such as 2026-12-01T10:00:00Z, 2026-12-01, 03:10 or 2h")
     return at
 

@@ -1,6 +1,12 @@
 """What a machine was measured to be. Unknown is None."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from poolwatch.core.words import LATEST_TIME
+
+UnixTime = Annotated[float, Meta(ge=0, lt=LATEST_TIME)]
 
 
 class Benchmark(Struct, frozen=True, kw_only=True):
@@ -34,7 +40,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     """Times are Unix seconds. `gpus_probed_at` is None if the GPUs were never looked at."""
 
     backend: str
-    profiled_at: float | None = None
+    profiled_at: UnixTime | None = None
     pool: str | None = None
     reported_class: str | None = None
     measured_class: str | None = None
@@ -44,7 +50,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     disk_bytes: int | None = None
     benchmark: Benchmark | None = None
     gpus: tuple[GpuFacts, ...] = ()
-    gpus_probed_at: float | None = None
+    gpus_probed_at: UnixTime | None = None
     simulated: bool = False
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from poolwatch.core.profiles import Profile
+from poolwatch.core.profiles import Profile, UnixTime
 
 # Monitoring tools alone can keep an unused card at a few percent.
 BUSY_PERCENT = 5.0
@@ -14,14 +14,14 @@ class GpuProcess(Struct, frozen=True, kw_only=True):
     pid: int
     name: str | None = None
     user: str | None = None
-    started_at: float | None = None
+    started_at: UnixTime | None = None
     memory_bytes: int | None = None
 
 
 class Reading(Struct, frozen=True, kw_only=True):
     """One card at one moment. `utilisation` is in percent."""
 
-    at: float
+    at: UnixTime
     uuid: str | None = None
     index: int | None = None
     model: str | None = None
@@ -43,7 +43,7 @@ class Binding(Struct, frozen=True, kw_only=True):
     pod: str
     resource: str | None = None
     devices: tuple[str, ...] = ()
-    seen_at: float | None = None
+    seen_at: UnixTime | None = None
 
 
 class CardHealth(Struct, frozen=True, kw_only=True):
@@ -51,8 +51,8 @@ class CardHealth(Struct, frozen=True, kw_only=True):
 
     uuid: str | None = None
     index: int | None = None
-    idle_since: float | None = None
-    busy_since: float | None = None
+    idle_since: UnixTime | None = None
+    busy_since: UnixTime | None = None
     faults: tuple[str, ...] = ()
 
 
@@ -61,7 +61,7 @@ class NodeReport(Struct, frozen=True, kw_only=True):
 
     node: str
     source: str = "agent"
-    reported_at: float | None = None
+    reported_at: UnixTime | None = None
     agent_namespace: str | None = None
     agent_pod: str | None = None
     agent_port: int | None = None

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 UNKNOWN = "unknown"
+# The year 6325. Later times are milliseconds or stand for never, and soon cannot be written as dates.
+LATEST_TIME = 2**37
 _UNITS = {"gpu": "GPU", "slice": "slice", "share": "share"}
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

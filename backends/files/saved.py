@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.fleet import Fleet, Mobility
 from poolwatch.core.frame import Frame, frame_of
+from poolwatch.core.words import LATEST_TIME
 
 FORMAT = 1
 
@@ -64,8 +65,13 @@ def _plausible(saved: Saved) -> bool:
     amounts += (count for node in nodes for count in (*node.capacity.values(), *node.allocatable.values()))
     amounts += (count for load in frame.loads.values() for count in load.values())
     amounts += (supply.capacity for supply in supplies)
+    pods = [*(each.pod for each in frame.pending), *(r.pod for gang in frame.gangs for r in gang.ranks if r.pod)]
+    times = [at for pod in pods for at in (pod.created_at, pod.placed_at, pod.unready_since, pod.finished_at)]
+    times += (at for p in frame.placements for at in (p.placed_at, p.released_at, p.released_after))
+    times += (gang.waiting_since for gang in frame.gangs)
     return (
-        0 < saved.at < 2**37
+        0 < saved.at < LATEST_TIME
+        and all(at is None or 0 <= at < LATEST_TIME for at in times)
         and all(0 <= count < 2**80 for count in amounts)
         and all(supply.resources and 0 <= supply.allocatable <= supply.capacity for supply in supplies)
         and all(mobility.pin is not None or mobility.owner for mobility in saved.mobilities)

@@ -12,14 +12,14 @@ from poolwatch.core.plans import Plan
 from poolwatch.core.problems import Problem
 from poolwatch.core.profiles import Profile
 from poolwatch.core.verdicts import Verdict
-from poolwatch.core.words import timestamp
+from poolwatch.core.words import LATEST_TIME, timestamp
 
 SCHEMA = 1
 Json = dict[str, Any]
 
 
 def _time(at: float | None) -> str | None:
-    return None if at is None else timestamp(at)
+    return timestamp(at) if at is not None and 0 <= at < LATEST_TIME else None
 
 
 def marks(fleet: Fleet) -> Json:

@@ -9,12 +9,15 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
+from poolwatch.backends.node_reports import encode_report
 from poolwatch.console.exports.formats import FORMATS, VIEWS, render
 from poolwatch.console.moment import judge
+from poolwatch.core.profiles import Profile
+from poolwatch.core.telemetry import NodeReport
 from tests.core.builders import edit, job, quota, replica
 from tests.exports.sources import H100, INCIDENT, document, exported, output, rows, samples
 from tests.support.installed import POOLWATCH
-from tests.support.objects import fleet_of, node, pod
+from tests.support.objects import NOW, fleet_of, node, pod, save
 from tests.support.terminal import on_terminal
 
 FIGURES = ("total", "held", "free", "unavailable")
@@ -130,6 +133,16 @@ def test_markdown_is_at_most_40_lines_for_a_huge_fleet_and_counts_what_it_leaves
     shown = [len(re.findall(start, summary, re.M)) for start in ("^- warning", r"^\| model", r"^- \*\*", r"^\| team")]
     assert [a + b for a, b in zip(shown, left_out, strict=True)] == [50, 120, len(moment.problems), 120]
     assert min(shown) >= 5
+
+
+def test_a_time_that_no_calendar_holds_costs_only_itself(tmp_path):
+    never = job("never", activeDeadlineSeconds=2**62, status={"startTime": "2026-12-01T09:00:00Z"})
+    report = encode_report(NodeReport(node="n1", profile=Profile(backend="n1", profiled_at=NOW * 1000)))
+    source = save(tmp_path / "dump", node("n1"), pod("a", 1, "n1"), never, report)
+    found = document(source)
+    assert (found["gangs"][0]["deadline_at"], found["profiles"], found["pools"][0]["held"]) == (None, [], 1)
+    assert "profiled_at" in found["warnings"][0]
+    assert all(exported(source, form, "--view=readiness") for form in FORMATS)
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -4,6 +4,7 @@ import errno
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -76,6 +77,13 @@ def test_a_snapshot_saved_by_the_first_version_still_opens():
     assert [(each["name"], each["state"]) for each in now["gangs"]] == [("train", "blocked")]
     plan = json.loads(output("plan", "wide", "--from", FIXTURE, "--format=json"))
     assert plan["moves"] == [{"namespace": "default", "pod": "web", "from": "n1", "to": "n2"}]
+
+
+@pytest.mark.parametrize("key", ["at", "placed_at", "created_at", "profiled_at"])
+def test_a_time_in_milliseconds_is_damage(key, tmp_path):
+    (tmp_path / "saved").write_text(re.sub(rf'("{key}": \d+)\.0', r"\g<1>000", FIXTURE.read_text()))
+    done = in_process("snapshot", "--from", tmp_path / "saved")
+    assert done.returncode == 1 and "damaged Poolwatch snapshot" in done.stderr
 
 
 @pytest.mark.parametrize("flags", [["yaml"], ["json", "--view=nodes"], ["json", "-n", "vision"]], ids=str)

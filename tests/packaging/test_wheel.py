@@ -24,8 +24,8 @@ def test_the_wheel_holds_every_module_and_data_file_once_and_nothing_else(wheel)
     names, entry_points = contents(wheel)
     sources = (path for folder in FOLDERS for path in (ROOT / folder).rglob("*") if path.is_file())
     expected = [f"poolwatch/{path.relative_to(ROOT)}" for path in sources if "__pycache__" not in path.parts]
-    expected += [f"poolwatch/{name}" for name in ("__init__.py", "__main__.py", "py.typed")]
-    assert "poolwatch/backends/rpc/agent.proto" in expected
+    expected += [f"poolwatch/{path.name}" for path in (ROOT / "src/poolwatch").iterdir() if path.is_file()]
+    assert {"poolwatch/backends/rpc/agent.proto", "poolwatch/py.typed"} <= set(expected)
     assert sorted(name for name in names if ".dist-info/" not in name) == sorted(expected)
     assert b"poolwatch = poolwatch.console.cli:main" in entry_points
 
