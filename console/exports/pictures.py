@@ -16,8 +16,8 @@ def _escaped(text: str) -> str:
     return escape(text.replace("\ufffe", "?").replace("\uffff", "?"))  # XML has no such characters.
 
 
-def _rules(palette: Palette, colour: str) -> str:
-    tones = "".join(f".{tone}{{{colour}:{value}}}" for tone, value in palette.tones.items())
+def _rules(palette: Palette) -> str:
+    tones = "".join(f".{tone}{{color:{value}}}" for tone, value in palette.tones.items())
     return f"{tones}.bold,.heading{{font-weight:bold}}"
 
 
@@ -34,7 +34,7 @@ def _row(tag: str, cells: Iterable[tuple[Cell, bool]]) -> str:
 
 def html(moment: Moment, view: str | None) -> str:
     def colours(palette: Palette) -> str:
-        return f"body{{background:{palette.background};color:{palette.text}}}{_rules(palette, 'color')}"
+        return f"body{{background:{palette.background};color:{palette.text}}}{_rules(palette)}"
 
     style = (
         f"body{{font:14px {_FONT};margin:2em}}h1,h2{{font-size:1em}}h1{{white-space:pre-wrap}}"
@@ -57,13 +57,20 @@ def html(moment: Moment, view: str | None) -> str:
     return "\n".join([*parts, "</body></html>\n"])
 
 
+def _paint(tone: str) -> str:
+    """As attributes, because converters and ticket systems drop an SVG's style sheet."""
+    words = tone.split()
+    colour = next((DARK.tones[word] for word in words if word in DARK.tones), DARK.text)
+    return f'fill="{colour}"' + ' font-weight="bold"' * ("bold" in words or "heading" in words)
+
+
 def _placed(line: Sequence[Span], top: float) -> Iterable[str]:
     """Each span has its own place, so columns line up whatever the font."""
     column = 0
     for text, tone in line:
         if word := text.strip():
             left = _MARGIN + _CELL * (column + len(text) - len(text.lstrip()))
-            yield f'<text x="{left:.1f}" y="{top}" class="{tone}">{_escaped(word)}</text>'
+            yield f'<text x="{left:.1f}" y="{top}" {_paint(tone)}>{_escaped(word)}</text>'
         column += width_of([(text, tone)])
 
 
@@ -71,10 +78,9 @@ def svg(moment: Moment, view: str | None) -> str:
     lines = [spans(line) for line in report.lines(moment, view)]
     width = round(2 * _MARGIN + _CELL * max(width_of(line) for line in lines))
     height = 2 * _MARGIN + _LINE * len(lines)
-    style = f"text{{font:14px {_FONT};fill:{DARK.text};white-space:pre}}{_rules(DARK, 'fill')}"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
-        f' xml:space="preserve"><style>{style}</style>',
+        f' font-family="{_FONT}" font-size="14" stroke="none" xml:space="preserve">',
         f'<rect width="100%" height="100%" rx="8" fill="{DARK.background}"/>',
         *("".join(_placed(line, _MARGIN + 14 + _LINE * number)) for number, line in enumerate(lines)),
     ]

@@ -112,7 +112,7 @@ def test_in_html(source, odd):
 
 def test_in_svg(source, odd):
     for picture in map(ElementTree.fromstring, each_view(source, "svg")):
-        assert {element.tag.partition("}")[2] for element in picture.iter()} == {"svg", "style", "rect", "text"}
+        assert {element.tag.partition("}")[2] for element in picture.iter()} == {"svg", "rect", "text"}
         assert is_shown(odd, " ".join(picture.itertext()))
 
 
