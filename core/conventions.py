@@ -44,6 +44,9 @@ class Convention(Struct, frozen=True, kw_only=True, dict=True):
     size_key: str | None = None
     # Marks the rank without which the others cannot work.
     lead: tuple[tuple[str, str], ...] = ()
+    lead_optional: bool = False
+    # Other labels that only a member has. They name no gang, and still pin their pod.
+    member_keys: tuple[str, ...] = ()
 
     @cached_property
     def table(self) -> str:
@@ -152,6 +155,7 @@ CONVENTIONS = (
         size=_jobset,
         name_keys=(_JOBSET + "jobset-name",),
         rank_keys=(_JOBSET + "replicatedjob-name", _JOBSET + "job-index", COMPLETION_INDEX),
+        member_keys=(_JOBSET + "jobset-uid", _JOBSET + "replicatedjob-name", _JOBSET + "restart-attempt"),
     ),
     Convention(
         kind="LeaderWorkerSet",
@@ -163,6 +167,7 @@ CONVENTIONS = (
         rank_keys=(_LWS + "worker-index",),
         size_key=_LWS + "size",
         lead=((_LWS + "worker-index", "0"),),
+        member_keys=(_LWS + "group-index",),
     ),
     Convention(
         kind="MPIJob",
@@ -182,6 +187,7 @@ CONVENTIONS = (
         name_keys=(_KUBEFLOW + "job-name",),
         rank_keys=(_KUBEFLOW + "replica-type", _KUBEFLOW + "replica-index"),
         lead=((_KUBEFLOW + "replica-type", "master"),),
+        lead_optional=True,
     ),
     Convention(
         kind="RayCluster",
@@ -191,6 +197,7 @@ CONVENTIONS = (
         name_keys=("ray.io/cluster",),
         not_ranks=(("ray.io/node-type", "redis-cleanup"),),
         lead=(("ray.io/node-type", "head"),),
+        member_keys=("ray.io/group",),
     ),
     JOB,
     Convention(
@@ -219,6 +226,7 @@ CONVENTIONS = (
 
 BY_TABLE = {convention.table: convention for convention in CONVENTIONS}
 GROUP_KEYS = frozenset(key for convention in CONVENTIONS for key in convention.name_keys)
+MEMBER_KEYS = GROUP_KEYS | {key for convention in CONVENTIONS for key in convention.member_keys}
 MARK_KEYS = GROUP_KEYS | {
     key for c in CONVENTIONS for key in (*c.rank_keys, c.part_key, c.size_key, *dict(c.lead)) if key
 }

@@ -1,11 +1,12 @@
 """Judge one gang by its containers."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from poolwatch.core import pod_health
-from poolwatch.core.cluster import Cluster
+from poolwatch.core.cluster import Cluster, is_job
 from poolwatch.core.constraints import Value
-from poolwatch.core.conventions import COMPLETION_INDEX, Convention
+from poolwatch.core.conventions import COMPLETION_INDEX, JOB, Convention
 from poolwatch.core.demand import gpus_asked
 from poolwatch.core.fleet import Gang, Holdup, Rank
 from poolwatch.core.quotas import Barrier, barrier
@@ -27,7 +28,7 @@ class Declared(Value, frozen=True):
 
 def judge(cluster: Cluster, convention: Convention, declared: Declared, pods: Sequence[Pod]) -> Gang:
     group, expected = declared.group, declared.expected
-    members = _members(convention, pods, expected)
+    members = _members(convention, group, pods, expected)
     holdups = {name: _holdups(cluster, name, pod) for name, pod in members.items()}
     holding = {pod.name: gpus_asked(cluster, pod) for pod in pods if pod.holds}
     ranks = [
@@ -37,15 +38,21 @@ def judge(cluster: Cluster, convention: Convention, declared: Declared, pods: Se
     if expected is not None and group.minimum == expected:
         expected = max(expected, len(ranks))  # The object gives only a minimum.
     missing = _missing(group, expected, ranks)
+    leads = [rank for rank in ranks if rank.lead]
+    has_lead = not convention.lead or bool(leads)
+    if expected and not has_lead and not convention.lead_optional:
+        missing = max(missing, 1)  # A spare worker does not stand in for the lead.
     absent = _absent_names(declared, convention, members, missing)
-    lacking = _lacking_roles(cluster, group.roles, pods, missing)
-    blocked_by = barrier(cluster, group.namespace, lacking) if missing else None
+    # A Job retries a failed rank with a new pod, which a quota can refuse like any other.
+    retried = sum(pod.phase == "Failed" and is_job(pod.owner) for pod in members.values())
+    lacking = _lacking_roles(cluster, group.roles, list(members.values()), missing + retried)
+    blocked_by = barrier(cluster, group.namespace, lacking) if lacking else None
     # A launcher or a head that runs beside GPU workers wastes no GPU by waiting.
     workers = [rank for rank in ranks if rank.pod and gpus_asked(cluster, rank.pod)] or ranks
-    has_lead = not convention.lead or any(rank.lead for rank in ranks)
     quorum = has_lead and _has_quorum(group, ranks)
-    active = any(not pod.finished for pod in pods)
-    state, note = _state(group, ranks, workers, missing, blocked_by, active, quorum)
+    state, note = _end(convention, group, ranks, workers, missing) or _state(
+        group, ranks, workers, missing, blocked_by, quorum
+    )
 
     waiting_on = [holdup for found in holdups.values() for holdup in found]
     waiting_on.sort(key=lambda holdup: not holdup.failing)
@@ -58,7 +65,7 @@ def judge(cluster: Cluster, convention: Convention, declared: Declared, pods: Se
     unready = [rank.pod for rank in ranks if rank.pod and rank.state not in ("ready", "done")]
     since = [pod.unready_since or pod.created_at for pod in unready] or [group.created_at]
     if state == "lingering":
-        since = [rank.pod.finished_at for rank in ranks if rank.lead and rank.pod]
+        since = [rank.pod.finished_at for rank in leads if rank.pod]
     return Gang(
         namespace=group.namespace,
         kind=declared.kind,
@@ -92,21 +99,32 @@ def _rank_name(convention: Convention, pod: Pod) -> str | None:
     return convention.lead[0][1] if _leads(convention, pod) else None
 
 
-def _members(convention: Convention, pods: Sequence[Pod], expected: int | None) -> dict[str, Pod]:
-    """The newest pod of each rank."""
+def _is_numbered(convention: Convention, group: Group) -> bool:
+    """Whether the ranks are exactly 0 to one below the expected size."""
+    numbered = group.indexed or convention.part_key or convention.lead == ((COMPLETION_INDEX, "0"),)
+    return bool(numbered) and len(convention.rank_keys) == 1
+
+
+def _is_below(name: str, size: int) -> bool:
+    return name.isascii() and name.isdigit() and len(name) < 11 and int(name) < size
+
+
+def _members(convention: Convention, group: Group, pods: Sequence[Pod], expected: int | None) -> dict[str, Pod]:
+    """The newest pod of each rank. One whose number the gang does not have, as after scaling down, is no rank."""
+    numbered = _is_numbered(convention, group)
     ranked: dict[str, Pod] = {}
     unranked = []
     for pod in sorted(pods, key=lambda p: (p.created_at or 0, not p.finished, not p.terminating, p.name)):
-        if name := _rank_name(convention, pod):
-            ranked[name] = pod
-        else:
+        if not (name := _rank_name(convention, pod)):
             unranked.append(pod)
+        elif not numbered or expected is None or _is_below(name, expected):
+            ranked[name] = pod
     # Where pods carry no rank, a failed or departing one counts until another has taken its place.
     current = [pod for pod in unranked if pod.phase != "Failed" and not pod.terminating]
     others = [pod for pod in reversed(unranked) if pod.phase == "Failed" or pod.terminating]
     active = sum(not pod.finished for pod in current)
     if expected is not None:
-        others = others[: max(0, expected - len(ranked) - len(current))]
+        others = others[: max(0, _places(group, expected, done=len(current) - active) - len(ranked) - active)]
     elif active:
         others = [pod for pod in others if pod.owner is None]
     ranked.update((pod.name, pod) for pod in current + others)
@@ -134,29 +152,39 @@ def _missing(group: Group, expected: int | None, ranks: Sequence[Rank]) -> int:
     if expected is None:
         return 0
     done = sum(rank.state == "done" for rank in ranks)
+    return max(0, _places(group, expected, done) - (len(ranks) - done))
+
+
+def _places(group: Group, expected: int, done: int) -> int:
+    """How many pods should be running once `done` have succeeded."""
     if group.remaining is None:
-        return max(0, expected - len(ranks))
+        return expected - done
     # A Job keeps starting pods until its completions are met, and its status can lag behind its pods.
-    to_come = group.remaining - max(0, done - group.succeeded)
-    return max(0, min(expected, to_come) - (len(ranks) - done))
+    return min(expected, group.remaining - max(0, done - group.succeeded))
 
 
 def _absent_names(declared: Declared, convention: Convention, members: dict[str, Pod], missing: int) -> list[str]:
     if declared.names:
         return [name for name in declared.names if name not in members]
     count = min(missing, _MOST_LISTED)
-    numbered = declared.group.indexed or convention.part_key or convention.lead == ((COMPLETION_INDEX, "0"),)
-    if numbered and len(convention.rank_keys) == 1:
+    if _is_numbered(convention, declared.group):
         return [str(index) for index in range(len(members) + count) if str(index) not in members][:count]
     return ["?"] * count
 
 
 def _lacking_roles(cluster: Cluster, roles: Sequence[Role], pods: Sequence[Pod], missing: int) -> list[Role]:
-    """The pods that are still to be made. Where only some exist, the others are taken to be GPU workers."""
+    """The pods that are still to be made. Those that exist are matched to roles by their GPUs."""
+    if not missing:
+        return []
+    made = Counter(gpus_asked(cluster, pod) for pod in pods if pod.phase != "Failed" and len(roles) > 1)
+    sized = ((gpus_asked(cluster, role.template) if role.template else 0, role) for role in roles)
     lacking = []
-    for role in sorted(roles, key=lambda role: -(gpus_asked(cluster, role.template) if role.template else 0)):
-        if count := min(missing, role.count):
-            lacking.append(Role(count, role.template or next(iter(pods), None)))
+    for gpus, role in sorted(sized, key=lambda entry: -entry[0]):
+        filled = min(role.count, made[gpus])
+        made[gpus] -= filled
+        if count := min(missing, role.count - filled):
+            sibling = next(iter(pods), None) if len(roles) == 1 else None
+            lacking.append(Role(count, role.template or sibling))
             missing -= count
     return lacking
 
@@ -166,30 +194,42 @@ def _has_quorum(group: Group, ranks: Sequence[Rank]) -> bool:
     return enough and all(rank.state == "ready" for rank in ranks if rank.lead)
 
 
+def _end(
+    convention: Convention, group: Group, ranks: Sequence[Rank], workers: Sequence[Rank], missing: int
+) -> tuple[str, str | None] | None:
+    """The state of a gang that will never be ready again."""
+    if group.invalid:
+        return "invalid", group.invalid
+    active = any(rank.pod and not rank.pod.finished for rank in ranks)
+    # A Job's own outcome is final, whereas an operator's is only believed once the pods agree.
+    if group.outcome and (convention is JOB or not active):
+        return "finished", group.outcome
+    if ranks and not missing and all(rank.state == "done" for rank in ranks):
+        return "finished", "succeeded"
+    leads = [rank.pod for rank in ranks if rank.lead and rank.pod]
+    lead_over = any(pod.phase == "Succeeded" for pod in leads) or (
+        convention.lead and group.outcome and all(pod.finished for pod in leads)
+    )
+    if lead_over and any(rank.pod and rank.pod.holds for rank in workers):
+        return "lingering", "the lead has finished, and the others cannot work without it"
+    return None
+
+
 def _state(
     group: Group,
     ranks: Sequence[Rank],
     workers: Sequence[Rank],
     missing: int,
     blocked_by: Barrier | None,
-    active: bool,
     quorum: bool,
 ) -> tuple[str, str | None]:
     states = [rank.state for rank in ranks]
     pods = [rank.pod for rank in workers if rank.pod]
     bound = [pod for pod in pods if pod.holds]
-    if group.invalid:
-        return "invalid", group.invalid
-    if not active and (group.outcome or (states and set(states) == {"done"} and not missing)):
-        return "finished", group.outcome or "succeeded"
-    lead_over = any(r.lead and r.pod and r.pod.finished and (r.state == "done" or group.outcome) for r in ranks)
-    if lead_over and bound:
-        return "lingering", "the lead has finished, and the others cannot work without it"
-    if not bound:
-        if group.suspended:
-            return "queued", f"waits in queue {group.queue}" if group.queue else "suspended"
-        if pods and not blocked_by and all(rank.state == "no seat" for rank in workers):
-            return "queued", "gated" if all(pod.gates for pod in pods) else "no rank has a seat yet"
+    if group.suspended and all(pod.terminating for pod in bound):
+        return "queued", f"waits in queue {group.queue}" if group.queue else "suspended"
+    if pods and not blocked_by and all(rank.state == "no seat" for rank in workers):
+        return "queued", "gated" if all(pod.gates for pod in pods) else "no rank has a seat yet"
     if blocked_by:
         return "blocked", blocked_by.text
     if bound and "no seat" in states:

@@ -1,5 +1,7 @@
 """Which pods form which gang, kept up to date one change at a time."""
 
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +17,7 @@ from poolwatch.core.records import Group, Key, Owner, Pod
 
 _CUSTOM = Convention(kind="Pods")
 _MOST_PARTS = 1000
+_INNER = CONVENTIONS[CONVENTIONS.index(JOB) :]
 
 
 class GangKey(NamedTuple):
@@ -54,6 +57,25 @@ def gang_of(cluster: Cluster, pod: Pod) -> GangKey | None:
     return None
 
 
+def _inner_groups(pod: Pod, gang: GangKey) -> Iterator[GangKey]:
+    """The Job and the pod groups that a pod also belongs to. No owner reference need tie them to its gang."""
+    for convention in _INNER:
+        if convention.table != gang.table:
+            names = filter(None, map(pod.mark, convention.name_keys))
+            yield from (GangKey(convention.table, pod.namespace, name) for name in names)
+
+
+def _named_apart(gangs: Mapping[GangKey, Gang]) -> Iterator[Gang]:
+    """Where one owner has several gangs, such as the runs of a CronJob, each keeps its own name."""
+    titles = Counter((gang.namespace, gang.kind, gang.name) for gang in gangs.values())
+    for key, gang in gangs.items():
+        if titles[gang.namespace, gang.kind, gang.name] > 1:
+            own = f"{key.name}-{key.part}" if key.part else key.name
+            yield replace(gang, kind=key.table.partition(".")[0], name=own)
+        else:
+            yield gang
+
+
 class GangBook:
     def __init__(self, cluster: Cluster, without_gpus: bool) -> None:
         self._cluster = cluster
@@ -67,6 +89,9 @@ class GangBook:
         }
         self._keys: dict[Key, tuple[GangKey, ...]] = {}
         self._members: Index[GangKey, Key] = Index()
+        self._inner: dict[Key, tuple[GangKey, ...]] = {}
+        # Objects whose pods count with an outer gang, and which are therefore not waiting for any.
+        self._absorbed: Index[GangKey, Key] = Index()
         self._parts: Index[GangKey, GangKey] = Index()
         self._children: Index[GangKey, GangKey] = Index()
         # The objects whose pod templates name a claim or its template, by namespace and that name.
@@ -74,7 +99,7 @@ class GangBook:
         self._moved: set[Key] = set()
         self._changed: set[GangKey] = set(self._custom)
         self._gangs: dict[GangKey, Gang] = {}
-        # Gangs with ranks that have no pod, which are the only ones that a quota can hold up.
+        # Gangs with ranks that need a new pod, which are the only ones that a quota can hold up.
         self._short: set[GangKey] = set()
         self.gangs: tuple[Gang, ...] = ()
 
@@ -126,7 +151,7 @@ class GangBook:
             key = self._changed.pop()
             gang = self._judge(key)
             self._parts.mark(key._replace(part=""), key, bool(key.part) and (gang is not None or key in self._members))
-            if gang and (gang.state == "queued" or any(rank.pod is None for rank in gang.ranks)):
+            if gang and (gang.state == "queued" or any(not r.pod or r.pod.phase == "Failed" for r in gang.ranks)):
                 self._short.add(key)
             else:
                 self._short.discard(key)
@@ -138,12 +163,13 @@ class GangBook:
                     del self._gangs[key]
         if changed:
             self._gangs = dict(sorted(self._gangs.items()))
-            self.gangs = tuple(self._gangs.values())
+            self.gangs = tuple(_named_apart(self._gangs))
         return changed
 
     def _enrol(self, pod_key: Key) -> None:
         pod = self._cluster.pods.get(pod_key)
         keys = [key] if pod and (key := gang_of(self._cluster, pod)) else []
+        self._absorb(pod_key, tuple(set(_inner_groups(pod, keys[0]))) if pod and keys else ())
         for key, (custom, selector) in self._custom.items():
             if pod and pod.namespace == custom.namespace:
                 if pod.name in custom.pods or (selector and selects(selector, pod.labels)):
@@ -154,6 +180,14 @@ class GangBook:
                 self._changed.add(key)
         if keys:
             self._keys[pod_key] = tuple(keys)
+
+    def _absorb(self, pod_key: Key, inner: tuple[GangKey, ...]) -> None:
+        for present, keys in ((False, self._inner.pop(pod_key, ())), (True, inner)):
+            for key in keys:
+                self._absorbed.mark(key, pod_key, present)
+                self._changed.add(key)
+        if inner:
+            self._inner[pod_key] = inner
 
     def _judge(self, key: GangKey) -> Gang | None:
         cluster = self._cluster
@@ -168,7 +202,7 @@ class GangBook:
         children = [
             cluster.groups[c.table][c.namespace, c.name] for c in sorted(self._children[key]) if c.table == JOB.table
         ]
-        if not pods and not children and not _declares(own, key):
+        if not pods and not children and (key in self._absorbed or not _declares(own, key)):
             return None
         declared = self._declared(key, convention, own, children, pods)
         if not self._without_gpus and (convention is JOB or own is None):
@@ -182,12 +216,15 @@ class GangBook:
         self, key: GangKey, convention: Convention, own: Group | None, jobs: list[Group], pods: list[Pod]
     ) -> Declared:
         group = _with_jobs(own or Group(name=key.name, namespace=key.namespace), jobs)
-        stated = pods[0].mark(convention.size_key) if pods and convention.size_key else None
+        size_key = convention.size_key
+        stated = next(filter(None, (pod.mark(size_key) for pod in pods)), None) if size_key else None
         if stated and stated.isascii() and stated.isdigit() and len(stated) < 10:
             expected: int | None = int(stated)
         else:
             expected = max(0, sum(role.count for role in group.roles)) if group.roles else None
         title = self._cluster.outermost(key.namespace, Owner(convention.kind, key.name, convention.group))
+        if (top := self._cluster.group(key.namespace, title)) and top.owner:
+            title = top.owner  # A CronJob, at which a placement's workload stops.
         owners = {pod.owner for pod in pods}
         if own is None and not jobs and len(owners) == 1 and not convention.part_key:
             # With no object to go by, the pods' common owner is the best name.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from poolwatch.core.cluster import Cluster
 from poolwatch.core.constraints import Need, selects
-from poolwatch.core.conventions import GROUP_KEYS
+from poolwatch.core.conventions import MEMBER_KEYS
 from poolwatch.core.demand import claims_of, resolved_need
 from poolwatch.core.fleet import Mobility, Placement
 from poolwatch.core.records import Budget, Owner, Pod
@@ -60,8 +60,8 @@ def _owner_pin(cluster: Cluster, pod: Pod) -> str | None:
 
 
 def _marked_pin(pod: Pod) -> str | None:
-    if not GROUP_KEYS.isdisjoint(pod.labels) or not GROUP_KEYS.isdisjoint(pod.annotations):
-        return f"gang member: {min(GROUP_KEYS & {*pod.labels, *pod.annotations})}"
+    if not MEMBER_KEYS.isdisjoint(pod.labels) or not MEMBER_KEYS.isdisjoint(pod.annotations):
+        return f"gang member: {min(MEMBER_KEYS & {*pod.labels, *pod.annotations})}"
     for key, pinning in PIN_ANNOTATIONS.items():
         value = pod.annotations.get(key)
         # Karpenter also takes a duration for a value.

@@ -57,13 +57,14 @@ def holdups(pod: Pod, unbound_volume: str | None = None) -> tuple[Holdup, ...]:
         return (Holdup(pod.name, None, "not started"),)
 
     unready = [(c, trouble) for c in pod.containers if (trouble := container_trouble(c))]
-    if pod.phase == "Running":
-        unready = [(c, trouble) for c, trouble in unready if c.role != "init" or c.state]
-    # Until an init container is done, the others only wait for it.
-    first_init = [entry for entry in unready if entry[0].role == "init"][:1]
+    unready = [(c, trouble) for c, trouble in unready if c.role != "init" or c.state]
+    # Until an init container is done or a sidecar has started, those after it only wait their turn.
+    first = next((c for c, _ in unready if c.role == "init" or (c.role == "sidecar" and c.state != "running")), None)
+    judged = ((c, trouble, container_state(c) in ("pull", "crash")) for c, trouble in unready)
     found = tuple(
-        Holdup(pod.name, c.name, trouble, failing=container_state(c) in ("pull", "crash"))
-        for c, trouble in first_init or unready
+        Holdup(pod.name, c.name, trouble, failing=failing)
+        for c, trouble, failing in judged
+        if first in (None, c) or failing or (first and first.role == "sidecar" and c.state == "running")
     )
     if pod.phase == "Failed":
         failed = Holdup(pod.name, None, f"failed ({pod.reason or 'no reason given'})", failing=True)

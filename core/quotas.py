@@ -44,8 +44,10 @@ def barrier(cluster: Cluster, namespace: str, lacking: Sequence[Role]) -> Barrie
         for limit in sorted(limits, key=lambda limit: not _is_gpu(cluster, limit.resource)):
             charges = [(r.count, _charge(cluster, limit.resource, r.template)) for r in lacking if r.template]
             each = max((charge for _, charge in charges), default=0)
-            if limit.used is not None and each and each > limit.hard - limit.used:
+            if each and limit.used is not None:
                 enough = limit.used + sum(count * charge for count, charge in charges)
+                if enough <= limit.hard:
+                    continue
                 left, hard, needed, total = (
                     str(n) if _is_gpu(cluster, limit.resource) else describe(limit.resource, n)
                     for n in (max(0, limit.hard - limit.used), limit.hard, each, enough)

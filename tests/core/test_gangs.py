@@ -32,6 +32,10 @@ def member(name, labels, gpus=2, on="n1", annotations=None):
     return edit(pod(name, gpus, on, labels=labels), metadata={"annotations": annotations})
 
 
+def leaving(obj):
+    return edit(obj, metadata={"deletionTimestamp": timestamp(NOW)})
+
+
 def flux(size, **spec):
     inner = job("sim", size, metadata=owned_by(FLUX, "MiniCluster", "sim"), completionMode="Indexed")
     return [thing(FLUX, "MiniCluster", "sim", {"size": size} | spec), inner]
@@ -197,6 +201,62 @@ def test_a_job_expects_the_smaller_of_parallelism_and_completions(parallelism, c
     assert gang_of(job("sim", parallelism, completions=completions)).expected == expected
 
 
+@pytest.mark.parametrize("odd", [7, -1, "x"])
+def test_a_rank_that_the_gang_does_not_have_stands_in_for_none(odd):
+    gang = gang_of(job("sim", completionMode="Indexed"), rank("sim", 0), rank("sim", odd))
+    assert summary(gang)[2:] == ("starting", 2, 1, 4)
+
+
+def test_a_rank_that_leaves_after_scaling_down_holds_nothing_up():
+    assert summary(gang_of(*flux(2), broker(0), broker(1), leaving(broker(2))))[2:] == ("ready", 2, 2, 6)
+
+
+def test_a_spare_worker_is_no_lead():
+    declared, _, _, *workers = ray_cluster()
+    assert gang_of(declared, *workers, ray_pod("w2", "worker", 3)).state == "starting"
+
+
+def test_a_pod_group_or_job_whose_pods_count_elsewhere_is_no_second_gang():
+    pods = [rank("sim", n, schedulingGroup={"podGroupName": "sim"}) for n in range(2)]
+    assert summary(gang_of(job("sim"), native_group()[0], *pods))[:3] == ("Job", "sim", "ready")
+    assert gang_of(flux(1)[0], job("sim", 1), broker(0)).kind == "MiniCluster"
+
+
+def test_gangs_take_their_owners_name_unless_they_would_share_it():
+    runs = [job(f"nightly-{n}", metadata=owned_by("batch/v1", "CronJob", "nightly")) for n in range(2)]
+    assert gang_of(runs[0]).title == "default/CronJob/nightly"
+    assert [gang.title for gang in fleet_of(*runs).gangs] == ["default/Job/nightly-0", "default/Job/nightly-1"]
+
+
+def test_a_job_that_has_ended_or_is_suspended_says_so_while_its_pods_leave():
+    assert gang_of(job("sim", status=COMPLETE), leaving(rank("sim", 0))).state == "finished"
+    assert gang_of(job("sim", suspend=True), leaving(rank("sim", 0))).state == "queued"
+
+
+def test_workers_linger_after_their_launcher_has_been_cleaned_up():
+    declared, runner, _, *workers = mpi_job()
+    assert gang_of(declared, runner | {"status": COMPLETE}, *workers).state == "lingering"
+
+
+def test_a_launcher_without_gpus_is_not_blocked_by_a_gpu_quota():
+    declared, _, _, *workers = mpi_job()
+    assert gang_of(declared, *workers, quota(6, 6)).state == "starting"
+
+
+def test_a_failed_pod_of_a_later_wave_counts():
+    first, failed = (pod(name, 2, "n1", owner="Job/sim") for name in "ab")
+    assert gang_of(job("sim", 1, completions=3), ended(first), ended(failed, "Failed")).state == "failing"
+
+
+def test_a_sidecar_that_cannot_start_is_named_and_not_the_containers_behind_it():
+    inits = [{"name": "proxy", "restartPolicy": "Always"}, {"name": "fetch"}]
+    reasons = {"proxy": "ImagePullBackOff", "fetch": "PodInitializing"}
+    statuses = [{"name": name, "state": {"waiting": {"reason": reason}}} for name, reason in reasons.items()]
+    waiting = stalled(rank("sim", 0, initContainers=inits), "PodInitializing")
+    gang = gang_of(job("sim", 1), edit(waiting, status={"initContainerStatuses": statuses}))
+    assert (gang.state, [holdup.container for holdup in gang.waiting_on]) == ("failing", ["proxy"])
+
+
 def test_a_job_between_two_waves_of_pods_is_not_finished():
     done = [ended(rank("sim", n)) for n in range(2)]
     assert gang_of(job("sim", completions=6), *done).state == "starting"
@@ -238,7 +298,7 @@ def test_a_gang_can_be_a_selector_or_a_set_of_names():
 def test_odd_labels_still_give_a_gang(odd):
     marks = {LWS + "name": "llm", LWS + "group-index": odd, LWS + "worker-index": odd, LWS + "size": odd}
     gang = gang_of(member("p", marks))
-    assert (gang.ready, gang.held) == (1, 2)
+    assert (gang.kind, gang.held) == ("LeaderWorkerSet", 2)
 
 
 def test_a_quota_blocks_a_job_that_has_no_pods_and_names_the_limit_that_would_do():
@@ -254,6 +314,9 @@ def test_a_quota_blocks_a_job_that_has_no_pods_and_names_the_limit_that_would_do
         ([rank("sim", 0), quota(3, 2)], "blocked"),
         ([rank("sim", 0), rank("sim", 1), quota(4, 4)], "ready"),
         ([quota(4, 0)], "starting"),
+        ([quota(3, 0)], "blocked"),
+        ([rank("sim", 0), ended(rank("sim", 1), "Failed"), quota(4, 4)], "blocked"),
+        ([rank("sim", 0), ended(rank("sim", 1), "Failed"), quota(4, 2)], "failing"),
         ([quota(0, 0, scopes=["BestEffort"])], "starting"),
         ([edit(quota(0, 0), metadata={"namespace": "other"})], "starting"),
         ([quota(4, 4, "requests.cpu")], "blocked"),

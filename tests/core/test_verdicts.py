@@ -51,6 +51,7 @@ def needing(*expressions):
         ([pod("p", 1, "n1", owner="Job/j")], "Job"),
         ([pod("p", 1, "n1", owner="Notebook/n")], "owner"),
         ([mover(labels={"ray.io/cluster": "r"})], "gang member"),
+        ([mover(labels={"ray.io/group": "r"})], "gang member"),
         ([mover(labels={"leaderworkerset.sigs.k8s.io/name": "l"})], "gang member"),
         ([annotated("scheduling.k8s.io/group-name", "g")], "gang member"),
         ([mover(schedulingGroup={"podGroupName": "g"})], "gang member"),
