@@ -105,7 +105,8 @@ def _plugin_stock(node: Node, resource: str) -> Stock:
         suffix, unit = _base_form(node, vendor)
     else:
         sliced = short.startswith("mig-") or re.fullmatch(r"[dtqc]px_nps\d", short)
-        unit = "share" if short.endswith(".shared") else "slice" if sliced else "gpu"
+        shared = short.endswith(".shared") or node.labels.get(f"{resource}.product", "").endswith("-SHARED")
+        unit = "share" if shared else "slice" if sliced else "gpu"
         suffix = f"/{short}" if vendor in (vendors.NVIDIA, vendors.AMD) else ""
     return Stock(vendor, suffix, unit, (resource,), capacity, allocatable)
 
@@ -176,6 +177,7 @@ def _evidence(node: Node, vendor: str, stocks: list[Stock], devices: tuple[Devic
     labels = node.labels
     products = (device.product for device in devices if vendors.DRIVERS[device.driver] == vendor)
     models = (labels.get(key) for key in _MODEL_LABELS)
+    shapes = filter(None, map(labels.get, _SHAPE_LABELS))
     resource = stocks[0].resources[0]
     if resource.startswith(vendors.CLASS_RESOURCE):
         resource = next(driver for driver, owner in vendors.DRIVERS.items() if owner == vendor)
@@ -186,10 +188,11 @@ def _evidence(node: Node, vendor: str, stocks: list[Stock], devices: tuple[Devic
         label=labels.get(vendors.product_label(vendor)) or None,
         sliced_product=_dashed(min(filter(None, products), default=None)),
         cloud_model=next((model for model in models if model and model.lower() not in _NO_MODEL), None),
-        shape=next((labels[key] for key in _SHAPE_LABELS if labels.get(key)), None),
+        shape=min(shapes, key=lambda shape: bool(_SAYS_NOTHING.fullmatch(shape)), default=None),
         fallback=resource,
-        capacity=node.capacity.get(f"{vendor}/gpu", 0),
-        traits=tuple(labels.get(f"{vendor}/gpu.{trait}") for trait in ("memory", "family", "vram")),
+        # The count label still includes the cards that are partitioned or lost.
+        capacity=max(node.capacity.get(f"{vendor}/gpu", 0), _label_number(node, f"{vendor}/gpu.count")),
+        traits=tuple(labels.get(f"{vendor}/gpu.{trait}") for trait in ("memory", "family", "vram", "device-id")),
     )
 
 
@@ -202,8 +205,13 @@ def _cards(node: Node, vendor: str, stocks: list[Stock]) -> int | None:
         return max(labelled, whole)
     uuids = {device.uuid for stock in stocks if stock.unit == "gpu" for device in stock.devices}
     parents: set[str | None] = set()
+    # A DRA driver lists every card, also those that a device plugin offers as shares.
+    listed = any(stock.unit == "gpu" and stock.devices for stock in stocks)
     for stock in stocks:
-        if stock.unit == "share" and "mig-" not in stock.suffix and _replicas(node, vendor) > 1:
+        shares_of_cards = stock.unit == "share" and "mig-" not in stock.suffix
+        if shares_of_cards and listed:
+            continue
+        if shares_of_cards and _replicas(node, vendor) > 1:
             whole += stock.capacity // _replicas(node, vendor)
         elif stock.unit != "gpu":
             parents |= {device.parent for device in stock.devices} or {None}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from poolwatch.core.hardware import Evidence, unit_of_product
 
-_Family = tuple[str, str | None, str | None]
+_Family = tuple[str, str, str | None]
 
 
 def reconcile(evidence: Iterable[Evidence]) -> dict[Evidence, tuple[str, bool]]:
@@ -32,10 +32,10 @@ def reconcile(evidence: Iterable[Evidence]) -> dict[Evidence, tuple[str, bool]]:
 
 
 def _family(seen: Evidence) -> _Family | None:
-    """Nodes that should carry the same cards: those of one instance type, or else of one cloud label."""
+    """Nodes that should carry the same cards: those of one type, and of one cloud label if any card fits it."""
     if seen.telling_shape:
         return seen.vendor, seen.telling_shape, None
-    return (seen.vendor, None, seen.cloud_model) if seen.cloud_model else None
+    return (seen.vendor, seen.shape, seen.cloud_model) if seen.shape and seen.cloud_model else None
 
 
 def _adoption(seen: Evidence, known: list[Evidence]) -> str | None:
@@ -50,7 +50,9 @@ def _adoption(seen: Evidence, known: list[Evidence]) -> str | None:
 def _contradicts(seen: Evidence, product: str, peers: list[Evidence]) -> bool:
     models = {peer.cloud_model for peer in peers if peer.cloud_model}
     if seen.cloud_model and seen.cloud_model not in models:
-        if models or not _could_name(seen.cloud_model, product):
+        # Two labels can spell one model differently, as `t4` and `nvidia-tesla-t4` do.
+        respelled = all(_model_words(model) == _model_words(seen.cloud_model) for model in models)
+        if not respelled or not _could_name(seen.cloud_model, product):
             return True
     for position, trait in enumerate(seen.traits):
         others = {peer.traits[position] for peer in peers} - {None}

@@ -19,6 +19,7 @@ BOX = {SHAPE: "box"}
         (None, {"kubernetes.azure.com/accelerator": "nvidia"} | BOX, "box"),
         (None, {"beta.kubernetes.io/instance-type": "old"} | BOX, "box"),
         (None, {"beta.kubernetes.io/instance-type": "old"}, "old"),
+        (None, {SHAPE: "k3s", "beta.kubernetes.io/instance-type": "old"}, "old"),
         (None, {SHAPE: "k3s"}, "nvidia.com/gpu"),
         (None, {SHAPE: "n1-standard-8"}, "nvidia.com/gpu"),
         (None, {}, "nvidia.com/gpu"),
@@ -47,6 +48,8 @@ def test_labelled_nodes_that_disagree_adopt_nobody():
         ({}, {GKE: "nvidia-l4"}, 8),
         ({"nvidia.com/gpu.memory": "81559"}, {"nvidia.com/gpu.memory": "23028"}, 8),
         ({}, {}, 32),
+        ({"nvidia.com/gpu.device-id": "2330"}, {"nvidia.com/gpu.device-id": "20b2"}, 8),
+        ({SHAPE: "", GKE: "nvidia-h100"}, {SHAPE: "", GKE: "nvidia-h100"}, 8),
         ({SHAPE: "k3s"}, {SHAPE: "k3s"}, 8),
         ({SHAPE: "n1-highmem-8"}, {SHAPE: "n1-highmem-8"}, 8),
     ],
@@ -59,6 +62,29 @@ def test_no_node_is_adopted_against_evidence_or_without_any(known, unknown, gpus
 def test_a_cloud_label_that_agrees_does_not_stop_adoption():
     fleet = fleet_of(node("n1", labels=BOX), node("n2", product=None, labels=BOX | {GKE: "nvidia-h100-80gb"}))
     assert members(fleet) == {"H100": ["n1", "n2"]}
+
+
+@pytest.mark.parametrize(
+    ("gpus", "known", "unknown"),
+    [
+        (3, {"nvidia.com/gpu.count": "8"}, {}),
+        (8, {"k8s.amazonaws.com/accelerator": "nvidia-h100"}, {"karpenter.k8s.aws/instance-gpu-name": "h100"}),
+        (8, {SHAPE: "n1-highmem-8", GKE: "nvidia-h100"}, {SHAPE: "n1-highmem-8", GKE: "nvidia-h100"}),
+    ],
+)
+def test_what_only_looks_like_a_difference_does_not_stop_adoption(gpus, known, unknown):
+    fleet = fleet_of(node("n1", gpus, labels=BOX | known), node("n2", 8, None, labels=BOX | unknown))
+    assert members(fleet) == {"H100": ["n1", "n2"]}
+
+
+def test_time_sliced_partitions_are_shares():
+    labels = {"nvidia.com/mig-1g.10gb.product": "H100-MIG-1g.10gb-SHARED"}
+    assert fleet_of(node("n1", 0, labels=labels, resources={"nvidia.com/mig-1g.10gb": "14"})).pools[0].unit == "share"
+
+
+def test_a_card_that_is_both_shared_and_listed_in_a_slice_is_one_card():
+    shared = node("n1", 0, labels={"nvidia.com/gpu.replicas": "4"}, resources={"nvidia.com/gpu.shared": "8"})
+    assert fleet_of(shared, resource_slice("n1", ["GPU-0", "GPU-1"])).nodes["n1"].host.cards == 2
 
 
 def test_a_slice_that_names_another_product_keeps_its_node_apart():
