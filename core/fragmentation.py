@@ -68,9 +68,8 @@ def score(study: Study, pending: Sequence[Waiting], rules: Rules, at: float) -> 
     best = min(study.repacks, key=weighted)
     observed = weighted(now)
     reclaimable = max(0.0, observed - weighted(best))
-    counts = {waiting.count for waiting in pending}
-    helped = {count for count in counts if not slots(board, now, count) and _gains_slot(study, best, count, rules)}
-    ages = (max(0.0, at - (w.pod.created_at or at)) for w in pending if w.count in helped)
+    helped = {size for size in rules.sizes if not slots(board, now, size) and slots(board, best, size)}
+    ages = (max(0.0, at - (w.pod.created_at or at)) for w in pending if _size_for(w.count, rules) in helped)
     pressure = 1 - math.exp(-sum(ages) / (60 * rules.pressure_minutes))
     return Fragmentation(
         observed=observed,
@@ -85,15 +84,14 @@ def score(study: Study, pending: Sequence[Waiting], rules: Rules, at: float) -> 
     )
 
 
-def _gains_slot(study: Study, best: Sequence[int], count: int, rules: Rules) -> bool:
-    # The repack aims only at the scored sizes, so a pod between two of them gets a search of its own.
-    return bool(slots(study.board, best, count) or (count not in rules.sizes and study.open_slots(count, 1).opened))
+def _size_for(count: int, rules: Rules) -> int:
+    return next((size for size in rules.sizes if size >= count), rules.sizes[-1])
 
 
 def _weights(pods_by_count: Counter[int], rules: Rules) -> dict[int, float]:
     demand: Counter[int] = Counter()
     for count, pods in pods_by_count.items():
-        demand[next((size for size in rules.sizes if size >= count), rules.sizes[-1])] += count * pods
+        demand[_size_for(count, rules)] += count * pods
     total = demand.total() or 1
     return {
         size: rules.demand_weight * demand[size] / total + (1 - rules.demand_weight) * prior

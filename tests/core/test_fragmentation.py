@@ -49,11 +49,11 @@ def test_the_score_follows_its_formula():
     assert [(size.slots, size.best_slots) for size in score.sizes] == [(12, 12), (5, 6), (2, 3), (0, 1)]
     assert score.observed == pytest.approx(weights[1] * 2 / 12 + weights[2] * 4 / 12 + weights[3])
     assert score.stuck == pytest.approx(weights[3] * 4 / 12)
-    # The 7-GPU pod has a slot already.
-    assert (score.pending_pressure, score.score) == (0, pytest.approx(score.reclaimable))
+    # The 7-GPU pod counts under size 8, which has a slot only after the repack.
+    assert score.pending_pressure == pytest.approx(1 - math.exp(-0.5))
 
 
-@pytest.mark.parametrize(("gpus", "held"), [(8, 3), (6, 4)])
+@pytest.mark.parametrize(("gpus", "held"), [(8, 3), (6, 3)])
 def test_pressure_grows_with_the_age_of_pods_that_moves_would_seat(gpus, held):
     holders = [replica(f"{name}-{n}", 1, name) for name in ("n1", "n2") for n in range(held)]
     waiting = [
