@@ -200,9 +200,9 @@ def review_profiles(fleet: Fleet) -> tuple[Finding, ...]:
 
 
 def _profiles(found: tuple[Finding, ...]) -> Iterator[Problem]:
-    for kind, words in (("missing", "no profile"), ("old", "an old profile")):
+    for kind, words in (("missing", "never profiled"), ("old", "profiled long ago")):
         if alike := [finding for finding in found if finding.kind == kind]:
-            text = f"{some([finding.backend for finding in alike], 2)}: {words}; press p to measure"
+            text = f"{some([finding.backend for finding in alike], 2)}: {words}"
             yield Problem(0, text, "profile", alike[0].backend, kind)
     for finding in found:
         if finding.kind not in ("missing", "old"):

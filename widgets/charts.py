@@ -24,7 +24,7 @@ def _colour(tone: str) -> int:
 
 
 def _plotted(width: int, height: int, plot: Callable[[Any], None]) -> list[list[Span]]:
-    figure = Plot()
+    figure: Any = Plot()  # Its type hints leave out the sizing methods.
     figure.theme("clear")
     figure._limit_size(False, False)
     figure.plotsize(width, height)

@@ -5,10 +5,8 @@ import click
 from poolwatch.console.options import NAME, Options, format_flag, with_options
 from poolwatch.console.output import print_answer, print_json, tell_warnings
 from poolwatch.console.times import TIME
-from poolwatch.core.quantity import amount
-from poolwatch.core.words import counted
-
-_EXAMPLES = {"cpu": "16 or 500m", "memory": "64Gi or 512Mi"}
+from poolwatch.console.typed_requests import typed_request
+from poolwatch.core.errors import PoolwatchError
 
 
 def pod_name(options: Options, pod: str) -> tuple[str | None, str]:
@@ -18,18 +16,10 @@ def pod_name(options: Options, pod: str) -> tuple[str | None, str]:
 
 
 def _quantity(_context: click.Context, option: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    resource = option.name or ""
-    hint = f"write it as a manifest would, such as {_EXAMPLES[resource]}"
     try:
-        count = amount(resource, text)
-    except ValueError as error:
-        raise click.BadParameter(f"{error}: {hint}") from None
-    # With its unit left out, any job would fit.
-    if resource == "memory" and 0 < count < 10**6:
-        raise click.BadParameter(f"{text} is only {counted(count, 'byte')}: {hint}")
-    return count
+        return None if text is None else typed_request(option.name or "", text)
+    except PoolwatchError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command()

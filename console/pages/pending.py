@@ -9,12 +9,12 @@ from poolwatch.console import listings
 from poolwatch.console.pages.base import WORKING, Desk, Inspector, Latest, Page, TextPage
 from poolwatch.console.prose import answers
 from poolwatch.console.prose.parts import commands_in
+from poolwatch.console.typed_requests import typed_request
 from poolwatch.core.analysis import Analyst
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.explain import explain, find_waiting, would_fit
 from poolwatch.core.fleet import Fleet, Waiting
 from poolwatch.core.plans import Plan, plan_pod
-from poolwatch.core.quantity import amount
 from poolwatch.core.records import Key
 from poolwatch.widgets.canvas import key
 from poolwatch.widgets.table import RowTable
@@ -81,7 +81,7 @@ class FitPage(TextPage):
             self._asked = dict(word.split("=", 1) for word in words)
             self._gpus = int(gpus)
             self._requests: dict[str, int] = {
-                name: amount(name, self._asked[name]) for name in ("cpu", "memory") if name in self._asked
+                name: typed_request(name, self._asked[name]) for name in ("cpu", "memory") if name in self._asked
             }
             if not 0 < self._gpus <= 1_000_000 or self._asked.keys() - {"cpu", "memory", "pool", "ns"}:
                 raise ValueError

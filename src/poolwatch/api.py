@@ -41,7 +41,7 @@ def snapshot(
     if (paths is not None) + demo + (kubeconfig is not None or context is not None) > 1:
         raise PoolwatchError("Give one source: files, demo, or a kubeconfig and context")
     options = Options(
-        files=tuple(map(os.fspath, paths or ())),
+        files=tuple(os.fspath(path) for path in paths or ()),
         demo=demo,
         kubeconfig=None if kubeconfig is None else os.fspath(kubeconfig),
         context=context,

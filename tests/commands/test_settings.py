@@ -87,3 +87,10 @@ def test_the_docs_give_every_key_with_its_default_and_an_example_that_loads(tmp_
         assert {key: tomllib.loads(f"v = {text}")["v"] if text else None for key, text in listed} == defaults
     examples = re.findall(r"```toml\n(.*?)```", page, re.S)
     assert examples and all(load_settings(write(tmp_path / "s.toml", text)) != Settings() for text in examples)
+
+
+def test_settings_in_the_first_format_open_whole():
+    path = ROOT / "tests/fixtures/settings-v1.toml"
+    read = json.loads(msgspec.json.encode(load_settings(path)))
+    for section, written in tomllib.loads(path.read_text()).items():
+        assert {key: read[section][key] for key in written} == written

@@ -115,6 +115,8 @@ async def test_asking_whether_a_job_would_fit():
         await console.sees("No: a job of 4 GPUs would go over a quota in vision")
         await console.press("n", *"4 pool=A10", "enter")
         await console.sees("There is no pool A10. Did you mean NVIDIA-A10?")
+        await console.press("n", *"1 memory=64", "enter")
+        await console.sees("64 is only 64 bytes")
         await console.press("n", *"lots", "enter")
         await console.sees("Cannot read 'lots'")
 
