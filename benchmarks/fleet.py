@@ -43,7 +43,7 @@ class Figures:
 
 
 def say(subject: str, text: str) -> None:
-    print(f"  {subject:<38}{text}", flush=True)
+    print(f"  {subject:<38}{text}  [load {os.getloadavg()[0]:.1f}]", flush=True)
 
 
 def _seconds(samples: list[float]) -> str:
@@ -111,13 +111,13 @@ def _judge(ours: Figures, theirs: Figures | None) -> bool:
         most.append(("Event to screen, worse p95, ms", max(d.percentile(95) for d in ours.events) * 1000, 1000, 250))
         lightest = min(delays.events_a_second for delays in ours.keys + ours.events)
         least.append(("Lightest load, events a second", lightest, measures.RATE * 95 // 100, measures.RATE * 95 // 100))
-    print(f"Against the targets, at a load average of {os.getloadavg()[1]:.1f}")
+    print("Against the targets")
     passed = True
     for sign, rows in ((1, least), (-1, most)):
         for subject, figure, limit, aim in rows:
             within, on_aim = sign * figure >= sign * limit, sign * figure >= sign * aim
             verdict = "reaches the aim" if on_aim else "within the limit" if within else "MISSES THE LIMIT"
-            say(subject, f"{figure:,.1f}: {verdict} (limit {limit:,}, aim {aim})")
+            print(f"  {subject:<38}{figure:,.1f}: {verdict} (limit {limit:,}, aim {aim})")
             passed = passed and within
     return passed
 

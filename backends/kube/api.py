@@ -36,7 +36,7 @@ Params = Mapping[str, str | int | float | bool | None]
 _Headers = list[tuple[str, str]]
 _Opened = TypeVar("_Opened")
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 
 
 class Api:

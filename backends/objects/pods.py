@@ -150,7 +150,7 @@ def pod(wire: WirePod) -> Pod:
     claims = _claims(spec, status) if spec.resource_claims or status.extended_resource_claim_status else ()
     affinity = bytes(spec.affinity)
     ready, unready_since, scheduled_at, unschedulable, disruption = _conditions(status.conditions or [])
-    volumes = spec.volumes or ()
+    volumes = [v for v in spec.volumes or () if v.persistent_volume_claim or v.ephemeral or v.host_path]
     finished = status.phase in ("Succeeded", "Failed")
     return Pod(
         **fields,
@@ -162,14 +162,8 @@ def pod(wire: WirePod) -> Pod:
         reason=status.reason or "",
         need=_need(spec, affinity, bool(claims)),
         claims=claims,
-        volume_claims=tuple(
-            volume.persistent_volume_claim.claim_name
-            if volume.persistent_volume_claim
-            else f"{metadata.name}-{volume.name}"
-            for volume in volumes
-            if volume.persistent_volume_claim or volume.ephemeral
-        ),
-        host_path=any([volume.host_path for volume in volumes]),  # noqa: C419 - a list is faster here
+        volume_claims=_volume_claims(metadata.name, volumes) if volumes else (),
+        host_path=bool(volumes) and any(volume.host_path for volume in volumes),
         repels=needs.repulsions(affinity, fields["namespace"]) if b"podAntiAffinity" in affinity else (),
         gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
         nominated=status.nominated_node_name or None,
@@ -199,6 +193,14 @@ def _kept_annotations(raw: Raw, group: _Named | None) -> dict[str, str]:
     return common.texts(kept) if kept else _NONE
 
 
+def _volume_claims(pod: str, volumes: list[_Volume]) -> tuple[str, ...]:
+    return tuple(
+        volume.persistent_volume_claim.claim_name if volume.persistent_volume_claim else f"{pod}-{volume.name}"
+        for volume in volumes
+        if volume.persistent_volume_claim or volume.ephemeral
+    )
+
+
 def _conditions(conditions: list[Condition]) -> tuple[bool, float | None, float | None, str | None, str]:
     ready, unready_since, scheduled_at, unschedulable, disruption = False, None, None, None, ""
     for condition in conditions:
@@ -219,7 +221,9 @@ def _need(spec: _Spec, affinity: bytes, has_claims: bool) -> Need:
     apps, inits = spec.containers or (), spec.init_containers or ()
     need = needs.charged(
         tuple([bytes(container.resources) for container in apps]),
-        tuple([(bytes(container.resources), container.restart_policy == "Always") for container in inits]),
+        tuple([(bytes(container.resources), container.restart_policy == "Always") for container in inits])
+        if inits
+        else (),
         bytes(spec.resources),
         bytes(spec.overhead),
     )
@@ -264,11 +268,11 @@ def _claims(spec: _Spec, status: _Status) -> tuple[ClaimRef, ...]:
 
 def _containers(spec: _Spec, statuses: list[_ContainerStatus]) -> tuple[Container, ...]:
     by_name = {status.name: status for status in statuses}
-    found = [
-        _container(c, "sidecar" if c.restart_policy == "Always" else "init", by_name.get(c.name))
-        for c in spec.init_containers or ()
-    ]
-    found += [_container(c, "app", by_name.get(c.name)) for c in spec.containers or ()]
+    found = []
+    for c in spec.init_containers or ():
+        found.append(_container(c, "sidecar" if c.restart_policy == "Always" else "init", by_name.get(c.name)))
+    for c in spec.containers or ():
+        found.append(_container(c, "app", by_name.get(c.name)))
     return _shared(tuple(found))
 
 
