@@ -22,6 +22,7 @@ from poolwatch.backends.kube.messages import describe_body, one_line
 from poolwatch.backends.kube.plugin import Credential, SignInNeeded
 from poolwatch.backends.kube.target import Target
 from poolwatch.backends.kube.tls import client_context
+from poolwatch.backends.objects.envelope import readable
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientWebSocketResponse
@@ -195,7 +196,7 @@ class Api:
             advice = self.target.login.advice or "log in again"
             cause = f"the credentials of context {self.target.context} were rejected; {advice}"
         else:
-            cause = describe_body(refusal.body)
+            cause = describe_body(readable(refusal.body))
         status = f"{refusal.status} {refusal.reason}".strip()
         message = one_line(f"{self.target.server} answered {status}: {cause}", self._credentials.secrets())
         return ApiError(refusal.status, message, _seconds(refusal.retry_after))

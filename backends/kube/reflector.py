@@ -4,18 +4,20 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from urllib.parse import quote
 
 import msgspec
 from msgspec import Raw, Struct
 
-from poolwatch.backends.json_stream import LARGEST_OBJECT, BrokenJson, Document, Item, JsonSplitter
+from poolwatch.backends.json_stream import LARGEST_OBJECT, BrokenJson
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError, KubeError
 from poolwatch.backends.objects.common import Wire
-from poolwatch.backends.objects.kinds import Kind, MalformedObject, name_in
+from poolwatch.backends.objects.envelope import MEDIA_TYPE, BrokenProtobuf
+from poolwatch.backends.objects.kinds import POD, Kind, MalformedObject, name_in
+from poolwatch.backends.objects.pages import ListMetadata, Page
 from poolwatch.core.changes import Change, Drop, Listed, Put
 from poolwatch.core.records import Record
 from poolwatch.core.words import printable
@@ -36,11 +38,6 @@ class Timing(Struct, frozen=True):
     first_retry: float = 0.8
     longest_retry: float = 15
     recheck: float = 20
-
-
-class _ListMetadata(Wire):
-    resource_version: str = ""
-    token: str = msgspec.field(name="continue", default="")
 
 
 class _Event(Wire):
@@ -109,6 +106,7 @@ class Reflector:
         self.base = base
         self._api, self._emit, self._timing = api, emit, timing
         self._home, self._confined = home, confined
+        self._protobuf = kind is POD
         self._interrupted = False
         self._gap_since: float | None = None
         self._caught_up_at = 0.0
@@ -203,33 +201,20 @@ class Reflector:
         self._interrupted, self._gap_since = False, None
         self._emit([Listed(self.kind.table, records, since, self.namespace)])
 
-    async def _page(self, params: dict[str, str], records: list[Record]) -> _ListMetadata:
-        def take_run(run: bytes) -> bool:
-            decoded = self.kind.decode_array(run)
-            records.extend(decoded or ())
-            return decoded is not None
-
-        splitter = JsonSplitter(take_run=take_run)
-        documents: list[Document] = []
-
-        def take(pieces: Iterable[Item | Document]) -> None:
-            for piece in pieces:
-                if isinstance(piece, Document):
-                    documents.append(piece)
-                elif record := self._decode(piece.raw):
-                    records.append(record)
-            self.received = len(records)
-
+    async def _page(self, params: dict[str, str], records: list[Record]) -> ListMetadata:
+        page, silence = Page(self.kind, self._decode, records), self._timing.list_silence
+        accept = f"{MEDIA_TYPE}, application/json" if self._protobuf else "application/json"
         try:
-            async with self._api.stream(self._path, params, silence=self._timing.list_silence, compress=True) as chunks:
+            async with self._api.stream(self._path, params, silence=silence, accept=accept, compress=True) as chunks:
                 async for chunk in chunks:
-                    take(splitter.feed(chunk))
-            take(splitter.finish())
-            if len(documents) != 1 or not (documents[0].had_items or "items" in documents[0].fields):
-                raise BrokenJson("it is not a list")
-            return msgspec.json.decode(documents[0].fields.get("metadata", b"{}"), type=_ListMetadata)
-        except (BrokenJson, msgspec.DecodeError) as error:
+                    page.feed(chunk)
+                    self.received = len(records)
+            return page.finish()
+        except (BrokenJson, BrokenProtobuf, msgspec.DecodeError) as error:
+            self._protobuf = self._protobuf and not isinstance(error, BrokenProtobuf)
             raise KubeError(f"Cannot read the {self.kind.resource} from {self._api.target.server}: {error}") from None
+        finally:
+            self.received = len(records)
 
     def _decode(self, raw: bytes | Raw) -> Record | None:
         try:

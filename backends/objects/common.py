@@ -15,7 +15,7 @@ from poolwatch.core.records import Owner
 Scalar = str | int | float | bool | None
 Quantities = dict[str, str | int | float]
 ABSENT = Raw()
-_YEAR_9000 = 221845392000
+YEAR_9000 = 221845392000
 
 
 class Wire(Struct, rename="camel", gc=False):
@@ -108,7 +108,7 @@ def moment(text: str | None) -> float | None:
         seconds = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return None
-    return seconds if 0 < seconds < _YEAR_9000 else None
+    return seconds if 0 < seconds < YEAR_9000 else None
 
 
 def text(value: Scalar) -> str:

@@ -16,7 +16,8 @@ from poolwatch.core.records import ClaimRef, Container, DeviceId, Pod
 
 _NONE: dict[str, str] = {}
 _LONGEST_MESSAGE = 2000
-_KEPT = {f"key{n}": key for n, key in enumerate(sorted({*MARK_KEYS, *PIN_ANNOTATIONS}))}
+KEPT_ANNOTATIONS = sorted({*MARK_KEYS, *PIN_ANNOTATIONS})
+_KEPT = {f"key{n}": key for n, key in enumerate(KEPT_ANNOTATIONS)}
 # Annotations can be large, and this skips all but the few that the rules read.
 _annotations: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
     msgspec.defstruct("Annotations", [(name, Scalar, None) for name in _KEPT], rename=_KEPT, omit_defaults=True) | None
@@ -172,7 +173,7 @@ def pod(wire: WirePod) -> Pod:
         disruption=disruption,
         ready=ready,
         containers=_containers(spec, statuses),
-        devices=_devices(statuses),
+        devices=devices(statuses),
         ip=status.pod_ip,
         # A pod that was created with its node was never scheduled, and holds from the start.
         placed_at=(scheduled_at or moment(status.start_time) or fields["created_at"]) if spec.node_name else None,
@@ -304,7 +305,7 @@ def _container(wire: _Container, role: str, status: _ContainerStatus | None) -> 
     )
 
 
-def _devices(statuses: list[_ContainerStatus]) -> tuple[DeviceId, ...]:
+def devices(statuses: list[_ContainerStatus]) -> tuple[DeviceId, ...]:
     return tuple(
         [
             DeviceId(sys.intern(group.name), device.resource_id, device.health == "Unhealthy")
