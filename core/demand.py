@@ -85,6 +85,11 @@ def gpus_asked(cluster: Cluster, pod: Pod) -> int:
     return plugin + sum(_device_asks(cluster, pod)[0].values())
 
 
+def wants_only_other_devices(cluster: Cluster, pod: Pod) -> bool:
+    """Whether all its claims are known, and are for such things as network cards."""
+    return bool(pod.claims) and len(claims_of(cluster, pod)) == len(pod.claims) and not gpus_asked(cluster, pod)
+
+
 def resolved_need(cluster: Cluster, pod: Pod) -> Need:
     """The pod's need, with what its volumes and other pods' anti-affinity add."""
     if not pod.volume_claims and not cluster.repulsions and not pod.claims:

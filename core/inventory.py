@@ -7,6 +7,7 @@ from typing import Any
 from poolwatch.core import demand, node_health, records
 from poolwatch.core.changes import Change, Listed, Put
 from poolwatch.core.cluster import Cluster, Index, is_openrl
+from poolwatch.core.constraints import Toleration
 from poolwatch.core.conventions import BY_TABLE
 from poolwatch.core.devices import DeviceBook, split_device
 from poolwatch.core.endings import ended
@@ -51,6 +52,7 @@ class Inventory:
         self._volume_users: Index[str, Key] = Index()
         self._gpu_pods: set[Key] = set()
         self._tolerated: Counter[str] = Counter()
+        self._tolerating: dict[Key, tuple[Toleration, ...]] = {}
         self._repelling: set[records.Repulsion] = set()
 
         self._stored = 0
@@ -204,8 +206,6 @@ class Inventory:
             self._dirty_pods.add(key)
             for reference in _references(pod):
                 self._dependants.mark(reference, key, present)
-            for toleration in () if pod.finished else pod.need.constraints.tolerations:
-                self._tolerated[toleration.key] += step
             for claim in demand.claims_of(self._cluster, pod) if pod.claims else ():
                 self._dirty_nodes.update([claim.node] if claim.node else ())
 
@@ -226,6 +226,7 @@ class Inventory:
         if cluster.repulsions.keys() != self._repelling:
             self._repelling = set(cluster.repulsions)
             self._touch(self._gpu_pods)
+        self._refresh_tolerated()
         self._refresh_nodes(at)
         self._refresh_pending()
         if self._gangs.refresh() or self._dirty_quotas:
@@ -270,6 +271,16 @@ class Inventory:
                 self._unclaimed.discard(key)
         if changed:
             self._queue = tuple(sorted(self._pending.values(), key=lambda w: (w.pod.created_at or 0, w.pod.key)))
+
+    def _refresh_tolerated(self) -> None:
+        for key in self._dirty_pods:
+            for toleration in self._tolerating.pop(key, ()):
+                self._tolerated[toleration.key] -= 1
+            pod = self._cluster.pods[key] if key in self._gpu_pods else None
+            if pod and not pod.finished and not demand.wants_only_other_devices(self._cluster, pod):
+                self._tolerating[key] = pod.need.constraints.tolerations
+                for toleration in self._tolerating[key]:
+                    self._tolerated[toleration.key] += 1
 
     def _refresh_nodes(self, at: float) -> None:
         dirty, self._dirty_nodes = self._dirty_nodes | self._devices.refresh(), set()

@@ -1,6 +1,7 @@
 """Dynamic Resource Allocation, in versions v1, v1beta2 and v1beta1."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from poolwatch.backends.objects import common
@@ -162,10 +163,17 @@ def claim(wire: WireClaim) -> records.Claim:
         **common.identity(wire.metadata),
         requests=tuple(request for request in requests if request),
         devices=tuple(dict.fromkeys(held)) if allocation else None,
-        node=common.only_node(allocation.node_selector) if allocation else None,
+        node=_allocated_on(allocation.node_selector, results) if allocation else None,
         consumers=tuple(consumer.name for consumer in status.reserved_for or ()),
         allocated_at=common.moment(allocation.allocation_timestamp) if allocation else None,
     )
+
+
+def _allocated_on(selector: NodeSelector | None, results: Sequence[_Result]) -> str | None:
+    """A hostname label can differ from the node's name, so it counts only where the devices' pool agrees."""
+    node = common.only_node(selector)
+    by_name = selector and any(term.match_fields for term in selector.node_selector_terms or ())
+    return node if by_name or not results or node == results[0].pool else None
 
 
 def _request(request: _Request, constrained: bool) -> records.DeviceRequest | None:

@@ -7,14 +7,13 @@ from collections import Counter
 from functools import lru_cache
 
 from msgspec import Raw
-from msgspec.json import decode
+from msgspec.json import decode, encode
 
 from poolwatch.backends.objects import common
 from poolwatch.backends.objects.common import LabelSelector, NodeSelector, Quantities, Scalar, Wire
 from poolwatch.core.constraints import Constraints, Need, Toleration
 from poolwatch.core.records import Repulsion
 
-Requests = tuple[tuple[str, int], ...]
 _CACHED = 4096
 
 
@@ -58,6 +57,13 @@ def _asked(raw: bytes) -> Counter[str]:
     resources = decode(raw or b"null", type=_Resources | None) or _Resources()
     # A limit alone is a request. Stored pods have that filled in, and templates do not.
     return Counter({**common.amounts(resources.limits), **common.amounts(resources.requests)})
+
+
+def resizing(wanted: bytes, actual: bytes, infeasible: bool) -> bytes:
+    """A container's resources during a resize: the larger of old and new, or the old if the new can never fit."""
+    new, old = _asked(wanted), _asked(actual)
+    charge = {**new, **old} if infeasible else new | old
+    return encode({"requests": {name: f"{count}m" if name == "cpu" else count for name, count in charge.items()}})
 
 
 @lru_cache(maxsize=_CACHED)

@@ -49,7 +49,7 @@ _MESSAGES = {
     " 15 resourceClaimStatuses *ClaimStatus, 18 extendedResourceClaimStatus ExtendedClaim",
     "Condition": "1 type string, 2 status string, 4 !lastTransitionTime Time, 5 reason string, 6 message bytes",
     "ContainerStatus": "1 name string, 2 state State, 3 lastState State, 4 ready bool, 5 restartCount int32,"
-    " 14 allocatedResourcesStatus *Devices",
+    " 11 resources Resources, 14 allocatedResourcesStatus *Devices",
     "State": "1 waiting Waiting, 2 running Present, 3 terminated Terminated",
     "Waiting": "1 reason string, 2 message bytes",
     "Terminated": "1 exitCode int32, 3 reason string, 4 message bytes, 6 !finishedAt Time",

@@ -16,6 +16,7 @@ from poolwatch.core.records import ClaimRef, Container, DeviceId, Pod
 
 _NONE: dict[str, str] = {}
 _LONGEST_MESSAGE = 2000
+_RESIZING = ("PodResizePending", "PodResizeInProgress")
 KEPT_ANNOTATIONS = sorted({*MARK_KEYS, *PIN_ANNOTATIONS})
 _KEPT = {f"key{n}": key for n, key in enumerate(KEPT_ANNOTATIONS)}
 # Annotations can be large, and this skips all but the few that the rules read.
@@ -108,6 +109,7 @@ class _ContainerStatus(Wire):
     name: str = ""
     ready: bool | None = None
     restart_count: int | None = None
+    resources: Raw = ABSENT
     state: _State | None = None
     last_state: _State | None = None
     allocated_resources_status: list[_Devices] | None = None
@@ -150,7 +152,9 @@ def pod(wire: WirePod) -> Pod:
     statuses = (status.init_container_statuses or []) + (status.container_statuses or [])
     claims = _claims(spec, status) if spec.resource_claims or status.extended_resource_claim_status else ()
     affinity = bytes(spec.affinity)
-    ready, unready_since, scheduled_at, unschedulable, disruption = _conditions(status.conditions or [])
+    ready, unready_since, scheduled_at, unschedulable, disruption, resize = _conditions(status.conditions or [])
+    if resize is not None:
+        _charge_resize(spec, statuses, resize == "Infeasible")
     volumes = [v for v in spec.volumes or () if v.persistent_volume_claim or v.ephemeral or v.host_path]
     finished = status.phase in ("Succeeded", "Failed")
     return Pod(
@@ -202,8 +206,8 @@ def _volume_claims(pod: str, volumes: list[_Volume]) -> tuple[str, ...]:
     )
 
 
-def _conditions(conditions: list[Condition]) -> tuple[bool, float | None, float | None, str | None, str]:
-    ready, unready_since, scheduled_at, unschedulable, disruption = False, None, None, None, ""
+def _conditions(conditions: list[Condition]) -> tuple[bool, float | None, float | None, str | None, str, str | None]:
+    ready, unready_since, scheduled_at, unschedulable, disruption, resize = False, None, None, None, "", None
     for condition in conditions:
         if condition.type == "Ready":
             ready = condition.true
@@ -215,7 +219,17 @@ def _conditions(conditions: list[Condition]) -> tuple[bool, float | None, float 
                 unschedulable = sys.intern((condition.message or "")[:_LONGEST_MESSAGE])
         elif condition.type == "DisruptionTarget" and condition.true:
             disruption = condition.reason or "disrupted"
-    return ready, unready_since, scheduled_at, unschedulable, disruption
+        elif condition.type in _RESIZING and condition.true and resize != "Infeasible":
+            resize = condition.reason or ""
+    return ready, unready_since, scheduled_at, unschedulable, disruption, resize
+
+
+def _charge_resize(spec: _Spec, statuses: list[_ContainerStatus], infeasible: bool) -> None:
+    actual = {status.name: bytes(status.resources) for status in statuses}
+    for container in (*(spec.init_containers or ()), *(spec.containers or ())):
+        container.resources = Raw(
+            needs.resizing(bytes(container.resources), actual.get(container.name, b""), infeasible)
+        )
 
 
 def _need(spec: _Spec, affinity: bytes, has_claims: bool) -> Need:

@@ -55,6 +55,12 @@ PARTS = [
     {"status": {"nominatedNodeName": "n2", "startTime": "2026-01-02T03:00:00Z", "podIP": "10.0.0.1"}},
     {"status": {"conditions": [{"type": "Ready", "status": "False", **SINCE}]}},
     {"status": {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "Evicted"}]}},
+    {
+        "status": {
+            "conditions": [{"type": "PodResizeInProgress", "status": "True"}],
+            "containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "9"}}}],
+        }
+    },
     {"status": {"phase": "Failed", "initContainerStatuses": [{"name": "first", "state": {"terminated": ENDED}}]}},
     {"status": {"containerStatuses": [{"name": "main", "state": {}, "allocatedResourcesStatus": DEVICES}]}},
 ]

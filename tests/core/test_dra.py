@@ -158,3 +158,21 @@ def test_a_workload_holds_before_its_pod_exists_and_not_after_its_release():
     assert counts(fleet_of(NODE, SLICE, workload("a", gpuUUIDs=["GPU-1"], **PLACED))) == {POOL: (4, 1, 3, 0)}
     released = workload("a", gpuUUIDs=["GPU-1"], releasedAt=timestamp(NOW - 10), **PLACED)
     assert counts(fleet_of(NODE, SLICE, released, workload("new"))) == {POOL: (4, 0, 4, 0)}
+
+
+def test_a_claim_is_on_its_devices_node_whatever_the_hostname_label_says():
+    held = allocated("c", "n1", "gpu-0")
+    by_label = [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["short-name"]}]
+    held["status"]["allocation"]["nodeSelector"] = {"nodeSelectorTerms": [{"matchExpressions": by_label}]}
+    for pods in ([], [claimant("a", "c", "n1")]):
+        fleet = fleet_of(NODE, SLICE, held, *pods)
+        assert counts(fleet) == {POOL: (4, 1, 3, 0)}
+        assert [placement.node for placement in fleet.placements()] == ["n1"]
+
+
+@pytest.mark.parametrize(("driver", "unavailable"), [(DRIVER, 0), (None, 0), ("network.example.com", 8)])
+def test_a_pod_that_claims_no_gpu_makes_no_taint_routine(driver, unavailable):
+    nodes = node("a", taints=[taint("team")]), node("b"), NODE, SLICE
+    user = claimant("p", "c", "n1", tolerations=[{"key": "team", "operator": "Exists"}])
+    claims = [allocated("c", "n1", "gpu-0", driver=driver)] if driver else []
+    assert counts(fleet_of(*nodes, user, *claims))["H100"][3] == unavailable

@@ -217,3 +217,19 @@ def test_a_job_that_is_not_submitted_is_tried_in_every_pool():
 def test_a_job_is_checked_against_the_quota_of_its_namespace(gpus, namespace, over):
     fit = would_fit(fleet_of(*TWO, quota(10, 8)), Analyst(), gpus, namespace=namespace)
     assert [exceeded.name for exceeded in fit.exceeded] == over
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "condition", "reason", "verdict"),
+    [
+        ("1", "7", "PodResizeInProgress", "", "cpu-memory"),
+        ("7", "1", "PodResizePending", "Deferred", "cpu-memory"),
+        ("70", "1", "PodResizePending", "Infeasible", "fits"),
+        ("1500m", "500m", "PodResizeInProgress", "", "fits"),
+    ],
+)
+def test_a_pod_that_is_being_resized_is_charged_as_the_scheduler_does(new, old, condition, reason, verdict):
+    resized = pod("resized", 1, on="a", cpu=new)
+    resized["status"]["conditions"].append({"type": condition, "status": "True", "reason": reason})
+    resized["status"]["containerStatuses"][0]["resources"] = {"requests": {"cpu": old}}
+    assert verdict_of(node("a", cpu="8"), resized, pod("p", cpu="2")).verdict == verdict
