@@ -127,8 +127,13 @@ PROBLEMS: list[Column[Problem]] = [
 ]
 
 
-def identities(placement: Placement, short: bool = False) -> Cell:
-    gpus = placement.gpus
+def wanted_first(gpus: Sequence[str], wanted: str) -> Sequence[str]:
+    words = wanted.lower().split()
+    return sorted(gpus, key=lambda gpu: not any(word in gpu.lower() for word in words)) if words else gpus
+
+
+def identities(placement: Placement, short: bool = False, wanted: str = "") -> Cell:
+    gpus = wanted_first(placement.gpus, wanted)
     if not gpus:
         return toned(UNKNOWN, "dim")
     lacking = placement.count - len(gpus) if placement.unit == "gpu" else 0
@@ -146,14 +151,14 @@ def holder_name(placement: Placement) -> Cell:
     return [(f"{placement.namespace}/", "dim"), placement.pod or placement.workload]
 
 
-def placement_columns(at: float, short: bool = False) -> list[Column[Placement]]:
+def placement_columns(at: float, short: bool = False, wanted: str = "") -> list[Column[Placement]]:
     return [
         Column("HOLDER", holder_name, order=lambda p: (p.namespace, p.pod or p.workload), least=26, name=True),
         Column("WORKLOAD", lambda p: p.workload, order=lambda p: p.workload, rank=3),
         Column("NODE", lambda p: p.node, order=lambda p: p.node),
         Column("POOL", lambda p: p.pool or UNKNOWN, order=lambda p: p.pool or "", rank=4),
         Column("GPUS", lambda p: amount(p.count, p.unit), True, lambda p: -p.count),
-        Column("UUID", lambda p: identities(p, short), order=lambda p: (not p.gpus, p.gpus), rank=1),
+        Column("UUID", lambda p: identities(p, short, wanted), order=lambda p: (not p.gpus, p.gpus), rank=1),
         Column("FOR", lambda p: age(p.placed_at, at), True, lambda p: p.placed_at or at, rank=2),
         Column("STATUS", placement_status, order=lambda p: not (p.trouble or p.stale), least=8),
     ]
@@ -277,10 +282,16 @@ def gang_columns(at: float) -> list[Column[Gang]]:
         Column("GANG", lambda g: [(f"{g.namespace}/", "dim"), g.name]),
         Column("KIND", lambda g: g.kind, rank=1),
         Column("STATE", lambda g: state_word(g.state), order=gravity),
-        Column("READY", lambda g: f"{g.ready}/{'?' if g.expected is None else g.expected}", True, lambda g: g.ready),
+        Column(
+            "READY",
+            lambda g: f"{g.ready}/{'?' if g.expected is None else g.expected}",
+            True,
+            lambda g: g.ready,
+            rising=True,
+        ),
         Column("GPUS", lambda g: str(g.held), True, lambda g: -g.held),
         Column("LOST H", wasted, True, lambda g: -(g.gpu_hours_waiting(at) or 0)),
-        Column("DEADLINE", left, True, lambda g: g.deadline_at or float("inf"), rank=2),
+        Column("DEADLINE", left, True, lambda g: g.deadline_at or float("inf"), rank=2, rising=True),
         Column("WAITS ON", gang_summary, least=20),
     ]
 
@@ -326,7 +337,7 @@ def profile_columns(moment: Moment) -> list[Column[NodeState]]:
         def cell(state: NodeState) -> Cell:
             return toned("-", "dim") if (found := value(state)) is None else f"{found / scale:,.1f}"
 
-        return Column(title, cell, True, lambda state: value(state) or 0, rank)
+        return Column(title, cell, True, lambda state: value(state) or 0, rank, rising=True)
 
     def verdict(state: NodeState) -> Cell:
         if state.name in findings:
@@ -340,7 +351,14 @@ def profile_columns(moment: Moment) -> list[Column[NodeState]]:
         Column("NODE", lambda s: s.name),
         Column("MEASURED AS", lambda s: facts(s).measured_class or toned("-", "dim"), rank=1),
         Column("AGE", measured, True, lambda s: facts(s).profiled_at or 0),
-        Column("CORES", lambda s: str(facts(s).cpu_cores or "-"), True, lambda s: facts(s).cpu_cores or 0, rank=4),
+        Column(
+            "CORES",
+            lambda s: str(facts(s).cpu_cores or "-"),
+            True,
+            lambda s: facts(s).cpu_cores or 0,
+            rank=4,
+            rising=True,
+        ),
         speed("CPU MOPS", "cpu_ops_per_sec", 1e6, 2),
         speed("MEM GB/S", "mem_bytes_per_sec", 1e9, 3),
         Column("DRIVER", lambda s: next((gpu.driver for gpu in facts(s).gpus if gpu.driver), "-"), rank=5),

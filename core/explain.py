@@ -40,6 +40,15 @@ class Fit(Struct, frozen=True):
     by_pool: tuple[tuple[str, Verdict], ...]
     # The namespace's quotas that the job would go over, by pool: each quota counts one way of asking for GPUs.
     over_quota: Mapping[str, tuple[Quota, ...]]
+    # Whether any GPU quota is known in its namespace. A mistyped namespace has none.
+    has_quota: bool
+
+    @property
+    def tolerated(self) -> tuple[str, ...]:
+        """The taints of the nearest node, which the job is taken to tolerate."""
+        node = self.best.nearest[0].state.host.node if self.best.nearest else None
+        assumed = self.best.waiting.need.constraints.untolerated
+        return tuple(str(taint) for taint in node.taints if taint.blocks and not assumed((taint,))) if node else ()
 
     @property
     def exceeded(self) -> tuple[Quota, ...]:
@@ -75,11 +84,12 @@ def _explain(fleet: Fleet, studies: list[Study], waiting: Waiting) -> Explanatio
     def distance(o: Obstacles) -> tuple[object, ...]:
         too_small = o.offer.total < waiting.count
         telling = o.kinds == [verdict.verdict] and o.offer.open
+        taints = len(o.state.host.node.taints) if o.state.host.node else 0
         blocked = bool(o.unmet or o.taints or o.closed)
         if not o.kinds:
             # The roomiest first, which is the one that the verdict names.
             return False, not o.offer.open, -o.offer.room, o.state.name
-        return True, too_small, not telling, blocked, o.gpus, len(o.kinds), o.shortfall(waiting), o.state.name
+        return True, too_small, not telling, blocked, o.gpus, len(o.kinds), o.shortfall(waiting), taints, o.state.name
 
     nearest = tuple(heapq.nsmallest(_NEAREST, found, key=distance))
     return Explanation(waiting, verdict, nearest, *_remedy(fleet, waiting, verdict, nearest))
@@ -218,7 +228,8 @@ def would_fit(
     )
     names = [study.pool.name for study in chosen]
     by_pool = tuple(zip(names, (answer.verdict for answer in answers), strict=True))
-    return Fit(best, by_pool, dict(zip(names, exceeded, strict=True)))
+    has_quota = any(namespace and quota.namespace == namespace for quota in fleet.quotas)
+    return Fit(best, by_pool, dict(zip(names, exceeded, strict=True)), has_quota)
 
 
 def _imagined(study: Study, gpus: int, requests: dict[str, int], namespace: str | None) -> Waiting:

@@ -23,3 +23,7 @@ class Window(Struct, frozen=True):
     gaps: tuple[tuple[float, float], ...] = ()
     # True if there were more placements than were loaded.
     cut: bool = False
+
+
+def held_at(placement: Placement, at: float) -> bool:
+    return (placement.placed_at or 0) <= at < (placement.released_at or float("inf"))

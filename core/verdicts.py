@@ -55,7 +55,7 @@ class Verdict(Value, frozen=True):
     causes: tuple[str, ...]
     summary: str
     moves: int | None = None
-    # The pool in which moves would seat it, or in which it is stuck.
+    # The pool in which moves would seat it, in which it is stuck, or of the node that the summary names.
     pool: str | None = None
 
 
@@ -93,10 +93,13 @@ def judge(fleet: Fleet, waiting: Waiting, studies: Sequence[Study]) -> Verdict:
     if any(study.pool.free is None for study in pools):
         causes.setdefault("unknown", "free GPUs are not known, because not every holder can be read")
         return _verdict(causes)
-    for kind, summary in _node_causes(waiting, pools):
+    pool_of: dict[str, str] = {}
+    for kind, summary, where in _node_causes(waiting, pools):
         causes.setdefault(kind, summary)
+        pool_of.setdefault(kind, where.supply.pool)
+    nearest_pool = next((pool_of[kind] for kind in _ORDER if kind in pool_of), None)
     if "fits" in causes or "unknown" in causes:
-        return _verdict(causes)
+        return _verdict(causes, pool=nearest_pool)
     plans = [(study.seat(waiting.wanted, waiting.need), study) for study in pools]
     if seated := [(solution, study) for solution, study in plans if solution.steps]:
         solution, study = min(seated, key=lambda entry: len(entry[0].steps))
@@ -104,7 +107,7 @@ def judge(fleet: Fleet, waiting: Waiting, studies: Sequence[Study]) -> Verdict:
         causes["fragmentation"] = f"{counted(len(solution.steps), 'move')} would seat it on {node}"
         return _verdict(causes, len(solution.steps), study.pool.name)
     if causes:
-        return _verdict(causes)
+        return _verdict(causes, pool=nearest_pool)
     return _shortage(waiting, pools)
 
 
@@ -129,7 +132,7 @@ def _static_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple
         yield "selector", f"no GPU node matches {some(list(wanted))}"
 
 
-def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[str, str]]:
+def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[str, str, Offer]]:
     unevaluated = waiting.need.constraints.unevaluated
     seen = set()
     crowded: list[Obstacles] = []
@@ -142,19 +145,20 @@ def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[s
             if len(kinds) > 1 or kinds[0] in seen:
                 continue
             if kinds == ["fits"] and unevaluated:
-                yield "unknown", f"{state.name} has room, but this is not evaluated: {', '.join(unevaluated)}"
+                yield "unknown", f"{state.name} has room, but this is not evaluated: {', '.join(unevaluated)}", offer
             elif kinds == ["fits"]:
-                yield "fits", f"{state.name} can take it now"
+                yield "fits", f"{state.name} can take it now", offer
             elif not offer.open:
                 continue
             elif kinds == ["cpu-memory"]:
                 crowded.append(found)
                 continue
             else:
-                yield kinds[0], str(found)
+                yield kinds[0], str(found), offer
             seen.add(kinds[0])
     if crowded:
-        yield "cpu-memory", str(min(crowded, key=lambda found: (found.shortfall(waiting), found.state.name)))
+        nearest = min(crowded, key=lambda found: (found.shortfall(waiting), found.state.name))
+        yield "cpu-memory", str(nearest), nearest.offer
 
 
 def _shortage(waiting: Waiting, studies: Sequence[Study]) -> Verdict:

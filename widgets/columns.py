@@ -26,6 +26,8 @@ class Column(Generic[Row]):
     name: bool = False
     # Draws the cell at whatever width is left over, in place of `cell`.
     stretched: Callable[[Row, int], Cell] | None = None
+    # Text sorts upward, and figures from the largest down unless this is set.
+    rising: bool = False
 
     def drawn(self, row: Row, width: int) -> Cell:
         return self.stretched(row, width) if self.stretched else self.cell(row)

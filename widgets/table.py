@@ -43,8 +43,10 @@ class RowTable(Scrolling, Generic[Row]):
         identity: Callable[[Row], Hashable],
         searched: Callable[[Row], str] | None = None,
         arrange: Callable[[Sequence[Row]], Sequence[Row | Banner]] | None = None,
+        unmatched: str = "Nothing",
     ) -> None:
         super().__init__()
+        self._unmatched = unmatched
         self.rows: Sequence[Row | Banner] = ()
         self.cursor = 0
         self.gap = GAP
@@ -168,7 +170,7 @@ class RowTable(Scrolling, Generic[Row]):
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
         if not self.rows:
-            text = f"Nothing matches “{self.wanted}”. Esc clears the filter." if self._all else self._empty
+            text = f"{self._unmatched} matches “{self.wanted}”. Esc clears the filter." if self._all else self._empty
             return [[], *([(" ", ""), *line] for line in wrap(spans([(text, "dim")]), width - 2))][height < 3 :]
         room = max(1, (height - 1) // self._row_height)
         self.scroll_to_show(self.cursor, room, len(self.rows))
@@ -209,7 +211,8 @@ class RowTable(Scrolling, Generic[Row]):
         return widths
 
     def _title(self, column: Column[Row]) -> str:
-        return column.title + ("▲" if self._reversed else "▼") * (column.title == self.sorted_by)
+        falling = (column.right and not column.rising) != self._reversed
+        return column.title + ("▼" if falling else "▲") * (column.title == self.sorted_by)
 
     def _widths(self, visible: Sequence[Row | Banner], room: int) -> list[int]:
         """Columns only ever grow, so that they do not shift as rows come and go."""

@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from poolwatch.core.fleet import Placement
-from poolwatch.core.past import Window
+from poolwatch.core.past import Window, held_at
 from poolwatch.widgets.canvas import backed, key
 from poolwatch.widgets.palette import holder_tone
 from poolwatch.widgets.scrolling import Scrolling
@@ -51,18 +51,23 @@ class Timeline(Scrolling):
         self._lanes: list[_Lane] = []
         self._lane = 0
         self._bar: Placement | None = None
+        self._aim: float | None = None
 
     @property
     def selected(self) -> Placement | None:
-        """The newest bar of the lane, until another is chosen."""
+        """The lane's bar at the moment aimed at, or else its newest, until another is chosen."""
         if not self._lanes:
             return None
         bars, chosen = self._lanes[self._lane].bars, self._bar
-        return next((p for p in bars if chosen and (p.key, p.placed_at) == (chosen.key, chosen.placed_at)), bars[-1])
+        usual = bars[-1] if self._aim is None else next((p for p in bars if held_at(p, self._aim)), None)
+        return next((p for p in bars if chosen and (p.key, p.placed_at) == (chosen.key, chosen.placed_at)), usual)
+
+    def aim(self, at: float | None) -> None:
+        self._aim, self._bar = at, None
 
     def show(self, window: Window, mark: float | None) -> None:
         """`mark` is the moment that is being replayed."""
-        self._mark = mark
+        self._mark = mark if self._aim is None else self._aim
         if window is not self._window:
             here = self._lanes[self._lane][:2] if self._lanes else None
             self._window, self._lanes = window, _lanes(window, self.wanted)
@@ -80,9 +85,9 @@ class Timeline(Scrolling):
         return self._lane != before
 
     def action_aside(self, step: int) -> None:
-        if selected := self.selected:
+        if self._lanes:
             bars = self._lanes[self._lane].bars
-            self._bar = bars[max(0, min(bars.index(selected) + step, len(bars) - 1))]
+            self._bar = bars[max(0, min(bars.index(self.selected or bars[-1]) + step, len(bars) - 1))]
             self.move(0)
 
     def on_focus(self) -> None:
@@ -96,7 +101,8 @@ class Timeline(Scrolling):
         cells = max(1, width - LABEL_WIDTH - 2)
         self.scroll_to_show(self._lane, max(1, height - 1), len(self._lanes))
         lanes = range(self.first, min(len(self._lanes), self.first + height - 1))
-        lines = [self._draw_lane(index, cells) for index in lanes] or [[(" No GPU was held in this span.", "dim")]]
+        none = " No GPU matches in this span." if self.wanted.strip() else " No GPU was held in this span."
+        lines = [self._draw_lane(index, cells) for index in lanes] or [[(none, "dim")]]
         return [self._axis(cells), *self.framed(lines, width, height - 1, len(self._lanes))]
 
     def _axis(self, cells: int) -> list[Span]:

@@ -141,6 +141,7 @@ def fit_json(fit: Fit) -> Json:
         "namespace": fit.best.waiting.pod.namespace or None,
         "pod": None,
         "resource": fit.best.waiting.resource,
+        "tolerates": list(fit.tolerated),
         "fits": False if fit.exceeded else None if verdict == "unknown" else verdict == "fits",
         "pools": [
             {

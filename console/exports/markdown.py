@@ -9,9 +9,10 @@ from poolwatch.console.exports import report
 from poolwatch.console.moment import Moment
 from poolwatch.core.analysis import Analyst
 from poolwatch.core.explain import explain
-from poolwatch.core.fleet import Pool
+from poolwatch.core.fleet import Placement, Pool
 from poolwatch.core.problems import Problem
-from poolwatch.core.words import UNKNOWN, counted, printable
+from poolwatch.core.usage import GROUPINGS, held_together, in_words
+from poolwatch.core.words import UNKNOWN, counted, printable, some
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.text import Cell, plain
 
@@ -83,6 +84,24 @@ def _overview(moment: Moment) -> list[_Block]:
     ]
 
 
+def _holders(moment: Moment) -> _Block:
+    by_workload: dict[str, list[Placement]] = {}
+    for placement in moment.placements():
+        by_workload.setdefault(GROUPINGS["workload"](placement), []).append(placement)
+    held = {name: held_together(placements) for name, placements in by_workload.items()}
+
+    def uuids(name: str) -> str:
+        return some([*dict.fromkeys(gpu for p in by_workload[name] for gpu in p.gpus)], 8) or UNKNOWN
+
+    columns: list[Column[str]] = [
+        Column("WORKLOAD", lambda name: name),
+        Column("HOLDS", lambda name: in_words(held[name]), True),
+        Column("NODES", lambda name: some(sorted({placement.node for placement in by_workload[name]}))),
+        Column("UUIDS", uuids),
+    ]
+    return _table(report.Table("Holders", columns, sorted(held, key=lambda name: (-held[name]["gpu"], name))))
+
+
 def render(moment: Moment, view: str | None) -> str:
     cautions = report.cautions(moment)
     # Markdown would run fields together that only spaces set apart.
@@ -97,6 +116,10 @@ def render(moment: Moment, view: str | None) -> str:
             if room and shown[index] < block.total:
                 shown[index] += 1
                 room -= 1
+    # Holders get only the room that is left, the largest first.
+    if view is None and (holders := _holders(moment)).total and room >= len(holders.head) + 2:
+        blocks.append(holders)
+        shown.append(min(holders.total, room - len(holders.head)))
     lines = []
     for block, count in zip(blocks, shown, strict=True):
         lines += [*block.head, *block.rows[:count]]

@@ -97,6 +97,10 @@ class Page(Widget):
             return f"Loading: {origin.loading}"
         return f"{text} (Only namespace {self.moment.namespace} is listed.)" if self.moment.namespace else text
 
+    def no_pods(self, text: str) -> str:
+        """For a list that is made from pods, and so may be empty only because they are hidden."""
+        return self.empty(text if self.moment.fleet.complete else "None can be seen, but not all pods are known.")
+
     def on_moved(self, _message: Moved) -> None:
         self.inspect()
 

@@ -1,7 +1,6 @@
 """The past: totals over time, a lane for each GPU, and the released placements."""
 
 import time
-from contextlib import suppress
 
 from textual.app import ComposeResult
 
@@ -11,7 +10,7 @@ from poolwatch.console.prose.subjects import release_gist
 from poolwatch.console.times import parse_time
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.fleet import Placement
-from poolwatch.core.past import Window
+from poolwatch.core.past import Window, held_at
 from poolwatch.core.words import duration
 from poolwatch.widgets.canvas import Caption, key
 from poolwatch.widgets.charts import Trend
@@ -35,7 +34,7 @@ class History(Page):
         self._span = 86400
         self._read_at = 0.0
         self._held_at: float | None = None
-        self._words = ""
+        self._words = self._bad_time = ""
         self._window: Window | None = None
         self._windows: Latest[Window] = Latest(self, self._show)
         self.heading, self.trend, self.lanes, self.inspector = Caption(5), Trend(), Timeline(), Inspector()
@@ -79,11 +78,14 @@ class History(Page):
         self._windows.ask(read)
 
     def narrow(self, wanted: str) -> None:
-        self.wanted, self._held_at = wanted, None
+        self.wanted, self._held_at, self._bad_time = wanted, None, ""
         self._words, _, moment = wanted.partition("@")
-        with suppress(PoolwatchError):  # It is still being typed.
-            self._held_at = parse_time(moment, self.desk.session.source.now())
+        try:
+            self._held_at = parse_time(moment, self.desk.session.source.now()) if moment else None
+        except PoolwatchError as error:
+            self._bad_time = str(error)
         self.lanes.narrow(self._words)
+        self.lanes.aim(self._held_at)
         self.table.narrow("")
         self._read()
 
@@ -101,8 +103,10 @@ class History(Page):
             return
         self._window, at, namespace = window, self._held_at, self.moment.namespace
         listed = [p for p in window.placements if namespace in (None, p.namespace)]
-        if at is not None:
-            listed = [p for p in listed if (p.placed_at or 0) <= at < (p.released_at or float("inf"))]
+        if self._bad_time:
+            listed = []
+        elif at is not None:
+            listed = [p for p in listed if held_at(p, at)]
         elif not self._words.strip():
             listed = [p for p in listed if p.released_at is not None]
         listed.sort(key=lambda p: -(p.released_at or window.until))
@@ -111,16 +115,20 @@ class History(Page):
         notes += [f"Only the newest {_MOST_PLACEMENTS:,} placements are shown: filter, or zoom in."] * window.cut
         self.heading.show([toned(note, "warn") for note in notes])
         self.trend.show(window)
-        none = (
-            "Nothing in this span matches. - looks further back."
-            if self.wanted
-            else "No GPU was released in this span."
-        )
-        self.table.show(listings.released_columns(self.desk.session.source.now()), listed, none)
+        self.table.show(listings.released_columns(self.desk.session.source.now()), listed, self._why_none())
         self.update()
         self.inspect()
 
+    def _why_none(self) -> str:
+        if self._bad_time or self._held_at is not None:
+            return self._bad_time or "No holder is recorded at that moment."
+        if self.wanted:
+            return "Nothing in this span matches. - looks further back."
+        return "No GPU was released in this span."
+
     def _selected(self) -> Placement | None:
+        if self._bad_time:
+            return None
         return self.lanes.selected if self.lanes.has_focus else self.table.selected
 
     def inspect(self) -> None:

@@ -3,12 +3,31 @@
 from textual.app import ComposeResult
 
 from poolwatch.console import listings
+from poolwatch.console.moment import Moment
 from poolwatch.console.pages.base import Desk, Inspector, Page
 from poolwatch.console.prose.subjects import pool_gist
 from poolwatch.core.fleet import NodeState, Pool
 from poolwatch.core.problems import Problem
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import toned
+
+
+def _pool_of(problem: Problem, moment: Moment) -> str | None:
+    fleet, subject = moment.fleet, problem.subject
+    match problem.kind:
+        case "pool":
+            return subject
+        case "placement":
+            return next((p.pool for p in fleet.placements() if p.key == subject), None)
+        case "gang":
+            pods = {r.pod.key for gang in fleet.gangs if gang.title == subject for r in gang.ranks if r.pod}
+            return next((p.pool for p in fleet.placements() if (p.namespace, p.pod) in pods), None)
+        case "pending":
+            namespace, _, name = subject.partition("/")
+            verdict = moment.analysis.verdicts.get((namespace, name))
+            return verdict.pool if verdict else None
+    state = fleet.nodes.get(subject)
+    return state.offers[0].supply.pool if state and state.offers else None
 
 
 class Overview(Page):
@@ -23,8 +42,10 @@ class Overview(Page):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self.pools: RowTable[Pool] = RowTable(lambda pool: pool.name, lambda pool: pool.name)
-        self.problems: RowTable[Problem] = RowTable(lambda problem: problem.key, lambda problem: problem.text)
+        self.pools: RowTable[Pool] = RowTable(lambda pool: pool.name, lambda pool: pool.name, unmatched="No pool")
+        self.problems: RowTable[Problem] = RowTable(
+            lambda problem: problem.key, lambda problem: problem.text, unmatched="No problem"
+        )
         self.inspector = Inspector()
 
     def compose(self) -> ComposeResult:
@@ -76,6 +97,8 @@ class Overview(Page):
         return (problem.command or problem.text) if problem else self.pool()
 
     def pool(self) -> str | None:
+        if problem := self._problem():
+            return _pool_of(problem, self.moment)
         return self.pools.selected.name if self.pools.selected else None
 
     def node(self) -> NodeState | None:

@@ -129,7 +129,7 @@ class Pending(Page):
         return f"{'/'.join(waiting.pod.key)} {waiting.workload} {why}"
 
     def update(self) -> None:
-        none = self.empty("No GPU pod is waiting. Press n to ask whether a job would fit.")
+        none = self.no_pods("No GPU pod is waiting. Press n to ask whether a job would fit.")
         *columns, why = listings.pending_columns(self.moment)
         narrow = self.app.size.width < _ONE_LINE_FROM
         self.table.below = (lambda waiting: toned(plain(why.cell(waiting)), "dim")) if narrow else None

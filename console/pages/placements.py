@@ -1,6 +1,5 @@
 """Who holds what."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
@@ -9,7 +8,7 @@ from poolwatch.console import listings
 from poolwatch.console.pages.base import Desk, Inspector, Page
 from poolwatch.console.prose.subjects import placement_gist
 from poolwatch.core.fleet import NodeState, Placement
-from poolwatch.core.usage import GROUPINGS
+from poolwatch.core.usage import GROUPINGS, held_together, in_words
 from poolwatch.core.words import counted
 from poolwatch.widgets.canvas import key
 from poolwatch.widgets.table import Banner, RowTable
@@ -23,15 +22,7 @@ def _grouped(placements: Sequence[Placement], name_of: Callable[[Placement], str
         groups.setdefault(name_of(placement), []).append(placement)
     rows: list[Placement | Banner] = []
     for name, members in sorted(groups.items()):
-        held: Counter[str] = Counter()
-        shared: set[tuple[str, str, str]] = set()
-        for placement in members:
-            if placement.devices:
-                shared.update((placement.unit, placement.node, device) for device in placement.devices)
-            else:
-                held[placement.unit] += placement.count
-        held.update(unit for unit, _, _ in shared)
-        sums = ", ".join(counted(count, unit) for unit, count in sorted(held.items()))
+        sums = in_words(held_together(members))
         rows += [Banner(("group", name), [(name, "accent bold"), f"  {sums} in {counted(len(members), 'placement')}"])]
         rows += members
     return rows
@@ -62,8 +53,12 @@ class Placements(Page):
 
     def update(self) -> None:
         moment = self.moment
-        none = "No GPU is held." if moment.fleet.complete else "No holder can be seen, and not all of them can be read."
-        self.table.show(listings.placement_columns(moment.fleet.at, short=True), moment.placements(), self.empty(none))
+        columns = listings.placement_columns(moment.fleet.at, short=True, wanted=self.wanted)
+        self.table.show(columns, moment.placements(), self.no_pods("No GPU is held."))
+
+    def narrow(self, wanted: str) -> None:
+        super().narrow(wanted)
+        self.update()
 
     def inspect(self) -> None:
         placement = self.table.selected

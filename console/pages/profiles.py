@@ -135,9 +135,15 @@ class RunPage(TextPage):
         bar = stacked([(done - failed, "█", "good"), (failed, "×", "bad"), (total - done, "░", "dim")], 24)
         state = f"{'Profiled' if done == total else 'Profiling'} {self._what}: {done - failed} of {total} done"
         lines: list[Cell] = [[(state, "bold"), (f", {failed} failed" * bool(failed), "bad")], bar, ""]
-        for result in sorted(self._results.values(), key=lambda result: (result.error is None, result.node)):
+        found: dict[str, list[str]] = {}
+        for finding in self.moment.findings:
+            # Those two are about the profile that this run has just replaced.
+            if finding.kind not in ("missing", "old"):
+                found.setdefault(finding.backend, []).append(finding.text)
+        for result in sorted(self._results.values(), key=lambda r: (r.error is None, r.node not in found, r.node)):
             measured = f"measures as {result.profile.measured_class or 'unknown'}" if result.profile else ""
             lines.append([(f"{result.node}  ", "bold"), (result.error, "bad") if result.error else measured])
+            lines += (toned(f"  {text}", "warn") for text in found.get(result.node, ()))
         return lines
 
     def action_skip_gpu(self) -> None:

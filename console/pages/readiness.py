@@ -30,9 +30,11 @@ class Readiness(Page):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
         self.gangs: RowTable[Gang] = RowTable(
-            lambda gang: gang.title, lambda g: f"{g.title} {g.state} {listings.gang_summary(g)}"
+            lambda gang: gang.title, lambda g: f"{g.title} {g.state} {listings.gang_summary(g)}", unmatched="No gang"
         )
-        self.quotas: RowTable[Quota] = RowTable(lambda q: (q.namespace, q.name, q.resource, q.flavor))
+        self.quotas: RowTable[Quota] = RowTable(
+            lambda q: (q.namespace, q.name, q.resource, q.flavor), unmatched="No quota"
+        )
         self.inspector = Inspector(3)
 
     def compose(self) -> ComposeResult:
@@ -41,7 +43,7 @@ class Readiness(Page):
     def update(self) -> None:
         moment, quotas = self.moment, self.moment.quotas()
         none = "There are no gangs: no Job, JobSet or pod group asks for GPUs. The settings can name others."
-        self.gangs.show(listings.gang_columns(moment.fleet.at), moment.gangs(), self.empty(none))
+        self.gangs.show(listings.gang_columns(moment.fleet.at), moment.gangs(), self.no_pods(none))
         self.quotas.set_height(min(len(quotas) + 1, self.app.size.height // 4))
         self.quotas.show(listings.QUOTAS, quotas, "" if moment.fleet.origin.loading else "No GPU quota is known.")
 

@@ -68,7 +68,8 @@ def whether_it_fits(fit: Fit) -> Lines:
     if fit.exceeded:
         answer = ("No", "bad bold"), f"{job.name} would go over a quota in {job.namespace}"
     elif verdict.verdict == "fits":
-        answer = ("Yes", "good bold"), f"{job.name} would start now in {verdict.pool}"
+        proviso = f" if it tolerates {some(fit.tolerated)}" if fit.tolerated else ""
+        answer = ("Yes", "good bold"), f"{job.name} would start now in {verdict.pool}{proviso}"
     elif verdict.moves:
         answer = ("Not now", "warn bold"), f"{job.name} needs {counted(verdict.moves, 'move')} in {verdict.pool}"
     elif verdict.verdict == "unknown":
@@ -81,6 +82,8 @@ def whether_it_fits(fit: Fit) -> Lines:
     yield _asks(best.waiting)
     exceeded = (quota for quotas in fit.over_quota.values() for quota in quotas)
     yield from facts("Quota", dict.fromkeys(_quota(quota, best.waiting.count) for quota in exceeded))
+    if job.namespace and not fit.has_quota:
+        yield fact("Quota", toned(f"no GPU quota is known in a namespace named {job.namespace}", "warn"))
     yield from gist(best)
     if len(fit.by_pool) > 1:
         yield from section("BY POOL")

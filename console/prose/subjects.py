@@ -84,9 +84,7 @@ def card_gist(state: NodeState, card: Card, at: float) -> list[Cell]:
 
 
 def placement_gist(placement: Placement, wanted: str = "") -> list[Cell]:
-    """A UUID that was searched for comes first."""
-    words = wanted.lower().split()
-    gpus = sorted(placement.gpus, key=lambda gpu: not any(word in gpu.lower() for word in words))
+    gpus = listings.wanted_first(placement.gpus, wanted)
     status = [(" ", ""), *spans(listings.placement_status(placement))] if placement.trouble or placement.stale else []
     what = f" holds {counted(placement.count, placement.unit)} on {placement.node}"
     named = [(some(gpus, 3), "accent"), (f" from {placement.identity_source}", "dim")]

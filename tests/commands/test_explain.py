@@ -93,7 +93,11 @@ def test_a_name_in_two_namespaces_lists_both(tmp_path):
         (["--gpus=4"], f"Yes: a job of 4 GPUs would start now in {H100}\n", True),
         (["--gpus=8"], f"Not now: a job of 8 GPUs needs 2 moves in {H100}\n", False),
         (["--gpus=9"], "No: ", False),
-        (["--gpus=4", "--pool=NVIDIA-A10"], "Yes: a job of 4 GPUs would start now in NVIDIA-A10\n", True),
+        (
+            ["--gpus=4", "--pool=NVIDIA-A10"],
+            "Yes: a job of 4 GPUs would start now in NVIDIA-A10 if it tolerates dedicated=inference:NoSchedule\n",
+            True,
+        ),
         (["--gpus=1", "--cpu=500"], "No: a job of 1 GPU would wait\nAsks for    1 nvidia.com/gpu, 500 CPUs\n", False),
         (["--gpus=1", "--memory=9Ti"], "No: ", False),
     ],

@@ -45,6 +45,7 @@ async def test_who_holds_a_uuid():
         await console.press("3", "slash")
         await console.type("GPU-52e64716-26d0")
         await console.sees("research/dra-train holds 4 GPUs on dra-01 GPU-52e64716-26d0-56be-8949-48f414edd9d2")
+        await console.sees("GPU-52e64716 +3")
         assert "dra-infer" not in console.text
 
 
@@ -71,6 +72,7 @@ async def test_it_all_goes_in_a_ticket(tmp_path):
     assert len(ticket.splitlines()) <= 40
     for answer in ("| 59/112 | 37 | 16 | 7 | in 2 moves |", "OOMKilled", "gpu-quota has 2 of 10 left", "kubectl label"):
         assert answer in ticket
+    assert re.search(r"research/Pod/dra-train \| 4 GPUs \| dra-01 \|.*GPU-52e64716", ticket)
     assert all(pod in ticket for pod in ("big-8gpu", "cpu-heavy", "finetune-6gpu", "a10-no-toleration"))
 
 
@@ -95,4 +97,8 @@ async def test_profiling_a_pool():
         await console.press("p")
         await console.sees("Profile NVIDIA-H100-80GB-HBM3 in demo?", "No work is started on a GPU")
         await console.press("enter")
-        await console.sees("Profiled NVIDIA-H100-80GB-HBM3: 14 of 14 done", "h100-14 measures as NVIDIA-H100-80GB-HBM3")
+        await console.sees(
+            "Profiled NVIDIA-H100-80GB-HBM3: 14 of 14 done",
+            "h100-14 measures as NVIDIA-H100-80GB-HBM3",
+            "PCIe width x4",
+        )

@@ -40,6 +40,7 @@ async def test_sorting_goes_through_the_visible_columns_and_reverses(tmp_path):
         assert order() == ["mid", "small", "big"]
         await console.press("s")
         assert order() == ["big", "mid", "small"]
+        await console.sees("HOLDER▲")
         await console.press("s", "s", "s", "s", "S")
         await console.sees("GPUS▲")
         assert order() == ["small", "mid", "big"]
@@ -86,6 +87,19 @@ async def test_every_problem_opens_its_subject():
             await console.press("escape")
 
 
+async def test_the_split_of_a_problem_is_that_of_its_own_pool():
+    pools = {"llm-pretrain": "H100", "a10-no-toleration": "A10", "big-8gpu": "H100", "h100-05": "H100"}
+    async with incident() as console:
+        await console.press("down", "tab")
+        for start, pool in pools.items():
+            problem = next(p for p in console.app.desk.session.moment.problems if p.text.startswith(start))
+            console.app.desk.page.problems.select(problem.key)
+            await console.press("f")
+            await console.sees("for jobs of 8")
+            assert pool in console.lines[2] and "/dra" not in console.lines[2]
+            await console.press("escape")
+
+
 async def test_the_split_changes_size_and_pool_and_names_what_pins():
     async with incident(size=(100, 40)) as console:
         await console.press("f")
@@ -115,6 +129,10 @@ async def test_asking_whether_a_job_would_fit():
         await console.sees("No: a job of 4 GPUs would go over a quota in vision")
         await console.press("n", *"4 pool=A10", "enter")
         await console.sees("There is no pool A10. Did you mean NVIDIA-A10?")
+        await console.press("n", *"1 pool=NVIDIA-A10 ns=vison", "enter")
+        await console.sees(
+            "if it tolerates dedicated=inference:NoSchedule", "no GPU quota is known in a namespace named vison"
+        )
         await console.press("n", *"1 memory=64", "enter")
         await console.sees("64 is only 64 bytes")
         await console.press("n", *"lots", "enter")

@@ -49,6 +49,20 @@ async def test_a_gap_is_shown_as_one_and_has_no_free_count():
         gaps = await desk.session.archive.ask(lambda history, cluster: history.gaps(cluster, NOW - 80_000, NOW - 60))
         await desk.seek(sum(gaps[0]) / 2)
         await console.sees("Nothing was watching", "free unknown")
+        for view in "45":
+            await console.press(view)
+            await console.sees("None can be seen, but not all pods are known")
+
+
+async def test_a_moment_in_the_filter_chooses_the_bar_and_a_bad_one_says_so():
+    async with still_demo() as console:
+        await console.press("7")
+        await console.sees("NODE AND GPU")
+        await console.press("tab", "slash", *"82abaa86 @1h", "enter")
+        await console.sees("Holders at", "training/sft-wwd8-trzmc from")
+        await console.press("slash", "x", "enter")
+        await console.sees("'1hx' is not a time")
+        assert "training/" not in console.text
 
 
 async def test_times_that_cannot_be_replayed_say_why():
