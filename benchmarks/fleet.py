@@ -50,22 +50,28 @@ def _seconds(samples: list[float]) -> str:
     return f"{statistics.median(samples):.2f} s (median of {len(samples)}, {min(samples):.2f} to {max(samples):.2f})"
 
 
-@contextmanager
-def _opened(program: programs.Program, starts: int, idle: float) -> Iterator[tuple[Terminal, Figures]]:
-    figures = Figures()
-    for start in range(1, starts + 1):
+def _first_screens(contenders: list[programs.Program], starts: int) -> dict[str, Figures]:
+    """In turns, because a shared machine changes speed from one minute to the next."""
+    figures = {program.name: Figures() for program in contenders}
+    for program in contenders * starts:
         with program.start() as terminal:
-            figures.first_screens.append(terminal.wait_for(program.complete, _LONGEST_LOAD) - terminal.started)
-            if start < starts:
-                continue
-            cpu = terminal.cpu_seconds()
-            say(f"{program.name}, first screen", f"{_seconds(figures.first_screens)}; {cpu:.1f} s of CPU")
-            terminal.listen(_SETTLING)
-            figures.idle = quiet = measures.idle(terminal, idle)
-            figures.peak = terminal.megabytes("VmHWM")
-            say(f"{program.name}, peak memory", f"{figures.peak:,.0f} MB")
-            say(f"{program.name}, idle", f"{quiet.cpu_share:.2%} of a core; {quiet.bytes_a_second:,.0f} bytes a second")
-            yield terminal, figures
+            took = terminal.wait_for(program.complete, _LONGEST_LOAD) - terminal.started
+        figures[program.name].first_screens.append(took)
+    for name, each in figures.items():
+        say(f"{name}, first screen", _seconds(each.first_screens))
+    return figures
+
+
+@contextmanager
+def _idled(program: programs.Program, figures: Figures, idle: float) -> Iterator[Terminal]:
+    with program.start() as terminal:
+        terminal.wait_for(program.complete, _LONGEST_LOAD)
+        terminal.listen(_SETTLING)
+        figures.idle = quiet = measures.idle(terminal, idle)
+        figures.peak = terminal.megabytes("VmHWM")
+        say(f"{program.name}, peak memory", f"{figures.peak:,.0f} MB")
+        say(f"{program.name}, idle", f"{quiet.cpu_share:.2%} of a core; {quiet.bytes_a_second:,.0f} bytes a second")
+        yield terminal
 
 
 def _say_delays(subject: str, delays: measures.Delays) -> None:
@@ -131,11 +137,13 @@ def _run(nodes: int, arguments: argparse.Namespace) -> bool:
         Churn(plane.access, layout) as churn,
     ):
         _describe(plane.access, layout, arguments.starts)
-        theirs = None
-        if not arguments.no_k9s:
-            with _opened(programs.k9s(plane.access, layout), arguments.k9s_starts, arguments.idle) as (_, theirs):
+        poolwatch, k9s = programs.poolwatch(plane.access, layout), programs.k9s(plane.access, layout)
+        figures = _first_screens([poolwatch] if arguments.no_k9s else [k9s, poolwatch], arguments.starts)
+        ours, theirs = figures[poolwatch.name], figures.get(k9s.name)
+        if theirs:
+            with _idled(k9s, theirs, arguments.idle):
                 pass
-        with _opened(programs.poolwatch(plane.access, layout), arguments.starts, arguments.idle) as (terminal, ours):
+        with _idled(poolwatch, ours, arguments.idle) as terminal:
             _under_load(terminal, churn, ours, arguments)
     return (nodes, len(layout.pods)) != (_STANDARD_NODES, _STANDARD_NODES * _PODS_A_NODE) or _judge(ours, theirs)
 
@@ -147,13 +155,12 @@ def main() -> int:
     flag("--pods", type=int, help=f"in all (default: {_PODS_A_NODE} a node)")
     flag("--no-k9s", action="store_true", help="leave k9s out")
     flag("--keep", type=Path, metavar="FOLDER", help="keep the filled etcd data here, and reuse it")
-    flag("--starts", type=int, default=5, help="how often Poolwatch and the download are timed (default: 5)")
-    flag("--k9s-starts", type=int, default=3, help="how often k9s is timed (default: 3)")
+    flag("--starts", type=int, default=5, help="how often each is timed (default: 5)")
     flag("--idle", type=float, default=60, metavar="SECONDS", help="the idle spell (default: 60)")
     flag("--load", type=float, default=45, metavar="SECONDS", help="each spell of load; 0 skips them (default: 45)")
     flag("--churn", type=int, nargs="?", const=10, metavar="MINUTES", help="follow memory under churn (default: 10)")
     arguments = parser.parse_args()
-    if min(arguments.nodes) < 100 or min(arguments.starts, arguments.k9s_starts, arguments.idle) <= 0:
+    if min(arguments.nodes) < 100 or min(arguments.starts, arguments.idle) <= 0:
         parser.error("it takes at least 100 nodes, one start and some idle time")
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     print(f"{os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, Python {platform.python_version()}")
