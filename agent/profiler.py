@@ -17,11 +17,6 @@ from poolwatch.core.profiles import Benchmark, Profile, measured_class
 log = logging.getLogger(__name__)
 
 
-def default_state_dir() -> Path:
-    configured = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (configured if configured.is_absolute() else Path.home() / ".local/state") / "poolwatch"
-
-
 class Profiler:
     """`profile` and `previous` are what is stored. If the file cannot be read, `problem` says why."""
 

@@ -258,7 +258,7 @@ def pending_columns(moment: Moment) -> list[Column[Waiting]]:
 def _gentlest_fix(moment: Moment, verdict: Verdict) -> str:
     if verdict.verdict == "fragmentation":
         return f"move {counted(verdict.moves or 0, 'pod')}"
-    nearest = moment.fleet.nodes.get(verdict.summary.partition(":")[0])
+    nearest = moment.fleet.nodes.get(verdict.node or "")
     if verdict.verdict == "selector" and nearest and any(o.supply.unlabelled_as for o in nearest.offers):
         return f"label {nearest.name}"
     return _FIXES.get(verdict.verdict, "")

@@ -7,7 +7,7 @@ from msgspec import Struct
 from poolwatch.core.analysis import Analysis, Analyst
 from poolwatch.core.cards import Card, cards
 from poolwatch.core.findings import Finding
-from poolwatch.core.fleet import Fleet, Gang, NodeState, Placement, Quota, Waiting
+from poolwatch.core.fleet import Fleet, Gang, Placement, Quota, Waiting
 from poolwatch.core.problems import Problem, problems, review_profiles
 
 _GRAVEST_FIRST = ("failing", "partial", "lingering", "blocked", "invalid", "starting", "queued", "ready", "finished")
@@ -48,9 +48,6 @@ class Moment(Struct, frozen=True):
             for card in cards(state, state.offer(pool.name), pool.free is not None)
             if not self.namespace or any(holder.namespace == self.namespace for holder in card.holders)
         ]
-
-    def gpu_nodes(self) -> list[NodeState]:
-        return [state for state in self.fleet.nodes.values() if state.offers]
 
 
 def gravity(gang: Gang) -> tuple[int, int]:

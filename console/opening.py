@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from poolwatch.backends.feed import Feed
+from poolwatch.backends.folders import state_folder
 from poolwatch.backends.history.database import HistoryError, default_path
 from poolwatch.backends.history.reader import History, Recorded
 from poolwatch.backends.history.recorder import Recorder
@@ -42,10 +43,10 @@ def open_source(
     if options.local:
         import socket
 
-        from poolwatch.agent.profiler import Profiler, default_state_dir
+        from poolwatch.agent.profiler import Profiler
         from poolwatch.backends.sources.local import LocalSource
 
-        return LocalSource(Profiler(default_state_dir(), socket.gethostname(), None))
+        return LocalSource(Profiler(state_folder(), socket.gethostname(), None))
     if options.containarium:
         from poolwatch.backends.containarium import read_token
         from poolwatch.backends.sources.containarium import ContainariumSource

@@ -30,9 +30,13 @@ def tell(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
+def warnings_of(fleet: Fleet) -> list[str]:
+    stale = [f"The data is stale: {fleet.origin.outage}"] if fleet.origin.outage else []
+    return [*stale, *fleet.warnings]
+
+
 def tell_warnings(fleet: Fleet, mark_simulated: bool = True) -> None:
-    stale = [f"The data is stale: {fleet.origin.stale}"] if fleet.origin.stale and not fleet.origin.replay else []
-    for warning in (*[SIMULATED] * (mark_simulated and fleet.origin.simulated), *stale, *fleet.warnings):
+    for warning in (*[SIMULATED] * (mark_simulated and fleet.origin.simulated), *warnings_of(fleet)):
         tell(f"warning: {warning}")
 
 

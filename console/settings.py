@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, inspect
 
+from poolwatch.backends.folders import config_folder
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.label_selector import parse_selector
 from poolwatch.core.rules import Rules
@@ -45,8 +45,7 @@ class Settings(_Section, frozen=True):
 
 
 def settings_path() -> Path:
-    base = Path(os.environ.get("XDG_CONFIG_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".config") / "poolwatch/settings.toml"
+    return config_folder() / "settings.toml"
 
 
 def load_settings(path: Path | None = None) -> Settings:

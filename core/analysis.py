@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from poolwatch.core import fragmentation, verdicts
-from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.fleet import Fleet
 from poolwatch.core.fragmentation import Fragmentation, Outlook
 from poolwatch.core.records import Key
 from poolwatch.core.study import Study
 from poolwatch.core.verdicts import Verdict
-from poolwatch.core.words import near_names
 
 
 class Analysis(Struct, frozen=True):
@@ -40,9 +38,7 @@ class Analyst:
 
     def study(self, fleet: Fleet, pool: str) -> Study:
         self.studies(fleet)
-        if pool not in self._studies:
-            raise PoolwatchError(f"There is no pool {pool}. {near_names(pool, self._studies)}")
-        return self._studies[pool]
+        return self._studies[fleet.pool(pool).name]
 
     def analyse(self, fleet: Fleet) -> Analysis:
         studies = self.studies(fleet)

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from poolwatch.core.constraints import Need, Value
+from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.records import Container, Device, Node, Owner, Pod
 from poolwatch.core.rules import Rules
 from poolwatch.core.telemetry import NodeReport
+from poolwatch.core.words import near_names
 
 
 class Supply(Value, frozen=True):
@@ -146,6 +148,14 @@ class NodeState(Value, frozen=True):
     def name(self) -> str:
         return self.host.name
 
+    @property
+    def first_pool(self) -> str | None:
+        return self.offers[0].supply.pool if self.offers else None
+
+    @property
+    def can_be_profiled(self) -> bool:
+        return self.report is not None and self.report.source != "dcgm-exporter"
+
     def offer(self, pool: str) -> Offer:
         return next(offer for offer in self.offers if offer.supply.pool == pool)
 
@@ -271,6 +281,11 @@ class Origin(Value, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
     @property
+    def outage(self) -> str | None:
+        """Why the present is not known. A gap in a replay is stale too, and has a warning of its own."""
+        return None if self.replay else self.stale
+
+    @property
     def badge(self) -> str:
         if self.replay:
             return "REPLAY"
@@ -297,6 +312,15 @@ class Fleet(Struct, frozen=True, kw_only=True):
     def complete(self) -> bool:
         unseen = not {"Pod", "Node"}.isdisjoint(self.origin.blind)
         return not unseen and all(pool.free is not None for pool in self.pools)
+
+    def pool(self, name: str) -> Pool:
+        pools = {pool.name: pool for pool in self.pools}
+        if name not in pools:
+            raise PoolwatchError(f"There is no pool {name}. {near_names(name, pools)}")
+        return pools[name]
+
+    def gpu_nodes(self) -> list[NodeState]:
+        return [state for state in self.nodes.values() if state.offers]
 
     def placements(self) -> Iterator[Placement]:
         for state in self.nodes.values():

@@ -167,9 +167,7 @@ def blockers(board: Board, seat: Shape, steps: Sequence[Step], size: int) -> tup
     reasons = []
     for node in sorted(open_to, key=lambda node: (-free[node], node))[:_MOST_BLOCKERS]:
         state = board.states[node]
-        pinned = [
-            f"{p.holder} ({p.mobility.pin})" for p in state.placements if p.mobility.pin and p.pool == board.pool.name
-        ]
+        pinned = [f"{p.holder} ({p.mobility.pin})" for p in board.pinned(node)]
         if seat.fits(spare[node] + sum(mover.shape.takes for mover in board.residents[node])) or moved[node]:
             why = "no other node has room for the pods that would have to leave"
         elif pinned:

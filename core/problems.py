@@ -187,7 +187,7 @@ def review_profiles(fleet: Fleet) -> tuple[Finding, ...]:
     found: list[Finding] = []
     seen: set[str] = set()
     for nodes in (*(pool.nodes for pool in fleet.pools), fleet.nodes.values()):
-        members = [s for s in nodes if s.report and s.report.source != "dcgm-exporter" and s.name not in seen]
+        members = [s for s in nodes if s.can_be_profiled and s.name not in seen]
         seen.update(state.name for state in members)
         claimed = {
             state.name: (state.host.node.labels.get(vendors.product_label(vendors.NVIDIA)), state.host.cards)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from poolwatch.core.vendors import product_name
 from poolwatch.core.words import LATEST_TIME
 
 UnixTime = Annotated[float, Meta(ge=0, lt=LATEST_TIME)]
@@ -60,7 +61,7 @@ _LARGE_HOST_CORES = 16
 def measured_class(gpus: tuple[GpuFacts, ...], cpu_cores: int | None) -> str | None:
     """The GPU model as node labels spell it, or a size for a host that was found to have no GPU."""
     if gpus:
-        return "+".join(sorted({"-".join(gpu.model.split()) for gpu in gpus if gpu.model})) or None
+        return product_name(gpu.model for gpu in gpus) or None
     if cpu_cores is None:
         return None
     return "cpu-large" if cpu_cores >= _LARGE_HOST_CORES else "cpu-small"

@@ -88,10 +88,6 @@ def split(study: Study, size: int) -> Split:
     )
 
 
-def _pinned(board: Board, node: int) -> list[Placement]:
-    return [p for p in board.states[node].placements if p.mobility.pin and p.pool == board.pool.name]
-
-
 def _changes(board: Board, steps: Sequence[Step], before: list[int], after: list[int]) -> Iterator[NodeChange]:
     leaving: Counter[int] = Counter()
     arriving: Counter[int] = Counter()
@@ -119,7 +115,7 @@ def _causes(board: Board, nodes: Sequence[NodeChange], size: int, stuck: int) ->
         pins: list[Placement] = []
         if unpinned // each > node.free_after // each:
             cause = NO_ROOM if stuck >= size else LEFT_OVER
-        elif (unpinned + node.pinned) // each > node.free_after // each and (pins := _pinned(board, index)):
+        elif (unpinned + node.pinned) // each > node.free_after // each and (pins := board.pinned(index)):
             # A node counts once, under the kind of pin that holds most of it.
             cause = "pinned: " + (max(pins, key=lambda p: p.count).mobility.pin or "").partition(":")[0]
         else:

@@ -1,6 +1,7 @@
 """The names under which vendors publish their GPUs."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 NVIDIA, AMD = "nvidia.com", "amd.com"
@@ -28,6 +29,11 @@ def vendor_of(resource: str) -> str:
 
 def product_label(vendor: str) -> str:
     return f"{vendor}/gpu.product-name" if vendor == AMD else f"{vendor}/gpu.product"
+
+
+def product_name(models: Iterable[str | None]) -> str:
+    """Cards' models as a product label would spell them."""
+    return "+".join(sorted({"-".join(model.split()) for model in models if model}))
 
 
 def class_resource(driver: str, form: str) -> str:

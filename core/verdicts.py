@@ -57,6 +57,8 @@ class Verdict(Value, frozen=True):
     moves: int | None = None
     # The pool in which moves would seat it, in which it is stuck, or of the node that the summary names.
     pool: str | None = None
+    # The node whose room or obstacle the summary tells of.
+    node: str | None = None
 
 
 def obstacles(waiting: Waiting, state: NodeState, offer: Offer) -> Obstacles:
@@ -87,33 +89,36 @@ def usable(waiting: Waiting, studies: Sequence[Study]) -> list[Study]:
 def judge(fleet: Fleet, waiting: Waiting, studies: Sequence[Study]) -> Verdict:
     by_claim = waiting.resource.startswith(CLASS_RESOURCE)
     if "Node" in fleet.origin.blind or (by_claim and "ResourceSlice" in fleet.origin.blind):
-        return _verdict({"unknown": "the nodes or their devices cannot be read"})
+        return _verdict({"unknown": "the nodes or their devices cannot be read"}, {})
     pools = usable(waiting, studies)
     causes = dict(_static_causes(waiting, offering(waiting, studies)))
     if any(study.pool.free is None for study in pools):
         causes.setdefault("unknown", "free GPUs are not known, because not every holder can be read")
-        return _verdict(causes)
-    pool_of: dict[str, str] = {}
-    for kind, summary, where in _node_causes(waiting, pools):
+        return _verdict(causes, {})
+    nearest: dict[str, Obstacles] = {}
+    for kind, summary, found in _node_causes(waiting, pools):
         causes.setdefault(kind, summary)
-        pool_of.setdefault(kind, where.supply.pool)
-    nearest_pool = next((pool_of[kind] for kind in _ORDER if kind in pool_of), None)
+        nearest.setdefault(kind, found)
     if "fits" in causes or "unknown" in causes:
-        return _verdict(causes, pool=nearest_pool)
+        return _verdict(causes, nearest)
     plans = [(study.seat(waiting.wanted, waiting.need), study) for study in pools]
     if seated := [(solution, study) for solution, study in plans if solution.steps]:
         solution, study = min(seated, key=lambda entry: len(entry[0].steps))
         node = study.board.states[solution.seat_node or 0].name
         causes["fragmentation"] = f"{counted(len(solution.steps), 'move')} would seat it on {node}"
-        return _verdict(causes, len(solution.steps), study.pool.name)
+        return _verdict(causes, nearest, len(solution.steps), study.pool.name)
     if causes:
-        return _verdict(causes, pool=nearest_pool)
+        return _verdict(causes, nearest)
     return _shortage(waiting, pools)
 
 
-def _verdict(causes: dict[str, str], moves: int | None = None, pool: str | None = None) -> Verdict:
+def _verdict(
+    causes: dict[str, str], nearest: dict[str, Obstacles], moves: int | None = None, pool: str | None = None
+) -> Verdict:
     ordered = tuple(cause for cause in _ORDER if cause in causes)
-    return Verdict(ordered[0], ordered, causes[ordered[0]], moves, pool)
+    pool = pool or next((nearest[cause].offer.supply.pool for cause in ordered if cause in nearest), None)
+    node = nearest[ordered[0]].state.name if ordered[0] in nearest else None
+    return Verdict(ordered[0], ordered, causes[ordered[0]], moves, pool, node)
 
 
 def _static_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[str, str]]:
@@ -132,7 +137,7 @@ def _static_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple
         yield "selector", f"no GPU node matches {some(list(wanted))}"
 
 
-def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[str, str, Offer]]:
+def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[str, str, Obstacles]]:
     unevaluated = waiting.need.constraints.unevaluated
     seen = set()
     crowded: list[Obstacles] = []
@@ -145,20 +150,20 @@ def _node_causes(waiting: Waiting, studies: Sequence[Study]) -> Iterator[tuple[s
             if len(kinds) > 1 or kinds[0] in seen:
                 continue
             if kinds == ["fits"] and unevaluated:
-                yield "unknown", f"{state.name} has room, but this is not evaluated: {', '.join(unevaluated)}", offer
+                yield "unknown", f"{state.name} has room, but this is not evaluated: {', '.join(unevaluated)}", found
             elif kinds == ["fits"]:
-                yield "fits", f"{state.name} can take it now", offer
+                yield "fits", f"{state.name} can take it now", found
             elif not offer.open:
                 continue
             elif kinds == ["cpu-memory"]:
                 crowded.append(found)
                 continue
             else:
-                yield kinds[0], str(found), offer
+                yield kinds[0], str(found), found
             seen.add(kinds[0])
     if crowded:
         nearest = min(crowded, key=lambda found: (found.shortfall(waiting), found.state.name))
-        yield "cpu-memory", str(nearest), nearest.offer
+        yield "cpu-memory", str(nearest), nearest
 
 
 def _shortage(waiting: Waiting, studies: Sequence[Study]) -> Verdict:

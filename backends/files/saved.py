@@ -36,7 +36,7 @@ def detail(fleet: Fleet) -> Any:
     bare = Mobility()
     frame = replace(frame, placements=tuple(replace(p, mobility=bare) for p in frame.placements))
     origin = fleet.origin
-    warnings = (*fleet.warnings, *([f"Stale when saved: {origin.stale}"] if origin.stale and not origin.replay else []))
+    warnings = (*fleet.warnings, *([f"Stale when saved: {origin.outage}"] if origin.outage else []))
     saved = Saved(FORMAT, fleet.at, origin.simulated, origin.blind, warnings, frame, tuple(positions), mobility_of)
     return msgspec.json.decode(msgspec.json.encode(saved))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from poolwatch.backends.folders import state_folder
 from poolwatch.core.errors import PoolwatchError
 
 APPLICATION_ID = 0x506F6F6C  # "Pool"
@@ -45,8 +46,7 @@ class HistoryLocked(HistoryError):
 
 
 def default_path() -> Path:
-    state = os.environ.get("XDG_STATE_HOME", "")
-    return (Path(state) if Path(state).is_absolute() else Path.home() / ".local/state") / "poolwatch/history.db"
+    return state_folder() / "history.db"
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Connections to the API server, through kubernetes-asyncio. Importing this takes most of a second."""
+"""Connections to the API server, through kubernetes-asyncio. It is slow to import, and so comes late."""
 
 import asyncio
 import json

@@ -70,7 +70,7 @@ def _node(backend: Backend) -> Node:
         by_vendor[vendors.AMD if "amd" in (gpu.vendor or "").lower() else vendors.NVIDIA].append(gpu.model)
     counts = {f"{vendor}/gpu": len(models) for vendor, models in by_vendor.items() if models}
     labels = {
-        vendors.product_label(vendor): "+".join(sorted({"-".join(model.split()) for model in models if model}))
+        vendors.product_label(vendor): vendors.product_name(models)
         for vendor, models in by_vendor.items()
         if any(models)
     }

@@ -15,6 +15,7 @@ from poolwatch.core.fleet import NodeState, Origin
 from poolwatch.core.profiles import Profile
 from poolwatch.core.records import Node, Report, Workload
 from poolwatch.core.telemetry import CardHealth, NodeReport, Reading, track
+from poolwatch.core.vendors import product_name
 
 _EVERY = 2.0
 _RESOURCE = "nvidia.com/gpu"
@@ -51,11 +52,11 @@ class LocalSource(PolledSource):
     async def _poll(self, gap_since: float | None) -> Sequence[Change]:
         readings = self._readings = await self._sampler.read()
         name = self._origin.name
-        models = {"-".join(reading.model.split()) for reading in readings if reading.model}
+        product = product_name(reading.model for reading in readings)
         node = Node(
             name=name,
             ready=True,
-            labels={"nvidia.com/gpu.product": "+".join(sorted(models))} if models else {},
+            labels={"nvidia.com/gpu.product": product} if product else {},
             capacity={_RESOURCE: len(readings)},
             allocatable={_RESOURCE: sum(reading.error is None for reading in readings)},
         )

@@ -189,7 +189,7 @@ class Desk(Frame, inherit_bindings=False):
 
     async def action_warnings(self) -> None:
         fleet = self.session.moment.fleet
-        stale = [fleet.origin.stale] if fleet.origin.stale and not fleet.origin.replay else []
+        stale = [fleet.origin.outage] if fleet.origin.outage else []
         lines = [[("! ", "warn bold"), (warning, "")] for warning in (*stale, *fleet.warnings)]
         await self.open(TextPage(self, lines or [toned("There are no warnings.", "dim")]))
 

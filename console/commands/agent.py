@@ -88,7 +88,8 @@ def agent(
 
     from poolwatch.agent.daemon import Publishing, run_agent
     from poolwatch.agent.listener import Listener
-    from poolwatch.agent.profiler import Profiler, default_state_dir
+    from poolwatch.agent.profiler import Profiler
+    from poolwatch.backends.folders import state_folder
     from poolwatch.backends.nvml import Sampler
 
     if publish and not node:
@@ -97,9 +98,7 @@ def agent(
     if pod and not (namespace and pod_name):
         raise click.UsageError(f"--pod takes NAMESPACE/NAME, not {pod!r}")
     listener = Listener(listen, cert_file=tls_cert, key_file=tls_key, client_ca_file=client_ca, token_file=token_file)
-    profiler = Profiler(
-        state_dir or default_state_dir(), node or socket.gethostname(), pool, nvml_deadline=nvml_timeout
-    )
+    profiler = Profiler(state_dir or state_folder(), node or socket.gethostname(), pool, nvml_deadline=nvml_timeout)
     publishing = Publishing(
         socket=pod_resources_socket,
         kubeconfig=kubeconfig,

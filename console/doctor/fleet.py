@@ -34,14 +34,10 @@ async def check_fleet(options: Options) -> AsyncIterator[Diagnosis]:
         yield diagnosis
 
 
-def _gpu_nodes(fleet: Fleet) -> list[NodeState]:
-    return [state for state in fleet.nodes.values() if state.offers]
-
-
 def _contents(fleet: Fleet) -> Iterator[Diagnosis]:
     if fleet.origin.simulated:
         yield Diagnosis("note", "fleet", SIMULATED)
-    if nodes := _gpu_nodes(fleet):
+    if nodes := fleet.gpu_nodes():
         text = f"{fleet.origin.name} has {counted(len(nodes), 'GPU node')} in {counted(len(fleet.pools), 'pool')}"
         yield Diagnosis("ok", "fleet", text)
     elif fleet.origin.kind in ("cluster", "file") and "Node" not in fleet.origin.blind:
@@ -84,7 +80,7 @@ def _agents(fleet: Fleet) -> Iterator[Diagnosis]:
         namespace = (silent[0].report and silent[0].report.agent_namespace) or "poolwatch"
         look = kubectl(fleet.origin, "get", "pods", "-o", "wide", namespace=namespace)
         yield Diagnosis("warn", "agents", f"silent on {some([state.name for state in silent])}", (look,))
-    if lacking := [state for state in _gpu_nodes(fleet) if state.name not in agents]:
+    if lacking := [state for state in fleet.gpu_nodes() if state.name not in agents]:
         exported = sum(state.report is not None for state in lacking)
         hidden = f"profiles; {exported:,} have a dcgm-exporter" if exported else "profiles and telemetry"
         install = kubectl(fleet.origin, "apply", "-f", "deploy/agent.yaml")

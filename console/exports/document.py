@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from poolwatch.console.moment import Moment
+from poolwatch.console.output import warnings_of
 from poolwatch.core.explain import Explanation, Fit
 from poolwatch.core.fleet import Fleet, Gang, NodeState, Placement, Pool, Quota, Waiting
 from poolwatch.core.fragmentation import Fragmentation
@@ -29,15 +30,14 @@ def marks(fleet: Fleet) -> Json:
 
 def snapshot_json(moment: Moment) -> Json:
     fleet, origin, analysis = moment.fleet, moment.fleet.origin, moment.analysis
-    stale = [f"The data is stale: {origin.stale}"] if origin.stale and not origin.replay else []
     return {
         "schema": SCHEMA,
         **marks(fleet),
         "source": origin.name if origin.name == origin.kind else f"{origin.kind}:{origin.name}",
         "replay": origin.replay,
-        "warnings": [*stale, *fleet.warnings],
+        "warnings": warnings_of(fleet),
         "pools": [_pool(pool, analysis.scores.get(pool.name)) for pool in fleet.pools],
-        "nodes": [_node(state) for state in moment.gpu_nodes()],
+        "nodes": [_node(state) for state in fleet.gpu_nodes()],
         "placements": [placement_json(placement) for placement in moment.placements()],
         "pending": [pending_json(waiting, analysis.verdicts[waiting.pod.key]) for waiting in moment.pending()],
         "gangs": [_gang(gang, fleet.at) for gang in moment.gangs()],

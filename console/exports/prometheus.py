@@ -8,7 +8,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from poolwatch.core.analysis import Analysis
-from poolwatch.core.fleet import Fleet
+from poolwatch.core.fleet import Fleet, Placement
+from poolwatch.core.usage import held_together
 from poolwatch.core.words import printable
 
 _Samples = Mapping[tuple[str | None, ...], float | None]
@@ -95,16 +96,12 @@ def _fragmentation(analysis: Analysis) -> Iterator[Metric]:
 
 
 def _holders(fleet: Fleet) -> Iterator[Metric]:
-    by_workload: Counter[tuple[str | None, ...]] = Counter()
+    groups: dict[tuple[str | None, ...], list[Placement]] = {}
     by_uuid: dict[tuple[str | None, ...], int] = {}
-    counted: set[tuple[str | None, ...]] = set()
     for p in fleet.placements():
-        workload = (p.namespace, p.workload, p.pool, p.unit)
-        # Several pods of one workload can share a claim.
-        devices = {(*workload, p.node, device) for device in p.devices}
-        by_workload[workload] += len(devices - counted) if devices else p.count
-        counted |= devices
+        groups.setdefault((p.namespace, p.workload, p.pool, p.unit), []).append(p)
         by_uuid |= {(gpu, p.node, p.pool, p.namespace, p.workload, p.pod): 1 for gpu in p.gpus}
+    by_workload = {workload: held_together(placements).total() for workload, placements in groups.items()}
     yield gauge("workload_held_gpus", "GPUs that a workload holds.", "namespace workload pool unit", by_workload)
     yield gauge("gpu_held", "1 for each holder of a known GPU.", "uuid node pool namespace workload pod", by_uuid)
 

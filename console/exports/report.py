@@ -40,7 +40,7 @@ def cautions(moment: Moment) -> list[str]:
     origin = moment.fleet.origin
     return [
         *[SIMULATED] * origin.simulated,
-        *[f"STALE: {origin.stale}"] * bool(origin.stale and not origin.replay),
+        *[f"STALE: {origin.outage}"] * bool(origin.outage),
         *["PARTIAL: not every pod or node could be read, so free GPUs are unknown"] * (not moment.fleet.complete),
         *[f"Lists show namespace {moment.namespace} only"] * bool(moment.namespace),
         *moment.fleet.warnings,
@@ -54,7 +54,7 @@ def tables(moment: Moment, view: str | None) -> list[Table]:
         case "gpus":
             return [Table("GPUs", listings.CARDS, moment.cards(), "There are no GPUs.")]
         case "nodes":
-            return [Table("Nodes", listings.node_columns(fleet.complete), moment.gpu_nodes(), "No node has a GPU.")]
+            return [Table("Nodes", listings.node_columns(fleet.complete), fleet.gpu_nodes(), "No node has a GPU.")]
         case "placements":
             return [Table("Placements", listings.placement_columns(fleet.at), moment.placements(), "No GPU is held.")]
         case "pending":

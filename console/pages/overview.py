@@ -27,7 +27,7 @@ def _pool_of(problem: Problem, moment: Moment) -> str | None:
             verdict = moment.analysis.verdicts.get((namespace, name))
             return verdict.pool if verdict else None
     state = fleet.nodes.get(subject)
-    return state.offers[0].supply.pool if state and state.offers else None
+    return state.first_pool if state else None
 
 
 class Overview(Page):

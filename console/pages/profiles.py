@@ -18,10 +18,6 @@ from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, toned
 
 
-def _first_pool(state: NodeState | None) -> str | None:
-    return state.offers[0].supply.pool if state and state.offers else None
-
-
 class Profiles(Page):
     HINTS = [("Enter", "details"), ("p", "profile node"), ("P", "its pool"), ("/", "filter"), ("s", "sort")]
 
@@ -59,7 +55,7 @@ class Profiles(Page):
         return self.table.selected
 
     def pool(self) -> str | None:
-        return _first_pool(self.table.selected)
+        return state.first_pool if (state := self.node()) else None
 
 
 class ProfilePage(TextPage):
@@ -80,7 +76,7 @@ class ProfilePage(TextPage):
         return self.moment.fleet.nodes.get(self._node)
 
     def pool(self) -> str | None:
-        return _first_pool(self.node())
+        return state.first_pool if (state := self.node()) else None
 
 
 class RunPage(TextPage):
@@ -98,7 +94,7 @@ class RunPage(TextPage):
                 f"Profiling needs live machines, and this is a {'replay' if origin.replay else 'file'}"
             )
         self._what = what
-        self._targets = [state for state in nodes if state.report and state.report.source != "dcgm-exporter"]
+        self._targets = [state for state in nodes if state.can_be_profiled]
         self._skipped = sorted({state.name for state in nodes} - {state.name for state in self._targets})
         if not self._targets:
             raise PoolwatchError(f"No agent reports from {what}. {NO_AGENT}")

@@ -76,10 +76,7 @@ def _choose(fleet: Fleet, node: str | None, pool: str | None, get: bool) -> Sequ
             raise PoolwatchError(f"There is no GPU node {node}. {near_names(node, fleet.nodes)}")
         return [fleet.nodes[node]]
     if pool is not None:
-        pools = {each.name: each for each in fleet.pools}
-        if pool not in pools:
-            raise PoolwatchError(f"There is no pool {pool}. {near_names(pool, pools)}")
-        return pools[pool].nodes
+        return fleet.pool(pool).nodes
     if not fleet.nodes:
         raise PoolwatchError(f"{fleet.origin.name} has no GPU nodes")
     if not get and fleet.origin.kind != "local":

@@ -68,7 +68,7 @@ def about_profile(state: NodeState, found: Sequence[Finding], at: float) -> Line
     profile = state.report.profile if state.report else None
     if profile is None:
         yield [(state.name, "bold"), " has no profile."]
-        yield "Press p to measure it." if state.report and state.report.source != "dcgm-exporter" else NO_AGENT
+        yield "Press p to measure it." if state.can_be_profiled else NO_AGENT
         return
     when = f"{local_time(profile.profiled_at)}, {age(profile.profiled_at, at)} ago" if profile.profiled_at else UNKNOWN
     yield [

@@ -104,6 +104,9 @@ class Board:
             )
         return self._admitting[constraints]
 
+    def pinned(self, node: int) -> list[Placement]:
+        return [p for p in self.states[node].placements if p.mobility.pin and p.pool == self.pool.name]
+
     def after(self, steps: Iterable[Step]) -> list[int]:
         spare = list(self.spare)
         for step in steps:

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from poolwatch.agent.profiler import Profiler, default_state_dir
+from poolwatch.agent.profiler import Profiler
+from poolwatch.backends.folders import state_folder
 from poolwatch.backends.profile_store import AlreadyRunning, ProfileStore, StoreError
 from poolwatch.core.profiles import Benchmark
 
@@ -58,6 +59,6 @@ async def test_two_users_of_one_directory_take_turns(tmp_path):
 
 
 def test_the_default_directory_follows_xdg(monkeypatch, private_home, tmp_path):
-    assert default_state_dir() == private_home / ".local/state/poolwatch"
+    assert state_folder() == private_home / ".local/state/poolwatch"
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    assert default_state_dir() == tmp_path / "poolwatch"
+    assert state_folder() == tmp_path / "poolwatch"
