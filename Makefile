@@ -4,7 +4,7 @@ BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 TOOLS := .tools/kubernetes
 
-.PHONY: demo test lint tools screenshots bench packaging
+.PHONY: demo test lint tools screenshots bench packaging stubs
 
 demo: .venv/.run
 	$(BIN)/poolwatch --demo
@@ -21,6 +21,12 @@ lint: .venv/.dev
 # Needs a package index, and takes minutes.
 packaging: .venv/.dev
 	PYTHONS='$(PYTHONS)' $(BIN)/pytest tests/packaging/installs.py
+
+# After a change to a .proto file.
+stubs: .venv/.dev
+	$(BIN)/python -m grpc_tools.protoc -I src --python_out=src --pyi_out=src src/poolwatch/backends/*/*.proto
+	sed -i '1i # mypy: disable-error-code="type-arg, misc"' backends/*/*_pb2.pyi
+	$(BIN)/python -m tools.pod_wire > backends/decoding/pod_wire.py
 
 screenshots: .venv/.dev
 	$(BIN)/python -m screenshots.make

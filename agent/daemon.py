@@ -11,7 +11,7 @@ from poolwatch.agent.listener import Listener
 from poolwatch.agent.machine import ThisMachine
 from poolwatch.agent.profiler import Profiler
 from poolwatch.backends.nvml import Sampler
-from poolwatch.core.telemetry import NodeReport
+from poolwatch.core.model.telemetry import NodeReport
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from poolwatch.agent.listener import Listener
-from poolwatch.backends.profile_store import AlreadyRunning
+from poolwatch.backends.storage.profile_store import AlreadyRunning
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Profile
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.telemetry import Reading
 
 Measure = Callable[[str, bool], Awaitable[Profile]]
 

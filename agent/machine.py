@@ -8,8 +8,8 @@ from poolwatch.agent.profiler import Profiler
 from poolwatch.agent.service import UnknownBackend
 from poolwatch.backends.nvml import Sampler
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Profile
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.telemetry import Reading
 
 
 class ThisMachine:

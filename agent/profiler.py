@@ -10,9 +10,9 @@ from pathlib import Path
 
 from poolwatch.agent import host
 from poolwatch.backends.nvml import DEADLINE, probe_gpus
-from poolwatch.backends.profile_store import AlreadyRunning, DamagedFile, ProfileStore, StoreError
+from poolwatch.backends.storage.profile_store import AlreadyRunning, DamagedFile, ProfileStore, StoreError
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Benchmark, Profile, measured_class
+from poolwatch.core.model.profiles import Benchmark, Profile, measured_class
 
 log = logging.getLogger(__name__)
 

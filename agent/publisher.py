@@ -8,22 +8,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
-import msgspec
+from kubernetes_asyncio.client import ApiClient, CoreV1Api, CustomObjectsApi
 from msgspec.structs import replace
 
 from poolwatch.agent.machine import ThisMachine
 from poolwatch.agent.pod_resources import list_bindings
 from poolwatch.agent.profiler import Profiler
 from poolwatch.agent.schedule import HEARTBEAT, Schedule
+from poolwatch.backends.decoding.node_reports import GROUP, PLURAL, VERSION, encode_report
 from poolwatch.backends.kube.api import Api
+from poolwatch.backends.kube.client import answer, client_for
 from poolwatch.backends.kube.errors import ApiError
 from poolwatch.backends.kube.kubeconfig import load_target
-from poolwatch.backends.node_reports import COLLECTION, encode_report
 from poolwatch.backends.nvml import NvmlError
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.telemetry import NodeReport, track
+from poolwatch.core.model.telemetry import NodeReport, track
 
 log = logging.getLogger(__name__)
 
@@ -85,22 +86,23 @@ class Publisher:
         while True:
             with self._surviving("publishing the node report"):
                 async with Api(load_target(self._kubeconfig)) as api:
+                    client = await client_for(api)
                     while True:
-                        await self._publish_next(api)
+                        await self._publish_next(client)
                         self._recovered("publishing the node report")
                         pause = self._interval
             # The jitter keeps a whole fleet from returning to a restarted API server at once.
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, HEARTBEAT)
 
-    async def _publish_next(self, api: Api) -> None:
+    async def _publish_next(self, client: ApiClient) -> None:
         await self._wake.wait()
         report = replace(self._report, reported_at=time.time())
         # Noted before the write, so that whatever changes during the write is published after it.
         self._wake.clear()
         self._schedule.published(report, time.monotonic())
         try:
-            await _write(api, report)
+            await _write(client, report)
         except Exception:
             self._wake.set()
             raise
@@ -124,17 +126,18 @@ class Publisher:
             log.info("%s works again", doing)
 
 
-async def _write(api: Api, report: NodeReport) -> None:
+async def _write(client: ApiClient, report: NodeReport) -> None:
     """One request, unless the object has to be created."""
-    name, body = quote(report.node, safe=""), encode_report(report)
-    patch = msgspec.json.encode([{"op": "replace", "path": "/report", "value": body["report"]}])
+    objects, body = CustomObjectsApi(client), encode_report(report)
+    patch = [{"op": "replace", "path": "/report", "value": body["report"]}]
     try:
-        await api.send("PATCH", f"{COLLECTION}/{name}", patch, "application/json-patch+json")
+        as_patch: dict[str, Any] = {"_content_type": "application/json-patch+json"}
+        await answer(objects.patch_cluster_custom_object(GROUP, VERSION, PLURAL, report.node, patch, **as_patch))
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
-        node = msgspec.json.decode(await api.get(f"/api/v1/nodes/{name}"))
+        node = await answer(CoreV1Api(client).read_node(report.node))
         body["metadata"]["ownerReferences"] = [
-            {"apiVersion": "v1", "kind": "Node", "name": report.node, "uid": node["metadata"]["uid"]}
+            {"apiVersion": "v1", "kind": "Node", "name": report.node, "uid": node.metadata.uid}
         ]
-        await api.send("POST", COLLECTION, msgspec.json.encode(body))
+        await answer(objects.create_cluster_custom_object(GROUP, VERSION, PLURAL, body))

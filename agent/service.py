@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
-from poolwatch.backends.profile_store import AlreadyRunning
 from poolwatch.backends.rpc import agent_pb2
 from poolwatch.backends.rpc.library import grpc
 from poolwatch.backends.rpc.messages import SERVICE, encode_profile, encode_readings
+from poolwatch.backends.storage.profile_store import AlreadyRunning
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Profile
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.telemetry import Reading
 
 _DEFAULT_INTERVAL = 2.0
 _SHORTEST_INTERVAL = 0.1

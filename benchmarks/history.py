@@ -2,7 +2,7 @@
 
     python benchmarks/history.py [--placements N] [--keep FILE]
 
-The fleet of today goes through the real inventory and writer. The past behind it is loaded in bulk.
+The fleet of today goes through the real inventory and writer. The history behind it is loaded in bulk.
 Exits with 1 if a median misses its limit.
 """
 
@@ -23,14 +23,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from poolwatch.backends.history.database import span_of
-from poolwatch.backends.history.reader import History, Query
-from poolwatch.backends.history.writer import Writer
-from poolwatch.backends.objects.kinds import NODE, POD, Kind
-from poolwatch.core.changes import Put
-from poolwatch.core.fleet import Origin
-from poolwatch.core.inventory import Inventory
-from poolwatch.core.rules import Rules
+from poolwatch.backends.decoding.kinds import NODE, POD, Kind
+from poolwatch.backends.storage.history.database import span_of
+from poolwatch.backends.storage.history.reader import HistoryReader, Query
+from poolwatch.backends.storage.history.writer import Writer
+from poolwatch.core.inventory.builder import Inventory
+from poolwatch.core.model.changes import Put
+from poolwatch.core.model.fleet import Origin
+from poolwatch.core.model.rules import Rules
 from poolwatch.core.words import timestamp
 
 NODES, CARDS, DAYS = 2000, 8, 89
@@ -104,17 +104,17 @@ def load_past(path: Path, total: int) -> None:
     """Each lane is held back to back, for lengths from minutes to weeks. Rows go in as they would have: by time."""
     chance, every = random.Random(1), list(lanes())
     each, extra = divmod(total - len(every), len(every))
-    past = []
+    history = []
     for number, (node, gpus) in enumerate(every):
         ends = list(itertools.accumulate(chance.lognormvariate(0, 1.5) for _ in range(each + (number < extra))))
         times = [START, *(START + (NOW - START) * end / ends[-1] for end in ends)]
-        past += [(start, min(end, NOW), node, gpus) for start, end in itertools.pairwise(times)]
-    past.sort()
+        history += [(start, min(end, NOW), node, gpus) for start, end in itertools.pairwise(times)]
+    history.sort()
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("PRAGMA cache_size = -500000")
         (body,) = db.execute("SELECT body FROM mobilities").fetchone()
         first = len(every) + 1
-        owners = range(first // REPLICAS, (first + len(past)) // REPLICAS + 1)
+        owners = range(first // REPLICAS, (first + len(history)) // REPLICAS + 1)
         db.executemany(
             "INSERT INTO mobilities VALUES (?, json_set(?, '$.owner.name', ?))",
             ((first + owner, body, f"old-{owner}") for owner in owners),
@@ -130,10 +130,10 @@ def load_past(path: Path, total: int) -> None:
                     *(f"ReplicaSet/old-{row // REPLICAS}", node, len(gpus), json.dumps(gpus), start, end),
                     *(span_of(start, end), first + row // REPLICAS),
                 )
-                for row, (start, end, node, gpus) in enumerate(past, first)
+                for row, (start, end, node, gpus) in enumerate(history, first)
             ),
         )
-        bindings = ((row, gpu) for row, entry in enumerate(past, first) for gpu in entry[3])
+        bindings = ((row, gpu) for row, entry in enumerate(history, first) for gpu in entry[3])
         db.executemany("INSERT INTO placement_gpus VALUES (?, ?)", bindings)
 
 
@@ -144,10 +144,10 @@ def evict(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def measure(path: Path, ask: Callable[[History], int], state: str, runs: int) -> list[tuple[float, float]]:
+def measure(path: Path, ask: Callable[[HistoryReader], int], state: str, runs: int) -> list[tuple[float, float]]:
     """Wall and CPU milliseconds. `cold` opens the file anew for each question, and `disk` also evicts it first."""
     times = []
-    history = History(path)
+    history = HistoryReader(path)
     ask(history)
     for _ in range(runs):
         if state != "warm":
@@ -155,7 +155,7 @@ def measure(path: Path, ask: Callable[[History], int], state: str, runs: int) ->
             if state == "disk":
                 evict(path)
         started, used = time.perf_counter(), time.process_time()
-        history = history if state == "warm" else History(path)
+        history = history if state == "warm" else HistoryReader(path)
         assert ask(history)
         times.append((1000 * (time.perf_counter() - started), 1000 * (time.process_time() - used)))
     history.close()
@@ -165,14 +165,14 @@ def measure(path: Path, ask: Callable[[History], int], state: str, runs: int) ->
 def report(path: Path) -> bool:
     chance = random.Random(2)
 
-    def of_gpu(history: History) -> int:
+    def of_gpu(history: HistoryReader) -> int:
         return len(history.placements(Query(cluster=1, gpu=card(chance.randrange(NODES), chance.randrange(CARDS)))))
 
-    def seek(history: History) -> int:
+    def seek(history: HistoryReader) -> int:
         fleet = history.fleet_at(1, chance.uniform(START, NOW), ORIGIN, Rules())
         return fleet.pools[0].held == fleet.pools[0].total == NODES * CARDS
 
-    def last_day(history: History) -> int:
+    def last_day(history: HistoryReader) -> int:
         return len(history.window(1, NOW - 86400, NOW, "", 5000).placements)
 
     met = True

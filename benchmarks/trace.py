@@ -12,12 +12,12 @@ import sys
 import time
 
 from poolwatch.backends.files.dump import Dump
-from poolwatch.core.analysis import Analyst, analyse
-from poolwatch.core.changes import Listed
+from poolwatch.core.diagnosis.analysis import Analyst, analyse
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Fleet, Origin
-from poolwatch.core.inventory import Inventory
-from poolwatch.core.plans import plan_slots
+from poolwatch.core.inventory.builder import Inventory
+from poolwatch.core.model.changes import Listed
+from poolwatch.core.model.fleet import Fleet, Origin
+from poolwatch.core.planning.plans import plan_slots
 
 
 def load(path: str) -> Fleet:
@@ -51,7 +51,7 @@ def main() -> None:
     slots = moves = 0
     for pool in fleet.pools:
         started = time.perf_counter()
-        plan = plan_slots(fleet, Analyst(), pool.name, arguments.size, None)
+        plan = plan_slots(fleet, Analyst().planner(fleet, pool.name), arguments.size, None)
         took, search = time.perf_counter() - started, "exact" if plan.exact else "heuristic"
         print(f"{pool.name:<32}{pool.free:>6}{plan.slots:>7}{len(plan.moves):>7}{took:>9.2f}  {search}")
         slots, moves = slots + plan.slots, moves + len(plan.moves)

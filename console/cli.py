@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from poolwatch import __version__
-from poolwatch.console.options import Options, shared_flags
+from poolwatch.console.flags.options import Options, shared_flags
 from poolwatch.console.output import tell
 from poolwatch.core.errors import PoolwatchError
 

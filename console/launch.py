@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from poolwatch.console.options import Options
+from poolwatch.console.flags.options import Options
 from poolwatch.console.output import wants_ascii
 
 if TYPE_CHECKING:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from poolwatch.core.analysis import Analysis, Analyst
-from poolwatch.core.cards import Card, cards
-from poolwatch.core.findings import Finding
-from poolwatch.core.fleet import Fleet, Gang, Placement, Quota, Waiting
-from poolwatch.core.problems import Problem, problems, review_profiles
+from poolwatch.core.diagnosis.analysis import Analysis, Analyst
+from poolwatch.core.diagnosis.problems import Problem, problems, review_profiles
+from poolwatch.core.health.findings import Finding
+from poolwatch.core.inventory.cards import Card, cards
+from poolwatch.core.model.fleet import Fleet, Gang, Placement, Quota, Waiting
+from poolwatch.core.model.outcomes import GangState
 
-_GRAVEST_FIRST = ("failing", "partial", "lingering", "blocked", "invalid", "starting", "queued", "ready", "finished")
+_GRAVEST_FIRST = list(GangState)
 
 
 class Moment(Struct, frozen=True):
@@ -51,10 +52,10 @@ class Moment(Struct, frozen=True):
 
 
 def gravity(gang: Gang) -> tuple[int, int]:
-    return _GRAVEST_FIRST.index(gang.state) if gang.state in _GRAVEST_FIRST else 0, -gang.held
+    return _GRAVEST_FIRST.index(gang.state), -gang.held
 
 
-def judge(fleet: Fleet, namespace: str | None = None, analyst: Analyst | None = None) -> Moment:
+def analysed_moment(fleet: Fleet, namespace: str | None = None, analyst: Analyst | None = None) -> Moment:
     analysis, findings = (analyst or Analyst()).analyse(fleet), review_profiles(fleet)
     found = [p for p in problems(fleet, analysis, findings) if not p.namespace or namespace in (None, p.namespace)]
     return Moment(fleet, namespace, analysis, found, findings, judged=True)

@@ -9,15 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from poolwatch.backends.feed import Feed
-from poolwatch.backends.folders import state_folder
-from poolwatch.backends.history.database import HistoryError, default_path
-from poolwatch.backends.history.reader import History, Recorded
-from poolwatch.backends.history.recorder import Recorder
 from poolwatch.backends.sources.base import Source
-from poolwatch.console.options import Options
+from poolwatch.backends.sources.feed import Feed
+from poolwatch.backends.storage.folders import state_folder
+from poolwatch.backends.storage.history.database import HistoryError, default_path
+from poolwatch.backends.storage.history.reader import HistoryReader, Recorded
+from poolwatch.backends.storage.history.recorder import Recorder
+from poolwatch.console.flags.options import Options
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Fleet, Origin
+from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.words import some, timestamp
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def open_source(
 
         return LocalSource(Profiler(state_folder(), socket.gethostname(), None))
     if options.containarium:
-        from poolwatch.backends.containarium import read_token
+        from poolwatch.backends.rest.containarium import read_token
         from poolwatch.backends.sources.containarium import ContainariumSource
 
         token_file = str(options.token_file) if options.token_file else None
@@ -99,21 +99,21 @@ def recording(options: Options, source: Source) -> Iterator[Recorder | None]:
 
 
 @contextmanager
-def reading_history(options: Options) -> Iterator[tuple[History, Recorded]]:
+def reading_history(options: Options) -> Iterator[tuple[HistoryReader, Recorded]]:
     """The history and the cluster in it that the flags mean. This opens no connection."""
     if options.files or options.containarium:
         raise PoolwatchError(f"{'A saved file' if options.files else 'Containarium'} has no history")
     if options.demo:
         with _scratch_history() as path:
             _demo(None).backfill(path, options.settings.rules)
-            with closing(History(path)) as history:
+            with closing(HistoryReader(path)) as history:
                 yield history, history.clusters()[0]
     else:
-        with closing(History(history_path(options))) as history:
+        with closing(HistoryReader(history_path(options))) as history:
             yield history, _recorded(options, history)
 
 
-def _recorded(options: Options, history: History) -> Recorded:
+def _recorded(options: Options, history: HistoryReader) -> Recorded:
     clusters = history.clusters()
     try:
         origin = open_source(options).origin()

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Sequence
 import click
 
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Fleet
+from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.words import printable
-from poolwatch.widgets.columns import Column, tabulate
-from poolwatch.widgets.text import Cell, Span, in_ascii, spans, toned
+from poolwatch.widgets.columns import Column, Row, tabulate
+from poolwatch.widgets.text import Cell, Span, in_ascii, plain, spans, toned
 
 _ANSI = {"heading": "1", "bold": "1", "dim": "2", "bad": "31", "good": "32", "warn": "33", "accent": "36"}
 SIMULATED = "DEMO: this is simulated data"
@@ -77,13 +77,9 @@ def print_answer(fleet: Fleet, lines: Iterable[Cell], ascii_only: bool | None) -
     print_lines([*[toned(f"! {SIMULATED}", "warn")] * fleet.origin.simulated, *lines], ascii_only)
 
 
-def print_table(titles: Sequence[str], rows: Sequence[Sequence[Cell]], right: Sequence[str] = ()) -> None:
-    """`right` names the columns that hold numbers."""
-
-    def column(index: int, title: str) -> Column[Sequence[Cell]]:
-        return Column(title, lambda row: row[index], title in right)
-
-    print_lines(tabulate([column(*entry) for entry in enumerate(titles)], rows))
+def print_filled(columns: Sequence[Column[Row]], rows: Sequence[Row]) -> None:
+    """A table without its empty columns."""
+    print_lines(tabulate([column for column in columns if any(plain(column.cell(row)) for row in rows)], rows))
 
 
 def as_json(value: object, indent: int | None = 2) -> str:

@@ -9,10 +9,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, inspect
 
-from poolwatch.backends.folders import config_folder
+from poolwatch.backends.decoding.complaints import in_toml_terms
+from poolwatch.backends.storage.folders import config_folder
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.label_selector import parse_selector
-from poolwatch.core.rules import Rules
+from poolwatch.core.model.label_selector import parse_selector
+from poolwatch.core.model.rules import Rules
 from poolwatch.core.words import near_names
 
 
@@ -69,14 +70,8 @@ def load_settings(path: Path | None = None) -> Settings:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise PoolwatchError(f"Cannot read the settings {file}: it is not valid TOML: {error}") from None
     except (ValueError, PoolwatchError) as error:
-        raise PoolwatchError(f"Cannot read the settings {file}: {_in_toml_terms(str(error))}") from None
+        raise PoolwatchError(f"Cannot read the settings {file}: {in_toml_terms(error)}") from None
     return settings
-
-
-def _in_toml_terms(message: str) -> str:
-    what, _, where = message.partition(" - at `$.")
-    what = what.replace(" | null`", "`").replace("`object`", "a table").replace("Object missing", "Missing")
-    return f"{where.removesuffix('`')}: {what}" if where else what
 
 
 def _check_words(value: object, kind: inspect.Type, where: str) -> None:

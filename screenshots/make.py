@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from screenshots.camera import photograph
-from tests.console.driving import still_demo
+from tests.console.app.driving import still_demo
 
 # Each picture's keys from the first screen, and the text that shows that it is complete.
 PICTURES = {
@@ -30,7 +30,7 @@ async def main() -> None:
         async with still_demo(size=(120, 32)) as console:
             await console.press(*keys.split())
             await console.sees(complete)
-            console.app.desk.tell("")
+            console.app.main_screen.tell("")
             await console.pilot.pause()
             photograph(console.app, Path(__file__).with_name(f"{name}.png"))
 

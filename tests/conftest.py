@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -20,6 +21,14 @@ def private_home(tmp_path_factory, monkeypatch):
     for name in ("KUBECONFIG", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     return home
+
+
+@pytest.fixture(autouse=True)
+def own_log(monkeypatch):
+    """A command that runs in this process takes over the package's logger."""
+    logger = logging.getLogger("poolwatch")
+    monkeypatch.setattr(logger, "propagate", True)
+    monkeypatch.setattr(logger, "handlers", [])
 
 
 @pytest.hookimpl(wrapper=True)

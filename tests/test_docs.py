@@ -1,14 +1,13 @@
 """The manual keeps up with the product."""
 
 import re
-from pathlib import Path
 
 import click
 import pytest
 
 from poolwatch.console.cli import poolwatch
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -5,18 +5,12 @@ from functools import lru_cache
 
 from rich.segment import Segment
 from rich.style import Style
-from textual.binding import Binding
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
 from poolwatch.widgets.palette import DARK, LIGHT
 from poolwatch.widgets.text import Cell, Span, fit, spans, width_of, wrap
-
-
-def key(keys: str, action: str) -> Binding:
-    """Priority bindings run in the order typed. Others can be overtaken when keys come in a burst."""
-    return Binding(keys, action, show=False, priority=True)
 
 
 @lru_cache(maxsize=512)

@@ -1,45 +1,17 @@
-"""Plots, drawn by plotext and shown as toned lines like all else."""
+"""The charts: the split, totals over time, and one card's readings."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rich.text import Text
-from textual_plotext import Plot
-
-from poolwatch.core.past import Window
-from poolwatch.core.split import Split
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.telemetry import Reading
+from poolwatch.core.model.window import Window
+from poolwatch.core.planning.split import Split
 from poolwatch.widgets.canvas import Canvas
+from poolwatch.widgets.plotting import colour, plotted
 from poolwatch.widgets.text import Span, fit, local_time
 from poolwatch.widgets.timeline import LABEL_WIDTH
 
-# plotext is given these numbers for colours, and they are read back as tones.
-_TONES = ("accent", "good", "warn", "bad")
-_FIRST = 100
 SPLIT_KEY: tuple[Span, ...] = (("■", "good"), ("◆", "warn"), ("×", "bad"))
-
-
-def _colour(tone: str) -> int:
-    return _FIRST + _TONES.index(tone)
-
-
-def _plotted(width: int, height: int, plot: Callable[[Any], None]) -> list[list[Span]]:
-    figure: Any = Plot()  # Its type hints leave out the sizing methods.
-    figure.theme("clear")
-    figure._limit_size(False, False)
-    figure.plotsize(width, height)
-    figure._set_size(width, height)  # As textual-plotext's own widget does: plotsize alone does not take.
-    figure.frame(False)
-    plot(figure)
-    lines = []
-    for text in Text.from_ansi(figure.build()).split():
-        tones = ["dim"] * len(text.plain)
-        for span in text.spans:
-            number = getattr(getattr(span.style, "color", None), "number", None) or 0
-            if 0 <= number - _FIRST < len(_TONES):
-                tones[span.start : span.end] = [_TONES[number - _FIRST]] * (span.end - span.start)
-        lines.append(list(zip(text.plain, tones, strict=True)))
-    return lines
 
 
 class SplitBars(Canvas):
@@ -62,7 +34,7 @@ class SplitBars(Canvas):
 
         def plot(figure: Any) -> None:
             parts = [[getattr(split, part) for split in splits[::-1]] for part in ("usable", "reclaimable", "stuck")]
-            markers, colours = [glyph for glyph, _ in SPLIT_KEY], [_colour(tone) for _, tone in SPLIT_KEY]
+            markers, colours = [glyph for glyph, _ in SPLIT_KEY], [colour(tone) for _, tone in SPLIT_KEY]
             rows = list(range(len(splits)))
             figure.stacked_bar(rows, parts, marker=markers, color=colours, orientation="h", width=0.01)
             figure.xlim(0, splits[0].free)
@@ -71,7 +43,7 @@ class SplitBars(Canvas):
             figure.yticks([])
 
         lines = []
-        for split, bar in zip(splits, _plotted(width - 34, len(splits), plot), strict=False):
+        for split, bar in zip(splits, plotted(width - 34, len(splits), plot), strict=False):
             # plotext leaves a blank where a part is zero.
             drawn = [cell for cell in bar if cell[0] != " "]
             bar = [*drawn[:1] * (len(bar) - len(drawn)), *drawn]
@@ -103,7 +75,7 @@ class Trend(Canvas):
         def plot(figure: Any) -> None:
             for field, tone, marker in (("free", "good", "·"), ("held", "accent", "hd")):
                 for run in self._runs(field):
-                    figure.plot(*zip(*run, strict=True), color=_colour(tone), marker=marker)
+                    figure.plot(*zip(*run, strict=True), color=colour(tone), marker=marker)
             figure.xlim(0, window.until - window.since)
             figure.ylim(0, top)
             figure.xticks([])
@@ -118,7 +90,7 @@ class Trend(Canvas):
             [(" / nothing watched", "dim")] if window.gaps else [],
         ]
         lines = []
-        for y, line in enumerate(_plotted(width - LABEL_WIDTH - 2, height, plot)):
+        for y, line in enumerate(plotted(width - LABEL_WIDTH - 2, height, plot)):
             tick = f"{top:,} " if y == 0 else "0 " if y == height - 1 else ""
             lines.append(
                 [*fit(legend[y] if y < len(legend) else [], LABEL_WIDTH + 1 - len(tick)), (tick, "dim"), *line]
@@ -180,12 +152,12 @@ class Gauges(Canvas):
         points = [(reading.at - start, found) for reading in self._readings if (found := value(reading)) is not None]
 
         def plot(figure: Any) -> None:
-            figure.plot(*zip(*points, strict=True), color=_colour("accent"), marker="hd", fillx=True)
+            figure.plot(*zip(*points, strict=True), color=colour("accent"), marker="hd", fillx=True)
             figure.xlim(0, max(points[-1][0], 30))
             figure.ylim(0, max(top, *(found for _, found in points)))
             figure.xticks([])
             figure.yticks([])
 
         heading = [(f"{title} ", "heading"), ("unknown" if now is None else f"{now:.0f}{unit}", "bold")]
-        lines = _plotted(width, height, plot) if points else []
+        lines = plotted(width, height, plot) if points else []
         return [heading, *lines, *[[]] * height]

@@ -9,12 +9,11 @@ from textual.filter import LineFilter
 from textual.message import Message
 from textual.widgets import Input
 
-from poolwatch.core.fleet import Fleet
-from poolwatch.widgets.canvas import Canvas, backed, key
+from poolwatch.core.model.fleet import Fleet
+from poolwatch.widgets.canvas import Canvas, backed
+from poolwatch.widgets.keys import Hint, binding
 from poolwatch.widgets.text import Span, fit, in_ascii, spans, width_of
 from poolwatch.widgets.totals import badge, totals
-
-Hint = tuple[str, str]
 
 
 class Masthead(Canvas):
@@ -96,7 +95,7 @@ class Prompt(Input):
     DEFAULT_CSS = """
     Prompt, Prompt:focus { height: 1; border: none; padding: 0 1; background: $panel; background-tint: $panel 0%; }
     """
-    BINDINGS = [key("backspace", "delete_left"), key("ctrl+u", "delete_left_all")]
+    BINDINGS = [binding("backspace", "delete_left"), binding("ctrl+u", "delete_left_all")]
 
     def __init__(self) -> None:
         super().__init__(select_on_focus=False, max_length=1000)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from textual import events
 from textual.geometry import Size
 
-from poolwatch.core.cards import Card, cards
-from poolwatch.core.fleet import Fleet, NodeState, Placement, Pool
+from poolwatch.core.inventory.cards import Card, cards
+from poolwatch.core.model.fleet import Fleet, NodeState, Placement, Pool
 from poolwatch.core.words import counted, number
-from poolwatch.widgets.canvas import key
+from poolwatch.widgets.keys import bindings
 from poolwatch.widgets.palette import holder_tone
 from poolwatch.widgets.scrolling import Scrolling, matches
 from poolwatch.widgets.table import Chosen, Moved
@@ -48,7 +48,7 @@ def _text_of(card: Card) -> str:
 
 
 class GpuMap(Scrolling):
-    BINDINGS = [key("left", "aside(-1)"), key("right", "aside(1)")]
+    BINDINGS = bindings("left", "right")
 
     def __init__(self) -> None:
         super().__init__()

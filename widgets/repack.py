@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from poolwatch.core.split import NodeChange
+from poolwatch.core.planning.split import NodeChange
 from poolwatch.widgets.bars import stacked
 from poolwatch.widgets.scrolling import Scrolling, matches
 from poolwatch.widgets.text import Span, fit, spans

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from textual import events
 
-from poolwatch.widgets.canvas import Canvas, key, scroll_marks
+from poolwatch.widgets.canvas import Canvas, scroll_marks
+from poolwatch.widgets.keys import SCROLLING, bindings
 from poolwatch.widgets.text import Cell, Span, fit, plain, spans, wrap
 
 _FAR = 1 << 40
@@ -17,14 +18,7 @@ def matches(text: str, wanted: str) -> bool:
 
 
 class Scrolling(Canvas, can_focus=True):
-    BINDINGS = [
-        key("up,k", "step(-1)"),
-        key("down,j", "step(1)"),
-        key("pageup,ctrl+b", "page(-1)"),
-        key("pagedown,ctrl+f", "page(1)"),
-        key("home", "end(-1)"),
-        key("end,G", "end(1)"),
-    ]
+    BINDINGS = bindings(*SCROLLING)
 
     def __init__(self) -> None:
         super().__init__()

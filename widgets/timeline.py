@@ -3,9 +3,10 @@
 from itertools import groupby
 from typing import NamedTuple
 
-from poolwatch.core.fleet import Placement
-from poolwatch.core.past import Window, held_at
-from poolwatch.widgets.canvas import backed, key
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.model.window import Window, held_at
+from poolwatch.widgets.canvas import backed
+from poolwatch.widgets.keys import bindings
 from poolwatch.widgets.palette import holder_tone
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.table import Moved
@@ -42,7 +43,7 @@ def _lanes(window: Window, wanted: str) -> list[_Lane]:
 
 
 class Timeline(Scrolling):
-    BINDINGS = [key("left", "aside(-1)"), key("right", "aside(1)")]
+    BINDINGS = bindings("left", "right")
 
     def __init__(self) -> None:
         super().__init__()

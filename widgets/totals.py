@@ -1,6 +1,6 @@
 """The state and the totals of a fleet, as every screen and export heads them."""
 
-from poolwatch.core.fleet import Fleet, Origin
+from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.words import counted, number
 from poolwatch.widgets.text import Span
 

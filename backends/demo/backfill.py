@@ -6,10 +6,10 @@ from pathlib import Path
 
 from poolwatch.backends.demo.story import DAY, HOUR, MINUTE, RUSH
 from poolwatch.backends.demo.world import Watch, World
-from poolwatch.backends.history.writer import Writer
-from poolwatch.core.fleet import Origin
-from poolwatch.core.inventory import Inventory
-from poolwatch.core.rules import Rules
+from poolwatch.backends.storage.history.writer import Writer
+from poolwatch.core.inventory.builder import Inventory
+from poolwatch.core.model.fleet import Origin
+from poolwatch.core.model.rules import Rules
 
 _RETENTION_DAYS = 30
 # Each step is shorter than any run of its time, so that every run is seen while it holds its GPUs.

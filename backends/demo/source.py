@@ -14,11 +14,11 @@ from poolwatch.backends.demo.runs import Run
 from poolwatch.backends.demo.world import Watch, World
 from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState, Origin
-from poolwatch.core.profiles import Profile
-from poolwatch.core.records import Event, Pod
-from poolwatch.core.rules import Rules
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.fleet import NodeState, Origin
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.records import Event, Pod
+from poolwatch.core.model.rules import Rules
+from poolwatch.core.model.telemetry import Reading
 
 Serve = Callable[[Callable[[str, bool], Awaitable[Profile]]], AbstractAsyncContextManager[str]]
 

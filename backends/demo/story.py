@@ -7,7 +7,7 @@ from typing import Any
 from poolwatch.backends.demo.lanes import Lane, replica, suffix
 from poolwatch.backends.demo.machines import GPU, H100, L40S, MACHINES, PRODUCT, Json
 from poolwatch.backends.demo.runs import Run, claim_object, metadata, pod_spec
-from poolwatch.core.conventions import COMPLETION_INDEX
+from poolwatch.core.gangs.conventions import COMPLETION_INDEX
 from poolwatch.core.words import timestamp
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

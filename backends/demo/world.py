@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from poolwatch.backends import node_reports
+from poolwatch.backends.decoding import node_reports
+from poolwatch.backends.decoding.kinds import kind_of
 from poolwatch.backends.demo import machines, measurements, story
 from poolwatch.backends.demo.machines import MACHINES, Json, Machine
 from poolwatch.backends.demo.runs import Run, Stage, objects_of, pod_spec
-from poolwatch.backends.objects.kinds import kind_of
-from poolwatch.core.changes import Change, Drop, Put
-from poolwatch.core.profiles import Profile
-from poolwatch.core.telemetry import NodeReport
+from poolwatch.core.model.changes import Change, Drop, Put
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.telemetry import NodeReport
 
 # How long a finished pod stays before it is deleted.
 LINGER = 5.0

@@ -13,14 +13,14 @@ from unicodedata import normalize
 import msgspec
 from msgspec import Raw
 
+from poolwatch.backends.decoding.common import Wire, moment
+from poolwatch.backends.decoding.json_stream import BrokenJson, Document, Item, JsonSplitter
+from poolwatch.backends.decoding.kinds import MalformedObject, kind_of, name_in
 from poolwatch.backends.files import limits
 from poolwatch.backends.files.limits import Refused
 from poolwatch.backends.files.reading import utf8_chunks
-from poolwatch.backends.json_stream import BrokenJson, Document, Item, JsonSplitter
-from poolwatch.backends.objects.common import Wire, moment
-from poolwatch.backends.objects.kinds import MalformedObject, kind_of, name_in
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.records import Key, Record
+from poolwatch.core.model.records import Key, Record
 from poolwatch.core.words import printable
 
 _MOST_WARNINGS = 20

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import yaml
 
+from poolwatch.backends.decoding.json_stream import LARGEST_OBJECT, Document, Item
 from poolwatch.backends.files import limits
 from poolwatch.backends.files.limits import Refused
-from poolwatch.backends.json_stream import LARGEST_OBJECT, Document, Item
 
 _PLAIN: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),

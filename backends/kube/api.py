@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 from poolwatch import __version__
+from poolwatch.backends.decoding.envelope import readable
 from poolwatch.backends.kube.credentials import Credentials, Terminal
 from poolwatch.backends.kube.deferred import defer_package
 from poolwatch.backends.kube.errors import ApiError, KubeError
@@ -22,7 +23,6 @@ from poolwatch.backends.kube.messages import describe_body, one_line
 from poolwatch.backends.kube.plugin import Credential, SignInNeeded
 from poolwatch.backends.kube.target import Target
 from poolwatch.backends.kube.tls import client_context
-from poolwatch.backends.objects.envelope import readable
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientWebSocketResponse
@@ -57,7 +57,7 @@ class Api:
         self._connecting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        # These two would import every generated model, which takes half a second and 40 MB. None is used.
+        # These two would import every generated model, which takes half a second and 40 MB. Watching needs none.
         defer_package("kubernetes_asyncio")
         defer_package("kubernetes_asyncio.client")
         await asyncio.to_thread(importlib.import_module, "poolwatch.backends.kube.transport")

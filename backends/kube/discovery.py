@@ -6,9 +6,9 @@ from http import HTTPStatus
 import msgspec
 from msgspec import Struct
 
+from poolwatch.backends.decoding.kinds import WATCHED, Kind
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError, KubeError
-from poolwatch.backends.objects.kinds import WATCHED, Kind
 
 # These are on every cluster, so they need no discovery.
 _BUILT_IN = {"": "/api/v1", "batch": "/apis/batch/v1", "policy": "/apis/policy/v1"}

@@ -11,15 +11,15 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Raw, Struct
 
-from poolwatch.backends.json_stream import LARGEST_OBJECT, BrokenJson
+from poolwatch.backends.decoding.common import Wire
+from poolwatch.backends.decoding.envelope import MEDIA_TYPE, BrokenProtobuf
+from poolwatch.backends.decoding.json_stream import LARGEST_OBJECT, BrokenJson
+from poolwatch.backends.decoding.kinds import POD, Kind, MalformedObject, name_in
+from poolwatch.backends.decoding.lists import ListMetadata, ListReader
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError, KubeError
-from poolwatch.backends.objects.common import Wire
-from poolwatch.backends.objects.envelope import MEDIA_TYPE, BrokenProtobuf
-from poolwatch.backends.objects.kinds import POD, Kind, MalformedObject, name_in
-from poolwatch.backends.objects.pages import ListMetadata, Page
-from poolwatch.core.changes import Change, Drop, Listed, Put
-from poolwatch.core.records import Record
+from poolwatch.core.model.changes import Change, Drop, Listed, Put
+from poolwatch.core.model.records import Record
 from poolwatch.core.words import printable
 
 logger = logging.getLogger(__name__)
@@ -202,7 +202,7 @@ class Reflector:
         self._emit([Listed(self.kind.table, records, since, self.namespace)])
 
     async def _page(self, params: dict[str, str], records: list[Record]) -> ListMetadata:
-        page, silence = Page(self.kind, self._decode, records), self._timing.list_silence
+        page, silence = ListReader(self.kind, self._decode, records), self._timing.list_silence
         accept = f"{MEDIA_TYPE}, application/json" if self._protobuf else "application/json"
         try:
             async with self._api.stream(self._path, params, silence=silence, accept=accept, compress=True) as chunks:

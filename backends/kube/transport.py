@@ -1,10 +1,15 @@
-"""Connections to the API server, through kubernetes-asyncio. It is slow to import, and so comes late."""
+"""Connections to the API server, through kubernetes-asyncio. It is slow to import, and so comes late.
+
+Only this reaches into the library's private parts, and tests/test_library_internals.py fails when they change.
+"""
 
 import asyncio
 import json
 import os
 import socket
 import ssl
+from collections.abc import Awaitable, Callable
+from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
@@ -104,6 +109,22 @@ class Transport(RESTClientObject):
             proxy=self.proxy,
             timeout=aiohttp.ClientWSTimeout(ws_close=1.0),
         )
+
+
+async def routed_client(send: Callable[..., Awaitable[bytes]]) -> Any:
+    """An ApiClient whose requests are handed to `send`: the method, path, query, headers and body."""
+    from kubernetes_asyncio.client.api_client import ApiClient
+
+    async def request(method: str, url: str, query_params: Any, headers: Any, body: Any, **_: object) -> object:
+        data = await send(method, url, query_params or (), headers, body)
+        return SimpleNamespace(status=200, data=data, getheader=lambda _name: None, getheaders=dict)
+
+    configuration = Configuration()
+    configuration.host = ""
+    client: Any = ApiClient(configuration)
+    await client.close()
+    client.request = request
+    return client
 
 
 def describe_failure(error: BaseException, target: Target) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import pynvml
 
 from poolwatch.backends.nvml.host_processes import describe_process
-from poolwatch.core.profiles import GpuFacts
-from poolwatch.core.telemetry import GpuProcess, Reading, xid_faults
+from poolwatch.core.model.profiles import GpuFacts
+from poolwatch.core.model.telemetry import GpuProcess, Reading, xid_faults
 
 # Idleness and clocks that someone set on purpose are left out: they hold no work back.
 _THROTTLE_REASONS = {

@@ -1,7 +1,7 @@
 """The GPU part of a profile."""
 
 from poolwatch.backends.nvml.worker import DEADLINE, Worker
-from poolwatch.core.profiles import GpuFacts
+from poolwatch.core.model.profiles import GpuFacts
 
 
 async def probe_gpus(deadline: float = DEADLINE) -> tuple[GpuFacts, ...]:

@@ -11,7 +11,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from poolwatch.backends.nvml.worker import DEADLINE, NvmlError, Worker
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.telemetry import Reading
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from poolwatch.backends.rpc.credentials import File, read_authority, read_key_pa
 from poolwatch.backends.rpc.library import grpc
 from poolwatch.backends.rpc.messages import SERVICE, decode_profile, decode_readings
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Profile
-from poolwatch.core.telemetry import NodeReport, Reading
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.telemetry import NodeReport, Reading
 
 if TYPE_CHECKING:
     from poolwatch.backends.kube.api import Api

@@ -9,8 +9,8 @@ from google.protobuf.message import Message
 
 from poolwatch.backends.rpc import agent_pb2
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Profile
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.telemetry import Reading
 
 SERVICE = agent_pb2.DESCRIPTOR.services_by_name["Agent"].full_name
 

@@ -4,13 +4,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 
-from poolwatch.core.changes import Change
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState, Origin
-from poolwatch.core.frame import Frame
-from poolwatch.core.profiles import Profile
-from poolwatch.core.records import Event, Pod
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.inventory.parts import FleetParts
+from poolwatch.core.model.changes import Change
+from poolwatch.core.model.fleet import NodeState, Origin
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.records import Event, Pod
+from poolwatch.core.model.telemetry import Reading
 
 Emit = Callable[[Sequence[Change]], None]
 
@@ -19,7 +19,7 @@ class Source(ABC):
     # Whether its Fleets belong in the user's history.
     recordable = False
     # Set by a source that holds a finished moment instead of objects.
-    frame: Frame | None = None
+    parts: FleetParts | None = None
 
     @abstractmethod
     def origin(self) -> Origin:

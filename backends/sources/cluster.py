@@ -11,21 +11,21 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from poolwatch.backends.decoding.common import Metadata
+from poolwatch.backends.decoding.kinds import EVENT, NODE, POD, Kind, MalformedObject
 from poolwatch.backends.kube.api import Api, Terminal
 from poolwatch.backends.kube.discovery import discover
-from poolwatch.backends.kube.errors import ApiError, KubeError
+from poolwatch.backends.kube.errors import ApiError, CredentialError, KubeError
 from poolwatch.backends.kube.kubeconfig import Target
 from poolwatch.backends.kube.reflector import Reflector, Timing
-from poolwatch.backends.objects.common import Metadata
-from poolwatch.backends.objects.kinds import EVENT, NODE, POD, Kind, MalformedObject
 from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.backends.sources.exporters import Exporters
-from poolwatch.core.changes import Change, Put
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState, Origin
-from poolwatch.core.profiles import Profile
-from poolwatch.core.records import Event, Pod, Report
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.changes import Change, Put
+from poolwatch.core.model.fleet import NodeState, Origin
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.records import Event, Pod, Report
+from poolwatch.core.model.telemetry import Reading
 from poolwatch.core.words import some
 
 _FIRST_TRIES = 4
@@ -80,7 +80,7 @@ class ClusterSource(Source):
         target, reflectors = self.api.target, self._reflectors.values()
         pods = self._reflectors.get(POD)
         blind = [r for r in reflectors if not r.absent and (not r.listed or r.namespace or r.forbidden == "list")]
-        failing = (r.error for r in reflectors if r.error and r.listed and (r.kind in (NODE, POD) or self._holds(r)))
+        failing = [r.error for r in reflectors if r.error and r.listed and (r.kind in (NODE, POD) or self._holds(r))]
         flags = [f"--kubeconfig={target.kubeconfig}"] if target.kubeconfig else []
         flags += [f"--context={target.context}"] if target.context != "in-cluster" else []
         flags += [f"--as={target.as_user}"] if target.as_user else []
@@ -94,6 +94,7 @@ class ClusterSource(Source):
             source_flags=tuple(flags),
             loading=None if self._loaded else self._progress(),
             stale=next(map(str, failing), None),
+            needs_sign_in=bool(failing and target.login.plugin) and isinstance(failing[0], CredentialError),
             blind=tuple(r.kind.table for r in blind) if reflectors else (POD.table,),
             scoped=tuple(r.kind.table for r in blind if r.namespace and r.listed and not r.error),
             namespace=self.namespace if any(r.namespace for r in blind) else None,
@@ -248,7 +249,7 @@ class ClusterSource(Source):
         return reply.decode(errors="replace")
 
     async def probe(self, pod: Pod, port: int, deadline: float, service: str = "") -> tuple[str, str]:
-        from poolwatch.backends.health_probe import probe_pod  # gRPC is slow to import.
+        from poolwatch.backends.rpc.health_probe import probe_pod  # gRPC is slow to import.
 
         outcome = await probe_pod(self.api, pod.namespace, pod.name, port, deadline, service)
         return outcome.state, outcome.detail

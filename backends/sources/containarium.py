@@ -6,16 +6,16 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from poolwatch.backends.containarium import Backend, Containarium
+from poolwatch.backends.rest.containarium import Backend, Containarium
 from poolwatch.backends.sources.base import Emit
 from poolwatch.backends.sources.polled import PolledSource
-from poolwatch.core import vendors
-from poolwatch.core.changes import Change, Listed
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState, Origin
-from poolwatch.core.profiles import Profile
-from poolwatch.core.records import Node, Report
-from poolwatch.core.telemetry import NodeReport
+from poolwatch.core.model import vendors
+from poolwatch.core.model.changes import Change, Listed
+from poolwatch.core.model.fleet import NodeState, Origin
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.records import Node, Report
+from poolwatch.core.model.telemetry import NodeReport
 
 _EVERY = 15.0
 _AT_ONCE = 8

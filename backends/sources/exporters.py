@@ -8,13 +8,13 @@ from http import HTTPStatus
 
 from msgspec.structs import replace
 
-from poolwatch.backends import dcgm
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError, KubeError
+from poolwatch.backends.rest import dcgm
 from poolwatch.backends.sources.base import Emit
-from poolwatch.core.changes import Change, Drop, Listed, Put
-from poolwatch.core.records import Pod, Report
-from poolwatch.core.telemetry import CardHealth, Reading, track
+from poolwatch.core.model.changes import Change, Drop, Listed, Put
+from poolwatch.core.model.records import Pod, Report
+from poolwatch.core.model.telemetry import CardHealth, Reading, track
 
 # Exporters refresh every 30 s. Every read goes through the API server, so a large fleet is read more slowly.
 _ROUND = 30.0

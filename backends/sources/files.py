@@ -9,11 +9,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from poolwatch.backends.files.dump import Dump
-from poolwatch.backends.files.saved import restore
 from poolwatch.backends.sources.base import Emit, Source
-from poolwatch.core.changes import Listed
-from poolwatch.core.fleet import Origin
-from poolwatch.core.records import Event
+from poolwatch.backends.storage.snapshot import restore
+from poolwatch.core.model.changes import Listed
+from poolwatch.core.model.fleet import Origin
+from poolwatch.core.model.records import Event
 from poolwatch.core.words import counted, some
 
 
@@ -65,7 +65,7 @@ class FileSource(Source):
         reading.result()
 
         if dump.snapshot is not None:
-            self.frame, at, saved = restore(self._origin.name, dump.snapshot)
+            self.parts, at, saved = restore(self._origin.name, dump.snapshot)
             self._origin = replace(self._origin, simulated=saved.simulated, blind=saved.blind, warnings=saved.warnings)
         else:
             at = dump.newest or self.now()

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from poolwatch.backends.nvml import Sampler
 from poolwatch.backends.sources.base import Emit
 from poolwatch.backends.sources.polled import PolledSource
-from poolwatch.core.changes import Change, Listed
-from poolwatch.core.fleet import NodeState, Origin
-from poolwatch.core.profiles import Profile
-from poolwatch.core.records import Node, Report, Workload
-from poolwatch.core.telemetry import CardHealth, NodeReport, Reading, track
-from poolwatch.core.vendors import product_name
+from poolwatch.core.model.changes import Change, Listed
+from poolwatch.core.model.fleet import NodeState, Origin
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.records import Assignment, Node, Report
+from poolwatch.core.model.telemetry import CardHealth, NodeReport, Reading, track
+from poolwatch.core.model.vendors import product_name
 
 _EVERY = 2.0
 _RESOURCE = "nvidia.com/gpu"
@@ -43,7 +43,7 @@ class LocalSource(PolledSource):
         self._sampler = Sampler()
         self._readings: tuple[Reading, ...] = ()
         self._cards: tuple[CardHealth, ...] = ()
-        self._processes: dict[str, Workload] = {}
+        self._processes: dict[str, Assignment] = {}
 
     async def run(self, emit: Emit) -> None:
         async with self._sampler:
@@ -80,7 +80,7 @@ class LocalSource(PolledSource):
             Listed("Workload", self._holders(readings), gap_since),
         ]
 
-    def _holders(self, readings: tuple[Reading, ...]) -> list[Workload]:
+    def _holders(self, readings: tuple[Reading, ...]) -> list[Assignment]:
         readable = {reading.uuid for reading in readings if reading.processes is not None}
         # A card that cannot be read has released nothing.
         found = {uid: holder for uid, holder in self._processes.items() if readable.isdisjoint(holder.gpus)}
@@ -89,7 +89,7 @@ class LocalSource(PolledSource):
                 uid = f"{process.pid}@{round(process.started_at or 0)}"
                 known = found.get(uid)
                 gpus = tuple(dict.fromkeys(filter(None, (*(known.gpus if known else ()), reading.uuid))))
-                found[uid] = Workload(
+                found[uid] = Assignment(
                     name=f"{process.name or 'pid'}-{process.pid}",
                     namespace=process.user or "unknown",
                     uid=uid,

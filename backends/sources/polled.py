@@ -8,9 +8,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from poolwatch.backends.sources.base import Emit, Source
-from poolwatch.core.changes import Change
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Origin
+from poolwatch.core.model.changes import Change
+from poolwatch.core.model.fleet import Origin
 
 
 class PolledSource(Source):

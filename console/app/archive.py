@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-from poolwatch.backends.history.database import HistoryError
-from poolwatch.backends.history.reader import History
-from poolwatch.backends.history.recorder import Recorder
 from poolwatch.backends.sources.base import Source
+from poolwatch.backends.storage.history.database import HistoryError
+from poolwatch.backends.storage.history.reader import HistoryReader
+from poolwatch.backends.storage.history.recorder import Recorder
+from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import history_path
-from poolwatch.console.options import Options
 
 _Answer = TypeVar("_Answer")
 _FIRST_WRITE_POLLS, _POLL = 100, 0.1
@@ -19,14 +19,14 @@ class Archive:
     def __init__(self, options: Options, source: Source, recorder: Recorder | None) -> None:
         self._source, self._recorder = source, recorder
         self._path = recorder.path if recorder else history_path(options) if source.recordable else None
-        self._history: History | None = None
+        self._history: HistoryReader | None = None
         self._opening = asyncio.Lock()
 
     def close(self) -> None:
         if self._history:
             self._history.close()
 
-    async def ask(self, question: Callable[[History, int], _Answer]) -> _Answer:
+    async def ask(self, question: Callable[[HistoryReader, int], _Answer]) -> _Answer:
         """`question` is given the history and this source's cluster in it."""
         origin = self._source.origin()
         if self._path is None:
@@ -39,7 +39,7 @@ class Archive:
                 break
             await asyncio.sleep(_POLL)
         async with self._opening:
-            history = self._history = self._history or await asyncio.to_thread(History, self._path)
+            history = self._history = self._history or await asyncio.to_thread(HistoryReader, self._path)
 
         def answer() -> _Answer:
             cluster = history.cluster_of(self._source.origin())

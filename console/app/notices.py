@@ -3,6 +3,7 @@
 from poolwatch.console.app.replay import Replay
 from poolwatch.console.app.session import Session
 from poolwatch.core.words import duration
+from poolwatch.widgets.keys import shown
 from poolwatch.widgets.text import Cell, local_time, toned
 
 _STEP = 5
@@ -28,14 +29,14 @@ def notices(session: Session, replay: Replay) -> list[Cell]:
     origin, lines = fleet.origin, list[Cell]()
     if origin.replay:
         motion = f"{'playing' if replay.playing else 'paused'} {replay.speed}x"
-        keys = "  Space [ ] < > t  r live"
+        keys = f"  {shown('play', 'earlier', 'later', 'slower', 'faster', 'jump')}  {shown('replay')} live"
         lines.append(
             [(" REPLAY ", "warn badge"), (f" {local_time(fleet.at)}", "warn bold"), f"  {motion}", (keys, "dim")]
         )
     elif origin.stale:
-        sign_in = " Press i to sign in." if "plugin" in origin.stale else ""
+        sign_in = f" Press {shown('sign-in')} to sign in." if origin.needs_sign_in else ""
         lines.append(toned(f"The last data is shown.{sign_in} {origin.stale}", "bad"))
     if fleet.warnings:
-        more = f" (w shows all {len(fleet.warnings)})" if fleet.warnings[1:] else ""
+        more = f" ({shown('warnings')} shows all {len(fleet.warnings)})" if fleet.warnings[1:] else ""
         lines.append([("! ", "warn bold"), (fleet.warnings[0], "warn"), (more, "dim")])
     return lines

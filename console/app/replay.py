@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from poolwatch.backends.history.reader import History
+from poolwatch.backends.storage.history.reader import HistoryReader
 from poolwatch.console.app.session import Session
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.widgets.text import local_time
@@ -30,7 +30,7 @@ class Replay:
 
     async def start(self) -> None:
         """An hour ago, or as near to that as has been recorded."""
-        extent = await self._session.archive.ask(History.extent)
+        extent = await self._session.archive.ask(HistoryReader.extent)
         now = self._session.source.now()
         await self.seek(max(now - _USUAL_START, extent[0] if extent else now))
 
@@ -54,7 +54,7 @@ class Replay:
         if at > self._session.source.now() + 1:
             raise PoolwatchError(f"{local_time(at)} is in the future")
         fleet = await self._session.archive.ask(
-            lambda past, cluster: past.fleet_at(cluster, at, live.origin, live.rules)
+            lambda history, cluster: history.fleet_at(cluster, at, live.origin, live.rules)
         )
         self.at = at
         self._session.replay(fleet)

@@ -9,14 +9,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from poolwatch.backends.feed import Feed
 from poolwatch.backends.sources.base import Source
+from poolwatch.backends.sources.feed import Feed
 from poolwatch.console.app.archive import Archive
-from poolwatch.console.moment import Moment, judge
+from poolwatch.console.flags.options import Options
+from poolwatch.console.moment import Moment, analysed_moment
 from poolwatch.console.opening import recording
-from poolwatch.console.options import Options
-from poolwatch.core.analysis import Analyst
-from poolwatch.core.fleet import Fleet
+from poolwatch.core.diagnosis.analysis import Analyst
+from poolwatch.core.model.fleet import Fleet
 
 _Answer = TypeVar("_Answer")
 # A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
@@ -56,7 +56,7 @@ class Session:
         self.archive.close()
         await asyncio.to_thread(self._recording.close)
 
-    async def think(self, work: Callable[[Analyst], _Answer]) -> _Answer:
+    async def compute(self, work: Callable[[Analyst], _Answer]) -> _Answer:
         """Runs on the one thread that may use the analyst."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._analyst)
 
@@ -105,7 +105,7 @@ class Session:
             self._unjudged.clear()
             self._urgent.clear()
             started = time.monotonic()
-            judged = await self.judge(self._wanted)
+            judged = await self.analyse(self._wanted)
             took = time.monotonic() - started
             self._quick = took < _AT_A_GLANCE
             if not self._urgent.is_set():
@@ -115,5 +115,5 @@ class Session:
                 async with asyncio.timeout(0 if self._quick else min(_LONGEST_REST, took * (_DUTY - 1))):
                     await self._urgent.wait()
 
-    async def judge(self, fleet: Fleet) -> Moment:
-        return await self.think(lambda analyst: judge(fleet, self.options.namespace, analyst))
+    async def analyse(self, fleet: Fleet) -> Moment:
+        return await self.compute(lambda analyst: analysed_moment(fleet, self.options.namespace, analyst))

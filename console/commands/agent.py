@@ -89,8 +89,8 @@ def agent(
     from poolwatch.agent.daemon import Publishing, run_agent
     from poolwatch.agent.listener import Listener
     from poolwatch.agent.profiler import Profiler
-    from poolwatch.backends.folders import state_folder
     from poolwatch.backends.nvml import Sampler
+    from poolwatch.backends.storage.folders import state_folder
 
     if publish and not node:
         raise click.UsageError("--publish needs --node, the name of this host in Kubernetes")

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from poolwatch.console.doctor.diagnosis import Diagnosis
-from poolwatch.console.options import Options, format_flag, with_options
+from poolwatch.console.flags.options import Options, format_flag, with_options
 from poolwatch.console.output import print_json, print_lines
 from poolwatch.core.errors import PoolwatchError
 

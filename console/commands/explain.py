@@ -2,10 +2,10 @@
 
 import click
 
-from poolwatch.console.options import NAME, Options, format_flag, with_options
+from poolwatch.console.flags.options import NAME, Options, format_flag, with_options
+from poolwatch.console.flags.times import TIME
+from poolwatch.console.flags.typed_requests import typed_request
 from poolwatch.console.output import print_answer, print_json, tell_warnings
-from poolwatch.console.times import TIME
-from poolwatch.console.typed_requests import typed_request
 from poolwatch.core.errors import PoolwatchError
 
 
@@ -44,9 +44,9 @@ def explain(
     """Say why a pod waits, or whether a job would fit."""
     from poolwatch.console.exports.document import explanation_json, fit_json, marks
     from poolwatch.console.opening import read_fleet
-    from poolwatch.console.prose.answers import whether_it_fits, why_it_waits
-    from poolwatch.core import explain as answers
-    from poolwatch.core.analysis import Analyst
+    from poolwatch.console.wording.answers import whether_it_fits, why_it_waits
+    from poolwatch.core.diagnosis import explain as answers
+    from poolwatch.core.diagnosis.analysis import Analyst
 
     if (pod is None) == (gpus is None):
         raise click.UsageError("give either a pod, as NS/POD, or --gpus N")

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import asdict, replace
 
-from poolwatch.console.options import Options, format_flag, with_options
-from poolwatch.console.output import SIMULATED, print_json, print_table, tell
-from poolwatch.console.times import TIME
+from poolwatch.console.flags.options import Options, format_flag, with_options
+from poolwatch.console.flags.times import TIME
+from poolwatch.console.output import SIMULATED, print_filled, print_json, tell
+from poolwatch.core.accounting.usage import GROUPINGS, Usage, usage
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Placement
-from poolwatch.core.usage import GROUPINGS, Usage, usage
-from poolwatch.core.words import UNKNOWN, counted, duration, some, timestamp
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.words import counted, duration, timestamp
 
 if TYPE_CHECKING:
-    from poolwatch.backends.history.reader import History
+    from poolwatch.backends.storage.history.reader import HistoryReader
 
 _MOST_GAPS = 5
 _ALWAYS = 36500.0
@@ -55,21 +55,21 @@ def history(
     form: str,
 ) -> None:
     """List who held which GPU, released placements too. It needs no connection."""
-    from poolwatch.backends.history.reader import Query
+    from poolwatch.backends.storage.history.reader import Query
     from poolwatch.console.exports.document import placement_json
 
     _check(since, until, at, by, future_allowed=bool(options.files))
     since, until = (since, until) if at is None else (at, at)
-    with _opened(options, at) as (past, cluster):
+    with _opened(options, at) as (history, cluster):
         names = Query(gpu=gpu, node=node, workload=workload, run=run, namespace=options.namespace)
         query, now = replace(names, cluster=cluster, since=since, until=until), time.time()
-        known_until = now if options.demo else past.watched_until(cluster, now)
+        known_until = now if options.demo else history.watched_until(cluster, now)
         end = known_until if until is None else min(until, known_until)
-        found = [] if by else past.placements(query)
-        groups = usage(past.each_placement(query), by, since, end) if by else []
+        found = [] if by else history.placements(query)
+        groups = usage(history.each_placement(query), by, since, end) if by else []
         if not options.files:
-            _tell_coverage(past, cluster, since, now if until is None else min(until, now))
-        if gpu and not (found or groups) and (blank := past.unidentified(cluster, since, until)):
+            _tell_coverage(history, cluster, since, now if until is None else min(until, now))
+        if gpu and not (found or groups) and (blank := history.unidentified(cluster, since, until)):
             tell(f"warning: --gpu cannot match {counted(blank, 'placement')} with unknown GPUs: try --node")
     if not (found or groups):
         tell("No placement matches")
@@ -99,28 +99,28 @@ def _check(since: float | None, until: float | None, at: float | None, by: str |
 
 
 @contextmanager
-def _opened(options: Options, at: float | None) -> Iterator[tuple["History", int]]:
+def _opened(options: Options, at: float | None) -> Iterator[tuple["HistoryReader", int]]:
     from poolwatch.console.opening import reading_history
 
     if options.files:
-        with _history_of_files(options, at) as past:
-            yield past, past.clusters()[0].id
+        with _history_of_files(options, at) as history:
+            yield history, history.clusters()[0].id
         return
-    with reading_history(options) as (past, cluster):
+    with reading_history(options) as (history, cluster):
         if options.demo:
             tell(f"warning: {SIMULATED}")
-        yield past, cluster.id
+        yield history, cluster.id
 
 
 @contextmanager
-def _history_of_files(options: Options, at: float | None) -> Iterator["History"]:
+def _history_of_files(options: Options, at: float | None) -> Iterator["HistoryReader"]:
     """A history of one moment, which is thrown away afterwards."""
     import asyncio
     import tempfile
 
-    from poolwatch.backends.feed import Feed
-    from poolwatch.backends.history.reader import History
-    from poolwatch.backends.history.recorder import Recorder
+    from poolwatch.backends.sources.feed import Feed
+    from poolwatch.backends.storage.history.reader import HistoryReader
+    from poolwatch.backends.storage.history.recorder import Recorder
     from poolwatch.console.opening import open_source
 
     async def load(path: Path) -> None:
@@ -137,62 +137,29 @@ def _history_of_files(options: Options, at: float | None) -> Iterator["History"]
     with tempfile.TemporaryDirectory(prefix="poolwatch-file-") as folder:
         path = Path(folder, "history.db")
         asyncio.run(load(path))
-        with closing(History(path)) as past:
-            yield past
+        with closing(HistoryReader(path)) as history:
+            yield history
 
 
-def _tell_coverage(past: "History", cluster: int, since: float | None, until: float) -> None:
+def _tell_coverage(history: "HistoryReader", cluster: int, since: float | None, until: float) -> None:
     if since is None:
-        since = min(until, (past.extent(cluster) or (until,))[0])
-    gaps = past.gaps(cluster, since, until)
-    if since == until and not past.was_watching(cluster, until):
+        since = min(until, (history.extent(cluster) or (until,))[0])
+    gaps = history.gaps(cluster, since, until)
+    if since == until and not history.was_watching(cluster, until):
         tell(f"warning: Nothing was watching at {timestamp(until)}: placements may be missing")
     if len(gaps) > _MOST_GAPS:
         earlier = duration(sum(end - start for start, end in gaps[:-_MOST_GAPS]))
         tell(f"warning: Nothing was watching for {earlier} in {counted(len(gaps) - _MOST_GAPS, 'earlier gap')}")
     for start, end in gaps[-_MOST_GAPS:]:
         tell(f"warning: Nothing was watching from {timestamp(start)} to {timestamp(end)} ({duration(end - start)})")
-    if unread := past.unread(cluster, since, until):
+    if unread := history.unread(cluster, since, until):
         tell(f"warning: For some of this time the recorder could not read all of: {', '.join(unread)}")
 
 
 def _print_placements(placements: Sequence[Placement], known_until: float, whole_uuids: bool) -> None:
-    def row(p: Placement) -> list[str]:
-        assert p.placed_at is not None
-        released = "held" if p.released_at is None else timestamp(p.released_at)
-        after = "" if p.released_after is None else f", after {timestamp(p.released_after)}"
-        # The first group of a UUID tells cards apart, and --gpu takes it.
-        gpus = p.gpus if whole_uuids else ["-".join(gpu.split("-")[:2]) for gpu in p.gpus]
-        return [
-            "~" * p.placed_approximate + timestamp(p.placed_at),
-            "~" * bool(after) + released,
-            "~" * p.approximate + duration((p.released_at or known_until) - p.placed_at),
-            p.namespace,
-            p.workload,
-            p.pod or "",
-            some(p.runs),
-            p.node,
-            p.pool or UNKNOWN,
-            str(p.count) if p.unit == "gpu" else counted(p.count, p.unit),
-            ",".join(gpus) or UNKNOWN,
-            f"{p.end_reason or ''}{after}",
-        ]
+    from poolwatch.console.columns.placements import printed_history_columns
 
-    titles = (
-        "PLACED",
-        "RELEASED",
-        "FOR",
-        "NAMESPACE",
-        "WORKLOAD",
-        "POD",
-        "RUNS",
-        "NODE",
-        "POOL",
-        "GPUS",
-        "UUIDS",
-        "END",
-    )
-    _print_filled(titles, [row(placement) for placement in placements], right=("FOR", "GPUS"))
+    print_filled(printed_history_columns(known_until, whole_uuids), placements)
     if any(placement.approximate for placement in placements):
         tell("~ marks when something was noticed: it may have happened earlier")
 
@@ -202,17 +169,8 @@ def _rounded(group: Usage) -> dict[str, object]:
 
 
 def _print_usage(by: str, groups: Sequence[Usage]) -> None:
-    def row(group: Usage) -> list[str]:
-        mark = "~" * group.approximate
-        apart = [f"{mark}{hours:,.2f}" if hours else "" for hours in (group.slice_hours, group.share_hours)]
-        return [group.name, f"{group.placements:,}", f"{mark}{group.gpu_hours:,.2f}", *apart]
+    from poolwatch.console.columns.placements import usage_columns
 
-    titles = (by.upper(), "PLACEMENTS", "GPU-HOURS", "SLICE-HOURS", "SHARE-HOURS")
-    _print_filled(titles, [row(group) for group in groups], right=titles[1:])
+    print_filled(usage_columns(by), groups)
     if any(group.approximate for group in groups):
         tell("~ marks a sum with a start or a release whose time is approximate")
-
-
-def _print_filled(titles: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[str]) -> None:
-    filled = [index for index in range(len(titles)) if any(row[index] for row in rows)]
-    print_table([titles[index] for index in filled], [[row[index] for index in filled] for row in rows], right)

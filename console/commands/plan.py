@@ -3,9 +3,9 @@
 import click
 
 from poolwatch.console.commands.explain import pod_name
-from poolwatch.console.options import NAME, Options, format_flag, with_options
+from poolwatch.console.flags.options import NAME, Options, format_flag, with_options
+from poolwatch.console.flags.times import TIME
 from poolwatch.console.output import print_answer, print_json, tell_warnings
-from poolwatch.console.times import TIME
 from poolwatch.core.errors import PoolwatchError
 
 
@@ -35,10 +35,11 @@ def plan(
     """Print the fewest moves that open a seat. Nothing is run."""
     from poolwatch.console.exports.document import marks, plan_json
     from poolwatch.console.opening import read_fleet
-    from poolwatch.console.prose.answers import the_plan
-    from poolwatch.core.analysis import Analyst
-    from poolwatch.core.explain import find_waiting
-    from poolwatch.core.plans import plan_pod, plan_slots
+    from poolwatch.console.wording.answers import the_plan
+    from poolwatch.core.diagnosis.analysis import Analyst
+    from poolwatch.core.diagnosis.explain import find_waiting
+    from poolwatch.core.diagnosis.seating import plan_pod
+    from poolwatch.core.planning.plans import plan_slots
 
     if (pool or size or slots) if pod else not (pool and size):
         raise click.UsageError("give either a pod, as NS/POD, or --pool P and --size N")
@@ -47,7 +48,9 @@ def plan(
     if pod:
         found = plan_pod(fleet, Analyst(), find_waiting(fleet, *pod_name(options, pod)))
     else:
-        found = plan_slots(fleet, Analyst(), pool or "", size or 0, None if slots == "all" else int(slots or 1))
+        found = plan_slots(
+            fleet, Analyst().planner(fleet, pool or ""), size or 0, None if slots == "all" else int(slots or 1)
+        )
     if form == "json":
         print_json(plan_json(found) | marks(fleet))
     else:

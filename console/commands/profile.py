@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from poolwatch.console.options import Options, format_flag, with_options
+from poolwatch.console.flags.options import Options, format_flag, with_options
 from poolwatch.core.errors import PoolwatchError
 
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)

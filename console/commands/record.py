@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import click
 
 from poolwatch.backends.rpc.addresses import Address, parse_address
-from poolwatch.console.options import Options, with_options
+from poolwatch.console.flags.options import Options, with_options
 from poolwatch.console.output import SIMULATED, tell
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.words import counted
 
 if TYPE_CHECKING:
-    from poolwatch.backends.feed import Feed
-    from poolwatch.backends.history.recorder import Recorder
+    from poolwatch.backends.sources.feed import Feed
+    from poolwatch.backends.storage.history.recorder import Recorder
 
 
 def _address(_context: click.Context, _option: click.Parameter, text: str | None) -> Address | None:
@@ -53,7 +53,7 @@ async def _record(options: Options, metrics: Address | None) -> None:
     for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    from poolwatch.backends.feed import Feed
+    from poolwatch.backends.sources.feed import Feed
     from poolwatch.console.opening import open_source
 
     source = open_source(options)
@@ -78,9 +78,9 @@ async def _record(options: Options, metrics: Address | None) -> None:
 
 def _recorder(options: Options) -> "Recorder":
     """With no screen to keep working, a file that cannot be written is a reason not to start."""
-    from poolwatch.backends.history.database import HistoryLocked
-    from poolwatch.backends.history.recorder import Recorder
-    from poolwatch.backends.history.writer import Writer
+    from poolwatch.backends.storage.history.database import HistoryLocked
+    from poolwatch.backends.storage.history.recorder import Recorder
+    from poolwatch.backends.storage.history.writer import Writer
     from poolwatch.console.opening import history_path
 
     path, retention = history_path(options), options.settings.history.retention_days

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from poolwatch.console.exports.formats import FORMATS, SUFFIXES, VIEWS, format_of, render, save
-from poolwatch.console.options import FILE, Options, with_options
+from poolwatch.console.flags.options import FILE, Options, with_options
+from poolwatch.console.flags.times import TIME
 from poolwatch.console.output import print_result, tell, tell_warnings, wants_ascii, wants_colour
-from poolwatch.console.times import TIME
 
 
 @click.command()
@@ -29,14 +29,14 @@ def export(
     at: float | None = None,
     output: Path | None = None,
 ) -> None:
-    from poolwatch.console.moment import judge
+    from poolwatch.console.moment import analysed_moment
     from poolwatch.console.opening import read_fleet
 
     if output:
         _protect_inputs(options, output)
     form = form or _format_for(output)
     fleet = read_fleet(options, at)
-    moment = judge(fleet, options.namespace)
+    moment = analysed_moment(fleet, options.namespace)
     text = render(moment, form, view, wants_ascii(options.ascii), colour=not output and wants_colour())
     # A table carries its own warnings.
     if output or form != "table":

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import click
 
-from poolwatch.console.options import Options, with_options
-from poolwatch.console.times import DURATION
+from poolwatch.console.flags.options import Options, with_options
+from poolwatch.console.flags.times import DURATION
 from poolwatch.core.errors import PoolwatchError
 
 

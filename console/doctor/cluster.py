@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import msgspec
 
+from poolwatch.backends.decoding.kinds import WATCHED, Kind
 from poolwatch.backends.kube.access import user_name
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.discovery import discover
 from poolwatch.backends.kube.errors import ApiError
 from poolwatch.backends.kube.kubeconfig import load_target
-from poolwatch.backends.objects.kinds import WATCHED, Kind
 from poolwatch.console.doctor.diagnosis import Diagnosis
 from poolwatch.console.doctor.permissions import check_permissions
-from poolwatch.console.options import Options
+from poolwatch.console.flags.options import Options
 from poolwatch.core.errors import PoolwatchError
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from poolwatch.backends.history.database import HistoryError
-from poolwatch.backends.history.reader import History
+from poolwatch.backends.storage.history.database import HistoryError
+from poolwatch.backends.storage.history.reader import HistoryReader
 from poolwatch.console.doctor.diagnosis import Diagnosis
+from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import history_path
-from poolwatch.console.options import Options
 from poolwatch.console.settings import settings_path
 from poolwatch.core.words import some, timestamp
 
@@ -41,7 +41,7 @@ def check_history(options: Options) -> Iterator[Diagnosis]:
 
 def _contents(path: Path) -> Iterator[Diagnosis]:
     try:
-        with closing(History(path)) as history:
+        with closing(HistoryReader(path)) as history:
             names, extent = [cluster.name for cluster in history.clusters()], history.extent(None)
     except HistoryError as error:
         yield Diagnosis("fail", _TOPIC, str(error))

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 
-from poolwatch.backends.feed import Feed
 from poolwatch.backends.sources.base import Source
+from poolwatch.backends.sources.feed import Feed
 from poolwatch.console.doctor.diagnosis import Diagnosis
+from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import open_source
-from poolwatch.console.options import Options
 from poolwatch.console.output import SIMULATED
+from poolwatch.core.diagnosis.problems import report_is_fresh
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Fleet, NodeState
-from poolwatch.core.kubectl import kubectl, quoted
-from poolwatch.core.problems import report_is_fresh
+from poolwatch.core.model.fleet import Fleet, NodeState
+from poolwatch.core.wording.kubectl import kubectl, quoted
 from poolwatch.core.words import counted, some
 
 _AGENT_DEADLINE = 20.0

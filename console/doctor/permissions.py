@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from poolwatch.backends.decoding.kinds import EVENT, Kind
 from poolwatch.backends.kube.access import may
 from poolwatch.backends.kube.api import Api
-from poolwatch.backends.objects.kinds import EVENT, Kind
 from poolwatch.console.doctor.diagnosis import Diagnosis
-from poolwatch.core.kubectl import quoted
+from poolwatch.core.wording.kubectl import quoted
 from poolwatch.core.words import counted
 
 _TOPIC = "permissions"

@@ -6,13 +6,15 @@ import msgspec
 
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import warnings_of
-from poolwatch.core.explain import Explanation, Fit
-from poolwatch.core.fleet import Fleet, Gang, NodeState, Placement, Pool, Quota, Waiting
-from poolwatch.core.fragmentation import Fragmentation
-from poolwatch.core.plans import Plan
-from poolwatch.core.problems import Problem
-from poolwatch.core.profiles import Profile
-from poolwatch.core.verdicts import Verdict
+from poolwatch.core.diagnosis.explain import Explanation, Fit
+from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Quota, Waiting
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.verdicts import Verdict, VerdictKind
+from poolwatch.core.planning.fragmentation import Fragmentation
+from poolwatch.core.planning.plans import Plan
+from poolwatch.core.wording.outcomes import closed_because, holdup_text, reason_text
+from poolwatch.core.wording.verdicts import refusals_text, summary
 from poolwatch.core.words import LATEST_TIME, timestamp
 
 SCHEMA = 1
@@ -70,7 +72,7 @@ def _node(state: NodeState) -> Json:
         "pools": [offer.supply.pool for offer in state.offers],
         "cards": state.host.cards,
         "schedulable": any(offer.open for offer in state.offers),
-        "reasons": [*state.host.reasons, *withdrawn],
+        "reasons": [*closed_because(state.host), *withdrawn],
     }
 
 
@@ -80,7 +82,7 @@ def gpus_json(moment: Moment) -> list[Json]:
             "pool": pool,
             "node": node,
             "uuid": card.uuid,
-            "state": card.state,
+            "state": card.state.value,
             "holders": [placement.holder for placement in card.holders],
             "reason": card.reason,
         }
@@ -105,7 +107,7 @@ def placement_json(placement: Placement) -> Json:
         "approximate": placement.approximate,
         "end_reason": placement.end_reason,
         "stale": placement.stale,
-        "trouble": placement.trouble,
+        "trouble": holdup_text(placement.trouble) or None,
     }
 
 
@@ -114,10 +116,10 @@ def pending_json(waiting: Waiting, verdict: Verdict) -> Json:
         "namespace": waiting.pod.namespace,
         "pod": waiting.pod.name,
         "count": waiting.count,
-        "verdict": verdict.verdict,
-        "causes": list(verdict.causes),
+        "verdict": verdict.verdict.value,
+        "causes": [cause.value for cause in verdict.causes],
         "moves": verdict.moves,
-        "summary": verdict.summary,
+        "summary": summary(verdict),
         "created_at": _time(waiting.pod.created_at),
     }
 
@@ -126,8 +128,7 @@ def explanation_json(explanation: Explanation) -> Json:
     return pending_json(explanation.waiting, explanation.verdict) | {
         "pool": explanation.verdict.pool,
         "nearest": [
-            {"node": found.state.name, "shortfall": str(found).removeprefix(f"{found.state.name}: ")}
-            for found in explanation.nearest
+            {"node": found.state.name, "shortfall": refusals_text(found.refusals)} for found in explanation.nearest
         ],
         "scheduler": explanation.waiting.pod.unschedulable,
         "advice": explanation.advice,
@@ -142,13 +143,13 @@ def fit_json(fit: Fit) -> Json:
         "pod": None,
         "resource": fit.best.waiting.resource,
         "tolerates": list(fit.tolerated),
-        "fits": False if fit.exceeded else None if verdict == "unknown" else verdict == "fits",
+        "fits": False if fit.exceeded else None if verdict is VerdictKind.UNKNOWN else verdict is VerdictKind.FITS,
         "pools": [
             {
                 "name": name,
-                "verdict": found.verdict,
+                "verdict": found.verdict.value,
                 "moves": found.moves,
-                "summary": found.summary,
+                "summary": summary(found),
                 "quotas_exceeded": [quota_json(quota) for quota in fit.over_quota[name]],
             }
             for name, found in fit.by_pool
@@ -162,12 +163,14 @@ def _gang(gang: Gang, at: float) -> Json:
         "namespace": gang.namespace,
         "kind": gang.kind,
         "name": gang.name,
-        "state": gang.state,
+        "state": gang.state.value,
         "expected": gang.expected,
         "ready": gang.ready,
         "held": gang.held,
-        "waiting_on": [{"pod": h.pod, "container": h.container, "reason": h.reason} for h in gang.waiting_on],
-        "note": gang.note,
+        "waiting_on": [
+            {"pod": h.pod, "container": h.container, "reason": reason_text(h.reason)} for h in gang.waiting_on
+        ],
+        "note": reason_text(gang.note) or None,
         "gpu_hours_waiting": gang.gpu_hours_waiting(at),
         "deadline_at": _time(gang.deadline_at),
     }

@@ -64,7 +64,7 @@ def render(moment: "Moment", form: str, view: str | None, ascii_only: bool = Fal
 
 
 def _data(moment: "Moment", form: str, view: str | None) -> str:
-    from poolwatch.backends.files.saved import detail
+    from poolwatch.backends.storage.snapshot import detail
     from poolwatch.console.exports.document import gpus_json, snapshot_json
 
     document: dict[str, Any] = snapshot_json(moment) | ({"gpus": gpus_json(moment)} if view == "gpus" else {})

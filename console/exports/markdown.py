@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from poolwatch.console import listings
+from poolwatch.console.columns.cells import percent
+from poolwatch.console.columns.gangs import QUOTAS
+from poolwatch.console.columns.pools import pool_columns
 from poolwatch.console.exports import report
 from poolwatch.console.moment import Moment
-from poolwatch.core.analysis import Analyst
-from poolwatch.core.explain import explain
-from poolwatch.core.fleet import Placement, Pool
-from poolwatch.core.problems import Problem
-from poolwatch.core.usage import GROUPINGS, held_together, in_words
+from poolwatch.core.accounting.usage import GROUPINGS, held_together, in_words
+from poolwatch.core.diagnosis.analysis import Analyst
+from poolwatch.core.diagnosis.explain import explain
+from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.model.fleet import Placement, Pool
 from poolwatch.core.words import UNKNOWN, counted, printable, some
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.text import Cell, plain
@@ -57,11 +59,11 @@ def _overview(moment: Moment) -> list[_Block]:
     def scores(pool: Pool) -> str:
         found = moment.analysis.scores.get(pool.name)
         shares = (found.observed, found.pending_pressure, found.score) if found else (None,)
-        return " / ".join(map(listings.percent, shares))
+        return " / ".join(map(percent, shares))
 
     def slots(pool: Pool) -> str:
         found = moment.analysis.scores.get(pool.name)
-        return " / ".join(f"{s.slots:,} ({listings.percent(s.unusable)})" for s in found.sizes) if found else UNKNOWN
+        return " / ".join(f"{s.slots:,} ({percent(s.unusable)})" for s in found.sizes) if found else UNKNOWN
 
     def bullet(problem: Problem) -> str:
         fix = f" Fix: {_code(problem.command)}" if problem.command else ""
@@ -72,7 +74,7 @@ def _overview(moment: Moment) -> list[_Block]:
         return f"- **{counted(problem.gpus, 'gpu')}** {_text(problem.text)}.{fix}"
 
     columns = [
-        *listings.pool_columns(moment),
+        *pool_columns(moment),
         Column("OBSERVED / PRESSURE / SCORE", scores, True),
         Column(f"SLOTS (UNUSABLE) OF {' / '.join(map(str, fleet.rules.sizes))}", slots, True),
     ]
@@ -80,7 +82,7 @@ def _overview(moment: Moment) -> list[_Block]:
     return [
         _table(report.Table("Pools", columns, fleet.pools, "No node offers a GPU.")),
         _Block(["", title], [bullet(problem) for problem in moment.problems[:MOST_LINES]], len(moment.problems)),
-        _table(report.Table("Quotas", listings.QUOTAS, [quota for quota in moment.quotas() if quota.blocked])),
+        _table(report.Table("Quotas", QUOTAS, [quota for quota in moment.quotas() if quota.blocked])),
     ]
 
 

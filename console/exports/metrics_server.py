@@ -9,10 +9,10 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from poolwatch.backends.feed import Feed
 from poolwatch.backends.rpc.addresses import Address
+from poolwatch.backends.sources.feed import Feed
 from poolwatch.console.exports.prometheus import families, gauge, marked
-from poolwatch.core.analysis import Analyst
+from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.errors import PoolwatchError
 
 

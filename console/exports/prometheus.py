@@ -7,9 +7,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from poolwatch.core.analysis import Analysis
-from poolwatch.core.fleet import Fleet, Placement
-from poolwatch.core.usage import held_together
+from poolwatch.core.accounting.usage import held_together
+from poolwatch.core.diagnosis.analysis import Analysis
+from poolwatch.core.model.fleet import Fleet, Placement
 from poolwatch.core.words import printable
 
 _Samples = Mapping[tuple[str | None, ...], float | None]

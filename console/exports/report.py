@@ -3,10 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from poolwatch.console import listings
+from poolwatch.console.columns.cells import percent
+from poolwatch.console.columns.gangs import QUOTAS, gang_columns
+from poolwatch.console.columns.nodes import CARDS, node_columns
+from poolwatch.console.columns.pending import pending_columns
+from poolwatch.console.columns.placements import placement_columns
+from poolwatch.console.columns.pools import PROBLEMS, pool_columns, score_columns
+from poolwatch.console.columns.profiles import profile_columns
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import SIMULATED
-from poolwatch.core.fragmentation import Fragmentation
+from poolwatch.core.planning.fragmentation import Fragmentation
 from poolwatch.core.words import timestamp
 from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, Span, toned
@@ -22,7 +28,7 @@ class Table(NamedTuple):
 
 
 _UNUSABLE: Column[tuple[str, Fragmentation]] = Column(
-    "UNUSABLE BY SIZE", lambda row: " ".join(f"{listings.percent(size.unusable):>4}" for size in row[1].sizes), True
+    "UNUSABLE BY SIZE", lambda row: " ".join(f"{percent(size.unusable):>4}" for size in row[1].sizes), True
 )
 
 
@@ -49,29 +55,27 @@ def cautions(moment: Moment) -> list[str]:
 
 def tables(moment: Moment, view: str | None) -> list[Table]:
     fleet = moment.fleet
-    quotas = Table("Quotas", listings.QUOTAS, moment.quotas(), "There is no GPU quota." if view == "quotas" else None)
+    quotas = Table("Quotas", QUOTAS, moment.quotas(), "There is no GPU quota." if view == "quotas" else None)
     match view:
         case "gpus":
-            return [Table("GPUs", listings.CARDS, moment.cards(), "There are no GPUs.")]
+            return [Table("GPUs", CARDS, moment.cards(), "There are no GPUs.")]
         case "nodes":
-            return [Table("Nodes", listings.node_columns(fleet.complete), fleet.gpu_nodes(), "No node has a GPU.")]
+            return [Table("Nodes", node_columns(fleet.complete), fleet.gpu_nodes(), "No node has a GPU.")]
         case "placements":
-            return [Table("Placements", listings.placement_columns(fleet.at), moment.placements(), "No GPU is held.")]
+            return [Table("Placements", placement_columns(fleet.at), moment.placements(), "No GPU is held.")]
         case "pending":
-            return [Table("Pending", listings.pending_columns(moment), moment.pending(), "No GPU pod is waiting.")]
+            return [Table("Pending", pending_columns(moment), moment.pending(), "No GPU pod is waiting.")]
         case "readiness":
-            return [Table("Gangs", listings.gang_columns(fleet.at), moment.gangs(), "There are no gangs."), quotas]
+            return [Table("Gangs", gang_columns(fleet.at), moment.gangs(), "There are no gangs."), quotas]
         case "quotas":
             return [quotas]
         case "profiles":
-            return [Table("Profiles", listings.profile_columns(moment), [*fleet.nodes.values()], "There are no nodes.")]
-    pools = [column for column in listings.pool_columns(moment) if column.rank < 5]
+            return [Table("Profiles", profile_columns(moment), [*fleet.nodes.values()], "There are no nodes.")]
+    pools = [column for column in pool_columns(moment) if column.rank < 5]
     return [
         Table("Pools", pools, fleet.pools, "No node offers a GPU."),
-        Table(
-            "Fragmentation", [*listings.score_columns(fleet.rules.sizes), _UNUSABLE], [*moment.analysis.scores.items()]
-        ),
-        Table("Problems", listings.PROBLEMS, moment.problems, "Nothing needs attention."),
+        Table("Fragmentation", [*score_columns(fleet.rules.sizes), _UNUSABLE], [*moment.analysis.scores.items()]),
+        Table("Problems", PROBLEMS, moment.problems, "Nothing needs attention."),
     ]
 
 

@@ -9,12 +9,12 @@ from textual.widget import Widget
 
 from poolwatch.console.app.session import Session
 from poolwatch.console.moment import Moment
-from poolwatch.console.prose.parts import commands_in
-from poolwatch.core.analysis import Analyst
+from poolwatch.console.wording.parts import commands_in
+from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState
-from poolwatch.widgets.canvas import Caption, key
-from poolwatch.widgets.chrome import Hint
+from poolwatch.core.model.fleet import NodeState
+from poolwatch.widgets.canvas import Caption
+from poolwatch.widgets.keys import Hint, bindings, hints
 from poolwatch.widgets.scrolling import Prose, Scrolling
 from poolwatch.widgets.table import Chosen, Moved
 from poolwatch.widgets.text import Cell, plain, toned
@@ -23,7 +23,7 @@ _Answer = TypeVar("_Answer")
 WORKING = toned("Working it out…", "dim")
 
 
-class Desk(Protocol):
+class Navigator(Protocol):
     session: Session
 
     async def open(self, page: "Page") -> None: ...
@@ -43,18 +43,18 @@ class Desk(Protocol):
 
 class Page(Widget):
     DEFAULT_CSS = "Page { height: 1fr; layout: vertical; }"
-    BINDINGS = [key("enter", "choose")]
+    BINDINGS = bindings("open")
     HINTS: Sequence[Hint] = ()
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, navigator: Navigator) -> None:
         super().__init__()
-        self.desk = desk
+        self.navigator = navigator
         self.wanted = ""
         self.last_focus: Widget | None = None
 
     @property
     def moment(self) -> Moment:
-        return self.desk.session.moment
+        return self.navigator.session.moment
 
     @property
     def panes(self) -> list[Scrolling]:
@@ -105,7 +105,7 @@ class Page(Widget):
         self.inspect()
 
     async def on_chosen(self, _message: Chosen) -> None:
-        self.desk.attempt(self.action_choose())
+        self.navigator.attempt(self.action_choose())
 
 
 class Inspector(Caption):
@@ -131,8 +131,8 @@ class Latest(Generic[_Answer]):
             self._started = True
             self._page.run_worker(self._answer(), group="answers")
 
-    def think(self, work: Callable[[Analyst], _Answer]) -> None:
-        self.ask(lambda: self._page.desk.session.think(work))
+    def compute(self, work: Callable[[Analyst], _Answer]) -> None:
+        self.ask(lambda: self._page.navigator.session.compute(work))
 
     async def _answer(self) -> None:
         while await self._asked.wait():
@@ -147,10 +147,10 @@ class Latest(Generic[_Answer]):
 class TextPage(Page):
     """One scrolling text. `y` copies its commands, or if it has none, all of it."""
 
-    HINTS = [("y", "copy"), ("/", "filter")]
+    HINTS = hints(("copy", "copy"), ("filter", "filter"))
 
-    def __init__(self, desk: Desk, lines: Sequence[Cell] = (WORKING,)) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, lines: Sequence[Cell] = (WORKING,)) -> None:
+        super().__init__(navigator)
         self.prose = Prose()
         self.prose.lines = list(lines)
         self.answers: Latest[Sequence[Cell]] = Latest(self, self.write)

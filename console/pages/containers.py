@@ -4,15 +4,15 @@ import asyncio
 
 from textual.app import ComposeResult
 
-from poolwatch.console import listings
-from poolwatch.console.pages.base import Desk, Page, TextPage
-from poolwatch.console.prose.subjects import about_placement, container_detail
+from poolwatch.console.columns.cells import state_word
+from poolwatch.console.pages.base import Navigator, Page, TextPage
+from poolwatch.console.wording.subjects import about_placement, container_detail
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState, Placement
-from poolwatch.core.pod_health import container_state
-from poolwatch.core.records import Container, Pod
-from poolwatch.widgets.canvas import key
+from poolwatch.core.health.pod_health import container_state
+from poolwatch.core.model.fleet import NodeState, Placement
+from poolwatch.core.model.records import Container, Pod
 from poolwatch.widgets.columns import Column
+from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.scrolling import Prose
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, local_time, toned
@@ -22,23 +22,23 @@ _MOST_PORTS = 8
 
 
 class LogPage(TextPage):
-    BINDINGS = [key("l", "other_run"), key("u", "fetch")]
-    HINTS = [("l", "current or previous run"), ("u", "read again"), ("/", "filter"), ("y", "copy")]
+    BINDINGS = bindings("log", "again")
+    HINTS = hints(("log", "current or previous run"), ("again", "read again"), ("filter", "filter"), ("copy", "copy"))
 
-    def __init__(self, desk: Desk, pod: Pod, container: Container) -> None:
-        super().__init__(desk, [toned("Reading the log…", "dim")])
+    def __init__(self, navigator: Navigator, pod: Pod, container: Container) -> None:
+        super().__init__(navigator, [toned("Reading the log…", "dim")])
         self._pod, self._container = pod, container
         # A container that waits to be restarted has said nothing yet in its current run.
         self._previous = container.state == "waiting" and container.restarts > 0
 
     def on_mount(self) -> None:
-        self.action_fetch()
+        self.action_again()
 
-    def action_other_run(self) -> None:
+    def action_log(self) -> None:
         self._previous = not self._previous
-        self.action_fetch()
+        self.action_again()
 
-    def action_fetch(self) -> None:
+    def action_again(self) -> None:
         self.run_worker(self._fetch(), exclusive=True, group="log")
 
     async def _fetch(self) -> None:
@@ -48,7 +48,7 @@ class LogPage(TextPage):
             f": the {'previous' if self._previous else 'current'} run",
         ]
         try:
-            text = await self.desk.session.source.log(pod, name, self._previous)
+            text = await self.navigator.session.source.log(pod, name, self._previous)
             self.write([*text.splitlines(), "", title] if text else [title, toned("The log is empty.", "dim")])
             self.prose.action_end(1)
         except PoolwatchError as error:
@@ -58,10 +58,10 @@ class LogPage(TextPage):
 class ContainerPage(Page):
     """A page on which the cursor is on a container."""
 
-    BINDINGS = [key("l", "log"), key("v", "probe")]
+    BINDINGS = bindings("log", "probe")
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self._probes: dict[tuple[str, str, int], tuple[str, str]] = {}
 
     def container(self) -> tuple[Pod, Container] | None:
@@ -77,26 +77,26 @@ class ContainerPage(Page):
 
     def _live_container(self) -> tuple[Pod, Container] | None:
         if self.moment.fleet.origin.replay:
-            self.desk.tell("Logs and probes are of the present. r goes back to live.", "warn")
+            self.navigator.tell("Logs and probes are of the present. r goes back to live.", "warn")
         elif found := self.container():
             return found
         else:
-            self.desk.tell("There is no container here", "warn")
+            self.navigator.tell("There is no container here", "warn")
         return None
 
     async def action_log(self) -> None:
         if found := self._live_container():
-            await self.desk.open(LogPage(self.desk, *found))
+            await self.navigator.open(LogPage(self.navigator, *found))
 
     def action_probe(self) -> None:
         if found := self._live_container():
-            self.desk.attempt(self._probe(*found))
+            self.navigator.attempt(self._probe(*found))
 
     async def _probe(self, pod: Pod, container: Container) -> None:
         if not (ports := container.ports[:_MOST_PORTS]):
             raise PoolwatchError(f"{container.name} declares no TCP port to probe")
-        self.desk.tell(f"Probing {container.name} with grpc.health.v1…")
-        source = self.desk.session.source
+        self.navigator.tell(f"Probing {container.name} with grpc.health.v1…")
+        source = self.navigator.session.source
         outcomes = await asyncio.gather(*(source.probe(pod, port, _PROBE_DEADLINE) for port in ports))
         states = [state for state, _ in outcomes]
         word = next((state for state in ("not serving", "serving") if state in states), states[0])
@@ -105,18 +105,18 @@ class ContainerPage(Page):
             word,
             f"{detail} at {local_time(source.now(), '%T')}",
         )
-        self.desk.tell(f"{container.name}: {word} ({detail})", "good" if word == "serving" else "warn")
+        self.navigator.tell(f"{container.name}: {word} ({detail})", "good" if word == "serving" else "warn")
         if self.is_attached:
             self.update()
             self.inspect()
 
 
 class PlacementPage(ContainerPage):
-    BINDINGS = [key("h", "history")]
-    HINTS = [("Enter", "node"), ("l", "log"), ("v", "probe"), ("y", "copy"), ("h", "history")]
+    BINDINGS = bindings("history")
+    HINTS = hints(("open", "node"), ("log", "log"), ("probe", "probe"), ("copy", "copy"), ("history", "history"))
 
-    def __init__(self, desk: Desk, identity: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, identity: str) -> None:
+        super().__init__(navigator)
         self._placement: Placement | None = next((p for p in self.moment.fleet.placements() if p.key == identity), None)
         self.facts = Prose(snug=0.6)
         self.table: RowTable[Container] = RowTable(lambda container: container.name)
@@ -139,7 +139,7 @@ class PlacementPage(ContainerPage):
         self._placement, pod = current, current.pod or ""
 
         def state_cell(container: Container) -> Cell:
-            return listings.state_word(self.state_of(pod, container)[0])
+            return state_word(self.state_of(pod, container)[0])
 
         columns: list[Column[Container]] = [
             Column("CONTAINER", lambda c: c.name),
@@ -160,11 +160,11 @@ class PlacementPage(ContainerPage):
 
     async def action_choose(self) -> None:
         if placement := self._placement:
-            await self.desk.follow("node", f"{placement.node}/{next(iter(placement.gpus), '')}")
+            await self.navigator.follow("node", f"{placement.node}/{next(iter(placement.gpus), '')}")
 
     async def action_history(self) -> None:
         if self._placement:
-            await self.desk.follow("history", self._placement.workload)
+            await self.navigator.follow("history", self._placement.workload)
 
     def clipboard(self) -> str | None:
         return ("\n".join(self._placement.gpus) or self._placement.holder) if self._placement else None

@@ -4,17 +4,18 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from textual.app import ComposeResult
 
-from poolwatch.console.pages.base import Desk, Page
+from poolwatch.console.pages.base import Navigator, Page
 from poolwatch.widgets.columns import Column
+from poolwatch.widgets.keys import hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import toned
 
 
 class Contexts(Page):
-    HINTS = [("Enter", "switch"), ("/", "filter")]
+    HINTS = hints(("open", "switch"), ("filter", "filter"))
 
-    def __init__(self, desk: Desk, names: Sequence[str], switch: Callable[[str], Awaitable[None]]) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, names: Sequence[str], switch: Callable[[str], Awaitable[None]]) -> None:
+        super().__init__(navigator)
         self._names, self._switch = names, switch
         self.table: RowTable[str] = RowTable(lambda name: name, lambda name: name)
 

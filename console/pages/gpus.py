@@ -2,26 +2,26 @@
 
 from textual.app import ComposeResult
 
-from poolwatch.console.pages.base import Desk, Inspector, Page
-from poolwatch.console.prose.subjects import card_gist
-from poolwatch.core.fleet import NodeState
-from poolwatch.widgets.canvas import key
+from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.wording.subjects import card_gist
+from poolwatch.core.model.fleet import NodeState
 from poolwatch.widgets.gpu_map import LEGEND, GpuMap
+from poolwatch.widgets.keys import bindings, hints
 
 
 class Gpus(Page):
-    BINDINGS = [key("g", "colour"), key("h", "history")]
-    HINTS = [
-        ("Enter", "node"),
-        ("/", "find"),
-        ("y", "copy UUID"),
-        ("h", "who held it"),
-        ("g", "colours"),
-        ("p", "profile"),
-    ]
+    BINDINGS = bindings("toggle", "history")
+    HINTS = hints(
+        ("open", "node"),
+        ("filter", "find"),
+        ("copy", "copy UUID"),
+        ("history", "who held it"),
+        ("toggle", "colours"),
+        ("profile", "profile"),
+    )
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self.map = GpuMap()
         self.inspector = Inspector(3)
 
@@ -35,18 +35,18 @@ class Gpus(Page):
         spot = self.map.selected
         self.inspector.show([*card_gist(spot.state, spot.card, self.moment.fleet.at), LEGEND] if spot else [])
 
-    def action_colour(self) -> None:
+    def action_other_way(self) -> None:
         self.map.by_holder = not self.map.by_holder
         self.map.redraw()
-        self.desk.tell(f"Coloured by {'holder' if self.map.by_holder else 'state'}")
+        self.navigator.tell(f"Coloured by {'holder' if self.map.by_holder else 'state'}")
 
     async def action_history(self) -> None:
         if wanted := self.clipboard():
-            await self.desk.follow("history", wanted)
+            await self.navigator.follow("history", wanted)
 
     async def action_choose(self) -> None:
         if spot := self.map.selected:
-            await self.desk.follow("node", f"{spot.state.name}/{spot.card.uuid or ''}")
+            await self.navigator.follow("node", f"{spot.state.name}/{spot.card.uuid or ''}")
 
     def clipboard(self) -> str | None:
         spot = self.map.selected

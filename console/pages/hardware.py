@@ -6,18 +6,21 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 
-from poolwatch.console import listings
-from poolwatch.console.pages.base import Desk, Page
-from poolwatch.console.prose.parts import commands_in
-from poolwatch.console.prose.subjects import about_node, about_pool, card_holders
-from poolwatch.core.cards import Card, cards
+from poolwatch.console.columns.cells import state_word
+from poolwatch.console.columns.nodes import node_columns
+from poolwatch.console.pages.base import Navigator, Page
+from poolwatch.console.wording.parts import commands_in
+from poolwatch.console.wording.subjects import about_node, about_pool, card_holders
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.inventory.cards import Card, cards
+from poolwatch.core.model.fleet import NodeState
+from poolwatch.core.model.outcomes import CardState
+from poolwatch.core.model.telemetry import Reading
 from poolwatch.core.words import UNKNOWN, age
-from poolwatch.widgets.canvas import Caption, key
+from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.charts import Gauges
 from poolwatch.widgets.columns import Column
+from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.scrolling import Prose
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, toned
@@ -27,10 +30,17 @@ _RETRY = 10.0
 
 
 class PoolPage(Page):
-    HINTS = [("Enter", "node"), ("f", "split"), ("y", "copy"), ("p", "profile node"), ("P", "pool"), ("s", "sort")]
+    HINTS = hints(
+        ("open", "node"),
+        ("split", "split"),
+        ("copy", "copy"),
+        ("profile", "profile node"),
+        ("profile-pool", "pool"),
+        ("sort", "sort"),
+    )
 
-    def __init__(self, desk: Desk, name: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, name: str) -> None:
+        super().__init__(navigator)
         self._pool = name
         self.facts = Prose(snug=0.5)
         self.table: RowTable[NodeState] = RowTable(lambda state: state.name)
@@ -42,11 +52,11 @@ class PoolPage(Page):
     def update(self) -> None:
         pool = next((pool for pool in self.moment.fleet.pools if pool.name == self._pool), None)
         self.facts.show(about_pool(self.moment, pool) if pool else [toned(f"{self._pool} is not here now.", "warn")])
-        self.table.show(listings.node_columns(bool(pool and pool.free is not None)), pool.nodes if pool else ())
+        self.table.show(node_columns(bool(pool and pool.free is not None)), pool.nodes if pool else ())
 
     async def action_choose(self) -> None:
         if state := self.table.selected:
-            await self.desk.follow("node", state.name)
+            await self.navigator.follow("node", state.name)
 
     def clipboard(self) -> str | None:
         return "\n".join(commands_in(self.facts.lines)) or (self.table.selected.name if self.table.selected else None)
@@ -66,11 +76,11 @@ class _Row(NamedTuple):
 class NodePage(Page):
     """`subject` is the node's name, and after a slash the UUID to start on."""
 
-    BINDINGS = [key("h", "history")]
-    HINTS = [("Enter", "holder"), ("y", "copy UUID"), ("h", "who held it"), ("p", "profile")]
+    BINDINGS = bindings("history")
+    HINTS = hints(("open", "holder"), ("copy", "copy UUID"), ("history", "who held it"), ("profile", "profile"))
 
-    def __init__(self, desk: Desk, subject: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, subject: str) -> None:
+        super().__init__(navigator)
         self._node, _, self._start = subject.partition("/")
         self._readings: dict[str | None, deque[Reading]] = {}
         self._silence = "Reading telemetry…"
@@ -87,9 +97,9 @@ class NodePage(Page):
     async def _listen(self) -> None:
         while True:
             try:
-                if (state := self.desk.session.live.nodes.get(self._node)) is None:
+                if (state := self.navigator.session.live.nodes.get(self._node)) is None:
                     raise PoolwatchError("There is no telemetry of a node that has gone")
-                async for readings in self.desk.session.source.readings(state):
+                async for readings in self.navigator.session.source.readings(state):
                     for reading in readings:
                         self._readings.setdefault(reading.uuid, deque(maxlen=_KEPT_READINGS)).append(reading)
                     self._heard("")
@@ -119,7 +129,9 @@ class NodePage(Page):
             rows += (_Row((offer.supply.pool, (whole and card.uuid) or n), card) for n, card in enumerate(listed))
         # Where holders have no identity, telemetry knows cards that cannot be matched to them.
         named = {row.card.uuid for row in rows}
-        rows += (_Row(("", uuid), Card("measured", uuid)) for uuid in self._readings if uuid and uuid not in named)
+        rows += (
+            _Row(("", uuid), Card(CardState.MEASURED, uuid)) for uuid in self._readings if uuid and uuid not in named
+        )
         self.table.show(self._columns(state), rows, "It offers no GPU.")
         if start := next((row for row in rows if self._start and row.card.uuid == self._start), None):
             self.table.select(start.key)
@@ -143,7 +155,7 @@ class NodePage(Page):
             if found and found.idle_since and row.card.holders:
                 since = max(found.idle_since, row.card.holders[0].placed_at or 0)
                 return toned(f"held, idle {age(since, self.moment.fleet.at)}", "warn")
-            return listings.state_word(row.card.state)
+            return state_word(row.card.state)
 
         gauges = [
             gauge("UTIL", "utilisation", "%", 1),
@@ -172,10 +184,10 @@ class NodePage(Page):
 
     async def action_choose(self) -> None:
         if (row := self.table.selected) and row.card.holders:
-            await self.desk.follow("placement", row.card.holders[0].key)
+            await self.navigator.follow("placement", row.card.holders[0].key)
 
     async def action_history(self) -> None:
-        await self.desk.follow("history", self.clipboard() or self._node)
+        await self.navigator.follow("history", self.clipboard() or self._node)
 
     def clipboard(self) -> str | None:
         return (self.table.selected and self.table.selected.card.uuid) or self._node

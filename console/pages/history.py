@@ -4,16 +4,17 @@ import time
 
 from textual.app import ComposeResult
 
-from poolwatch.console import listings
-from poolwatch.console.pages.base import Desk, Inspector, Latest, Page
-from poolwatch.console.prose.subjects import release_gist
-from poolwatch.console.times import parse_time
+from poolwatch.console.columns.placements import released_columns
+from poolwatch.console.flags.times import parse_time
+from poolwatch.console.pages.base import Inspector, Latest, Navigator, Page
+from poolwatch.console.wording.subjects import release_gist
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Placement
-from poolwatch.core.past import Window, held_at
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.model.window import Window, held_at
 from poolwatch.core.words import duration
-from poolwatch.widgets.canvas import Caption, key
+from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.charts import Trend
+from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import local_time, toned
 from poolwatch.widgets.timeline import Timeline
@@ -23,14 +24,20 @@ _MOST_PLACEMENTS = 3000
 _REREAD = 5.0
 
 
-class History(Page):
+class HistoryPage(Page):
     """The filter takes names and UUIDs, and `@TIME` for those who held a GPU at that moment."""
 
-    BINDINGS = [key("plus,equals_sign", "zoom(-1)"), key("minus", "zoom(1)")]
-    HINTS = [("Enter", "replay it"), ("/", "UUID, name, @1h"), ("+-", "zoom"), ("Tab", "lanes"), ("t", "go to time")]
+    BINDINGS = bindings("more", "less")
+    HINTS = hints(
+        ("open", "replay it"),
+        ("filter", "UUID, name, @1h"),
+        ("more less", "zoom"),
+        ("pane", "lanes"),
+        ("jump", "go to time"),
+    )
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self._span = 86400
         self._read_at = 0.0
         self._held_at: float | None = None
@@ -61,7 +68,7 @@ class History(Page):
 
     def _read(self) -> None:
         self._read_at = time.monotonic()
-        session, words, span = self.desk.session, self._words, self._span
+        session, words, span = self.navigator.session, self._words, self._span
         now = session.source.now()
         fleet = self.moment.fleet
         focus = self._held_at or (fleet.at if fleet.origin.replay else now)
@@ -72,7 +79,7 @@ class History(Page):
             # A young history fills the width, instead of standing at the end of one long gap.
             since = max(until - span, min(extent[0], until - _SPANS[0]) if extent else 0)
             return await session.archive.ask(
-                lambda past, cluster: past.window(cluster, since, until, words, _MOST_PLACEMENTS)
+                lambda history, cluster: history.window(cluster, since, until, words, _MOST_PLACEMENTS)
             )
 
         self._windows.ask(read)
@@ -81,7 +88,7 @@ class History(Page):
         self.wanted, self._held_at, self._bad_time = wanted, None, ""
         self._words, _, moment = wanted.partition("@")
         try:
-            self._held_at = parse_time(moment, self.desk.session.source.now()) if moment else None
+            self._held_at = parse_time(moment, self.navigator.session.source.now()) if moment else None
         except PoolwatchError as error:
             self._bad_time = str(error)
         self.lanes.narrow(self._words)
@@ -89,9 +96,9 @@ class History(Page):
         self.table.narrow("")
         self._read()
 
-    def action_zoom(self, step: int) -> None:
-        self._span = _SPANS[max(0, min(_SPANS.index(self._span) + step, len(_SPANS) - 1))]
-        self.desk.tell(f"Showing at most {duration(self._span)}")
+    def action_nudge(self, step: int) -> None:
+        self._span = _SPANS[max(0, min(_SPANS.index(self._span) - step, len(_SPANS) - 1))]
+        self.navigator.tell(f"Showing at most {duration(self._span)}")
         self._read()
 
     def _show(self, window: Window | PoolwatchError) -> None:
@@ -115,7 +122,7 @@ class History(Page):
         notes += [f"Only the newest {_MOST_PLACEMENTS:,} placements are shown: filter, or zoom in."] * window.cut
         self.heading.show([toned(note, "warn") for note in notes])
         self.trend.show(window)
-        self.table.show(listings.released_columns(self.desk.session.source.now()), listed, self._why_none())
+        self.table.show(released_columns(self.navigator.session.source.now()), listed, self._why_none())
         self.update()
         self.inspect()
 
@@ -137,7 +144,7 @@ class History(Page):
 
     async def action_choose(self) -> None:
         if (placement := self._selected()) and placement.placed_at:
-            self.desk.attempt(self.desk.seek(placement.placed_at))
+            self.navigator.attempt(self.navigator.seek(placement.placed_at))
 
     def clipboard(self) -> str | None:
         placement = self._selected()

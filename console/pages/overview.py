@@ -2,12 +2,13 @@
 
 from textual.app import ComposeResult
 
-from poolwatch.console import listings
+from poolwatch.console.columns.pools import PROBLEMS, pool_columns, problem_line
 from poolwatch.console.moment import Moment
-from poolwatch.console.pages.base import Desk, Inspector, Page
-from poolwatch.console.prose.subjects import pool_gist
-from poolwatch.core.fleet import NodeState, Pool
-from poolwatch.core.problems import Problem
+from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.wording.subjects import pool_gist
+from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.model.fleet import NodeState, Pool
+from poolwatch.widgets.keys import hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import toned
 
@@ -31,17 +32,17 @@ def _pool_of(problem: Problem, moment: Moment) -> str | None:
 
 
 class Overview(Page):
-    HINTS = [
-        ("Enter", "open"),
-        ("f", "split"),
-        ("n", "would it fit"),
-        ("p", "profile"),
-        ("e", "export"),
-        ("r", "replay"),
-    ]
+    HINTS = hints(
+        ("open", "open"),
+        ("split", "split"),
+        ("fit", "would it fit"),
+        ("profile", "profile"),
+        ("export", "export"),
+        ("replay", "replay"),
+    )
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self.pools: RowTable[Pool] = RowTable(lambda pool: pool.name, lambda pool: pool.name, unmatched="No pool")
         self.problems: RowTable[Problem] = RowTable(
             lambda problem: problem.key, lambda problem: problem.text, unmatched="No problem"
@@ -65,7 +66,7 @@ class Overview(Page):
         none = "No node offers a GPU. For other resource names, see `gpu_resources` in the settings."
         self._share_height()
         no_pools = self.empty("Nodes cannot be read, so there are no pools." if blind else none)
-        self.pools.show(listings.pool_columns(moment), moment.fleet.pools, no_pools)
+        self.pools.show(pool_columns(moment), moment.fleet.pools, no_pools)
         calm = (
             "Nothing needs attention."
             if moment.judged
@@ -73,7 +74,7 @@ class Overview(Page):
             if moment.fleet.origin.loading
             else "Looking for problems…"
         )
-        self.problems.show(listings.PROBLEMS, moment.problems, calm)
+        self.problems.show(PROBLEMS, moment.problems, calm)
 
     def _problem(self) -> Problem | None:
         return self.problems.selected if self.problems.has_focus else None
@@ -81,16 +82,16 @@ class Overview(Page):
     def inspect(self) -> None:
         if problem := self._problem():
             fix = [toned(problem.command, "command")] if problem.command else []
-            self.inspector.show([listings.problem_line(problem), *fix])
+            self.inspector.show([problem_line(problem), *fix])
         else:
             pool = self.pools.selected
             self.inspector.show([pool_gist(self.moment, pool)] if pool else [])
 
     async def action_choose(self) -> None:
         if problem := self._problem():
-            await self.desk.follow(problem.kind, problem.subject)
+            await self.navigator.follow(problem.kind, problem.subject)
         elif not self.problems.has_focus and (pool := self.pools.selected):
-            await self.desk.follow("pool", pool.name)
+            await self.navigator.follow("pool", pool.name)
 
     def clipboard(self) -> str | None:
         problem = self._problem()

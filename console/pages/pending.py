@@ -5,18 +5,20 @@ from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
 
-from poolwatch.console import listings
-from poolwatch.console.pages.base import WORKING, Desk, Inspector, Latest, Page, TextPage
-from poolwatch.console.prose import answers
-from poolwatch.console.prose.parts import commands_in
-from poolwatch.console.typed_requests import typed_request
-from poolwatch.core.analysis import Analyst
+from poolwatch.console.columns.pending import pending_columns
+from poolwatch.console.flags.typed_requests import typed_request
+from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page, TextPage
+from poolwatch.console.wording import answers
+from poolwatch.console.wording.parts import commands_in
+from poolwatch.core.diagnosis.analysis import Analyst
+from poolwatch.core.diagnosis.explain import explain, find_waiting, would_fit
+from poolwatch.core.diagnosis.seating import plan_pod
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.explain import explain, find_waiting, would_fit
-from poolwatch.core.fleet import Fleet, Waiting
-from poolwatch.core.plans import Plan, plan_pod
-from poolwatch.core.records import Key
-from poolwatch.widgets.canvas import key
+from poolwatch.core.model.fleet import Fleet, Waiting
+from poolwatch.core.model.records import Key
+from poolwatch.core.planning.plans import Plan
+from poolwatch.core.wording.verdicts import summary
+from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, local_time, plain, toned
 
@@ -27,17 +29,17 @@ JOB_HINT = "GPUs, then any of cpu=16 memory=64Gi pool=NAME ns=NAME"
 class PlanPage(TextPage):
     """A plan stands still while it is read and carried out."""
 
-    BINDINGS = [key("u", "rework")]
-    HINTS = [("y", "copy the commands"), ("u", "work it out again")]
+    BINDINGS = bindings("again")
+    HINTS = hints(("copy", "copy the commands"), ("again", "work it out again"))
 
-    def __init__(self, desk: Desk, make: Callable[[Fleet, Analyst], Plan]) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, make: Callable[[Fleet, Analyst], Plan]) -> None:
+        super().__init__(navigator)
         self._make = make
 
     def on_mount(self) -> None:
-        self.action_rework()
+        self.action_again()
 
-    def action_rework(self) -> None:
+    def action_again(self) -> None:
         fleet = self.moment.fleet
         made = toned(f"For the fleet as it was at {local_time(fleet.at)}.", "dim")
 
@@ -45,37 +47,39 @@ class PlanPage(TextPage):
             headline, *rest = answers.the_plan(self._make(fleet, analyst))
             return [headline, made, *rest]
 
-        self.answers.think(lines)
+        self.answers.compute(lines)
 
 
-def _plan_for(desk: Desk, pod: Key) -> PlanPage:
-    return PlanPage(desk, lambda fleet, analyst: plan_pod(fleet, analyst, find_waiting(fleet, *pod)))
+def _plan_for(navigator: Navigator, pod: Key) -> PlanPage:
+    return PlanPage(navigator, lambda fleet, analyst: plan_pod(fleet, analyst, find_waiting(fleet, *pod)))
 
 
 class WaitingPage(TextPage):
-    BINDINGS = [key("m", "choose")]
-    HINTS = [("m", "moves that seat it"), ("y", "copy the remedy")]
+    BINDINGS = bindings("moves")
+    HINTS = hints(("moves", "moves that seat it"), ("copy", "copy the remedy"))
 
-    def __init__(self, desk: Desk, subject: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, subject: str) -> None:
+        super().__init__(navigator)
         namespace, _, name = subject.partition("/")
         self._pod = (namespace, name)
 
     def update(self) -> None:
         fleet = self.moment.fleet
-        self.answers.think(
+        self.answers.compute(
             lambda analyst: [*answers.why_it_waits(explain(fleet, analyst, find_waiting(fleet, *self._pod)), fleet.at)]
         )
 
-    async def action_choose(self) -> None:
-        await self.desk.open(_plan_for(self.desk, self._pod))
+    async def action_moves(self) -> None:
+        await self.navigator.open(_plan_for(self.navigator, self._pod))
+
+    action_choose = action_moves
 
 
 class FitPage(TextPage):
     """Whether a job would start, described as the prompt asks."""
 
-    def __init__(self, desk: Desk, job: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, job: str) -> None:
+        super().__init__(navigator)
         try:
             gpus, *words = shlex.split(job)
             self._asked = dict(word.split("=", 1) for word in words)
@@ -94,7 +98,7 @@ class FitPage(TextPage):
             self._asked.get("pool"),
             self._asked.get("ns", self.moment.namespace),
         )
-        self.answers.think(
+        self.answers.compute(
             lambda analyst: [
                 *answers.whether_it_fits(would_fit(fleet, analyst, self._gpus, self._requests, pool, namespace))
             ]
@@ -102,18 +106,18 @@ class FitPage(TextPage):
 
 
 class Pending(Page):
-    BINDINGS = [key("m", "plan")]
-    HINTS = [
-        ("Enter", "explain"),
-        ("m", "moves"),
-        ("y", "copy remedy"),
-        ("n", "would it fit"),
-        ("/", "filter"),
-        ("s", "sort"),
-    ]
+    BINDINGS = bindings("moves")
+    HINTS = hints(
+        ("open", "explain"),
+        ("moves", "moves"),
+        ("copy", "copy remedy"),
+        ("fit", "would it fit"),
+        ("filter", "filter"),
+        ("sort", "sort"),
+    )
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self.table: RowTable[Waiting] = RowTable(lambda waiting: waiting.pod.key, self._searched_pod)
         self.inspector = Inspector()
         self._gist: Sequence[Cell] = ()
@@ -125,12 +129,12 @@ class Pending(Page):
 
     def _searched_pod(self, waiting: Waiting) -> str:
         verdict = self.moment.analysis.verdicts.get(waiting.pod.key)
-        why = f"{verdict.verdict} {verdict.summary}" if verdict else ""
+        why = f"{verdict.verdict} {summary(verdict)}" if verdict else ""
         return f"{'/'.join(waiting.pod.key)} {waiting.workload} {why}"
 
     def update(self) -> None:
         none = self.no_pods("No GPU pod is waiting. Press n to ask whether a job would fit.")
-        *columns, why = listings.pending_columns(self.moment)
+        *columns, why = pending_columns(self.moment)
         narrow = self.app.size.width < _ONE_LINE_FROM
         self.table.below = (lambda waiting: toned(plain(why.cell(waiting)), "dim")) if narrow else None
         self.table.show(columns if narrow else [*columns, why], self.moment.pending(), none)
@@ -145,7 +149,7 @@ class Pending(Page):
             self._about, self._gist = about, [WORKING] * (waiting is not None)
         self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 3)))
         if waiting:
-            self._gists.think(lambda analyst: (waiting.pod.key, [*answers.gist(explain(fleet, analyst, waiting))]))
+            self._gists.compute(lambda analyst: (waiting.pod.key, [*answers.gist(explain(fleet, analyst, waiting))]))
 
     def _show_gist(self, found: tuple[Key, list[Cell]] | PoolwatchError) -> None:
         if not isinstance(found, PoolwatchError) and found[0] == self._about:
@@ -154,11 +158,11 @@ class Pending(Page):
 
     async def action_choose(self) -> None:
         if waiting := self.table.selected:
-            await self.desk.follow("pending", "/".join(waiting.pod.key))
+            await self.navigator.follow("pending", "/".join(waiting.pod.key))
 
-    async def action_plan(self) -> None:
+    async def action_moves(self) -> None:
         if waiting := self.table.selected:
-            await self.desk.open(_plan_for(self.desk, waiting.pod.key))
+            await self.navigator.open(_plan_for(self.navigator, waiting.pod.key))
 
     def clipboard(self) -> str | None:
         return "\n".join(commands_in(self._gist)) or None

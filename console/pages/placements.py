@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
 
-from poolwatch.console import listings
-from poolwatch.console.pages.base import Desk, Inspector, Page
-from poolwatch.console.prose.subjects import placement_gist
-from poolwatch.core.fleet import NodeState, Placement
-from poolwatch.core.usage import GROUPINGS, held_together, in_words
+from poolwatch.console.columns.placements import placement_columns, searched
+from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.wording.subjects import placement_gist
+from poolwatch.core.accounting.usage import GROUPINGS, held_together, in_words
+from poolwatch.core.model.fleet import NodeState, Placement
 from poolwatch.core.words import counted
-from poolwatch.widgets.canvas import key
+from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import Banner, RowTable
 
 _GROUPINGS = (None, "namespace", "workload")
@@ -29,20 +29,20 @@ def _grouped(placements: Sequence[Placement], name_of: Callable[[Placement], str
 
 
 class Placements(Page):
-    BINDINGS = [key("g", "group"), key("h", "history")]
-    HINTS = [
-        ("Enter", "details"),
-        ("/", "name or UUID"),
-        ("g", "group"),
-        ("s", "sort"),
-        ("y", "copy"),
-        ("h", "history"),
-    ]
+    BINDINGS = bindings("toggle", "history")
+    HINTS = hints(
+        ("open", "details"),
+        ("filter", "name or UUID"),
+        ("toggle", "group"),
+        ("sort", "sort"),
+        ("copy", "copy"),
+        ("history", "history"),
+    )
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self._grouping: str | None = None
-        self.table: RowTable[Placement] = RowTable(lambda p: p.key, listings.searched, self._arrange)
+        self.table: RowTable[Placement] = RowTable(lambda p: p.key, searched, self._arrange)
         self.inspector = Inspector(3)
 
     def compose(self) -> ComposeResult:
@@ -53,7 +53,7 @@ class Placements(Page):
 
     def update(self) -> None:
         moment = self.moment
-        columns = listings.placement_columns(moment.fleet.at, short=True, wanted=self.wanted)
+        columns = placement_columns(moment.fleet.at, short=True, wanted=self.wanted)
         self.table.show(columns, moment.placements(), self.no_pods("No GPU is held."))
 
     def narrow(self, wanted: str) -> None:
@@ -64,19 +64,19 @@ class Placements(Page):
         placement = self.table.selected
         self.inspector.show(placement_gist(placement, self.wanted) if placement else [""] * bool(self.table.rows))
 
-    def action_group(self) -> None:
+    def action_other_way(self) -> None:
         self._grouping = _GROUPINGS[(_GROUPINGS.index(self._grouping) + 1) % len(_GROUPINGS)]
         self.table.rearrange()
         self.inspect()
-        self.desk.tell(f"Grouped by {self._grouping}" if self._grouping else "Not grouped")
+        self.navigator.tell(f"Grouped by {self._grouping}" if self._grouping else "Not grouped")
 
     async def action_history(self) -> None:
         if placement := self.table.selected:
-            await self.desk.follow("history", placement.workload)
+            await self.navigator.follow("history", placement.workload)
 
     async def action_choose(self) -> None:
         if placement := self.table.selected:
-            await self.desk.follow("placement", placement.key)
+            await self.navigator.follow("placement", placement.key)
 
     def clipboard(self) -> str | None:
         placement = self.table.selected

@@ -4,25 +4,30 @@ from collections.abc import Sequence
 
 from textual.app import ComposeResult
 
-from poolwatch.backends.profiling import AT_ONCE, Result, profile_nodes
-from poolwatch.console import listings
-from poolwatch.console.pages.base import Desk, Inspector, Page, TextPage
-from poolwatch.console.prose.profiles import NO_AGENT, about_profile, change_of
+from poolwatch.backends.sources.profiling import AT_ONCE, Result, profile_nodes
+from poolwatch.console.columns.profiles import profile_columns, profile_of
+from poolwatch.console.pages.base import Inspector, Navigator, Page, TextPage
+from poolwatch.console.wording.profiles import NO_AGENT, about_profile, change_of
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import NodeState
+from poolwatch.core.model.fleet import NodeState
 from poolwatch.core.words import counted, some
 from poolwatch.widgets.bars import stacked
-from poolwatch.widgets.canvas import key
-from poolwatch.widgets.chrome import Hint
+from poolwatch.widgets.keys import Hint, bindings, hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, toned
 
 
 class Profiles(Page):
-    HINTS = [("Enter", "details"), ("p", "profile node"), ("P", "its pool"), ("/", "filter"), ("s", "sort")]
+    HINTS = hints(
+        ("open", "details"),
+        ("profile", "profile node"),
+        ("profile-pool", "its pool"),
+        ("filter", "filter"),
+        ("sort", "sort"),
+    )
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self.table: RowTable[NodeState] = RowTable(lambda state: state.name)
         self.inspector = Inspector(3)
 
@@ -32,21 +37,21 @@ class Profiles(Page):
     def update(self) -> None:
         flagged = {finding.backend for finding in self.moment.findings}
         nodes = sorted(self.moment.fleet.nodes.values(), key=lambda state: state.name not in flagged)
-        self.table.show(listings.profile_columns(self.moment), nodes, self.empty("There is no GPU node to profile."))
+        self.table.show(profile_columns(self.moment), nodes, self.empty("There is no GPU node to profile."))
 
     def inspect(self) -> None:
         if (state := self.table.selected) is None:
             self.inspector.show([])
             return
         found = [finding.text for finding in self.moment.findings if finding.backend == state.name]
-        calm = "nothing stands out" if listings.profile_of(state) else NO_AGENT
+        calm = "nothing stands out" if profile_of(state) else NO_AGENT
         change = change_of(state, self.moment.fleet.at)
         first: Cell = [(state.name, "bold"), ": ", ("; ".join(found), "warn") if found else calm]
         self.inspector.show([first, toned(change or "", "dim")])
 
     async def action_choose(self) -> None:
         if state := self.table.selected:
-            await self.desk.follow("profile", state.name)
+            await self.navigator.follow("profile", state.name)
 
     def clipboard(self) -> str | None:
         return self.table.selected.name if self.table.selected else None
@@ -59,10 +64,10 @@ class Profiles(Page):
 
 
 class ProfilePage(TextPage):
-    HINTS = [("p", "profile it"), ("y", "copy")]
+    HINTS = hints(("profile", "profile it"), ("copy", "copy"))
 
-    def __init__(self, desk: Desk, node: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, node: str) -> None:
+        super().__init__(navigator)
         self._node = node
 
     def update(self) -> None:
@@ -82,12 +87,12 @@ class ProfilePage(TextPage):
 class RunPage(TextPage):
     """Says what will run, asks, and shows progress. Leaving the page cancels the run."""
 
-    BINDINGS = [key("g", "skip_gpu")]
+    BINDINGS = bindings("toggle")
 
-    def __init__(self, desk: Desk, what: str, nodes: Sequence[NodeState]) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, what: str, nodes: Sequence[NodeState]) -> None:
+        super().__init__(navigator)
         origin = self.moment.fleet.origin
-        if desk.session.options.read_only:
+        if navigator.session.options.read_only:
             raise PoolwatchError("Profiling is off, because the console is read-only")
         if origin.replay or origin.kind == "file":
             raise PoolwatchError(
@@ -103,8 +108,12 @@ class RunPage(TextPage):
 
     def hints(self) -> Sequence[Hint]:
         if not self._started:
-            return [("Enter", "start"), ("g", "with GPUs" if self._skip_gpu else "skip GPUs"), ("Esc", "do not run")]
-        return [("Esc", "cancel")] if len(self._results) < len(self._targets) else [("6", "see the profiles")]
+            return hints(
+                ("open", "start"), ("toggle", "with GPUs" if self._skip_gpu else "skip GPUs"), ("back", "do not run")
+            )
+        return hints(
+            ("back", "cancel") if len(self._results) < len(self._targets) else ("Profiles", "see the profiles")
+        )
 
     def update(self) -> None:
         self.write(self._progress() if self._started else self._question())
@@ -142,24 +151,24 @@ class RunPage(TextPage):
             lines += (toned(f"  {text}", "warn") for text in found.get(result.node, ()))
         return lines
 
-    def action_skip_gpu(self) -> None:
+    def action_other_way(self) -> None:
         if not self._started:
             self._skip_gpu = not self._skip_gpu
             self.update()
-            self.desk.update_chrome()
+            self.navigator.update_chrome()
 
     async def action_choose(self) -> None:
         if not self._started:
             self._started = True
-            self.run_worker(profile_nodes(self.desk.session.source, self._targets, self._skip_gpu, self._note))
+            self.run_worker(profile_nodes(self.navigator.session.source, self._targets, self._skip_gpu, self._note))
             self.update()
-            self.desk.update_chrome()
+            self.navigator.update_chrome()
 
     def _note(self, result: Result) -> None:
         self._results[result.node] = result
         self.update()
-        self.desk.update_chrome()
+        self.navigator.update_chrome()
 
     def on_unmount(self) -> None:
         if self._started and (left := len(self._targets) - len(self._results)):
-            self.desk.tell(f"Cancelled with {counted(left, 'node')} not profiled", "warn")
+            self.navigator.tell(f"Cancelled with {counted(left, 'node')} not profiled", "warn")

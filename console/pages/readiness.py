@@ -4,18 +4,22 @@ import time
 
 from textual.app import ComposeResult
 
-from poolwatch.console import listings
-from poolwatch.console.pages.base import Desk, Inspector, Latest, Page
+from poolwatch.console.columns.cells import state_word
+from poolwatch.console.columns.gangs import QUOTAS, gang_columns
+from poolwatch.console.pages.base import Inspector, Latest, Navigator, Page
 from poolwatch.console.pages.containers import ContainerPage
-from poolwatch.console.prose.parts import section
-from poolwatch.console.prose.subjects import about_gang
+from poolwatch.console.wording.parts import section
+from poolwatch.console.wording.subjects import about_gang
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Gang, NodeState, Quota, Rank
-from poolwatch.core.pod_health import container_state
-from poolwatch.core.records import Container, Event, Pod
+from poolwatch.core.health.pod_health import container_state
+from poolwatch.core.model.fleet import Gang, NodeState, Quota, Rank
+from poolwatch.core.model.outcomes import ContainerState
+from poolwatch.core.model.records import Container, Event, Pod
+from poolwatch.core.wording.outcomes import gang_summary, reason_text
 from poolwatch.core.words import age
-from poolwatch.widgets.canvas import Caption, key
+from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.columns import Column
+from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.scrolling import Prose
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, plain, spans, toned
@@ -25,12 +29,12 @@ _MOST_EVENTS = 20
 
 
 class Readiness(Page):
-    HINTS = [("Enter", "ranks"), ("Tab", "quotas"), ("/", "filter"), ("s", "sort"), ("y", "copy")]
+    HINTS = hints(("open", "ranks"), ("pane", "quotas"), ("filter", "filter"), ("sort", "sort"), ("copy", "copy"))
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self.gangs: RowTable[Gang] = RowTable(
-            lambda gang: gang.title, lambda g: f"{g.title} {g.state} {listings.gang_summary(g)}", unmatched="No gang"
+            lambda gang: gang.title, lambda g: f"{g.title} {g.state} {gang_summary(g)}", unmatched="No gang"
         )
         self.quotas: RowTable[Quota] = RowTable(
             lambda q: (q.namespace, q.name, q.resource, q.flavor), unmatched="No quota"
@@ -43,13 +47,13 @@ class Readiness(Page):
     def update(self) -> None:
         moment, quotas = self.moment, self.moment.quotas()
         none = "There are no gangs: no Job, JobSet or pod group asks for GPUs. The settings can name others."
-        self.gangs.show(listings.gang_columns(moment.fleet.at), moment.gangs(), self.no_pods(none))
+        self.gangs.show(gang_columns(moment.fleet.at), moment.gangs(), self.no_pods(none))
         self.quotas.set_height(min(len(quotas) + 1, self.app.size.height // 4))
-        self.quotas.show(listings.QUOTAS, quotas, "" if moment.fleet.origin.loading else "No GPU quota is known.")
+        self.quotas.show(QUOTAS, quotas, "" if moment.fleet.origin.loading else "No GPU quota is known.")
 
     def inspect(self) -> None:
         if self.quotas.has_focus and (quota := self.quotas.selected):
-            name, *rest = (plain(column.cell(quota)) for column in listings.QUOTAS)
+            name, *rest = (plain(column.cell(quota)) for column in QUOTAS)
             held_up = f"It holds up {', '.join(quota.blocked_gangs)}" if quota.blocked_gangs else ""
             self.inspector.show([[(name, "bold"), ": {} {} used; blocked demand: {}".format(*rest)], held_up])
         else:
@@ -60,7 +64,7 @@ class Readiness(Page):
         quota, gang = self.quotas.selected, self.gangs.selected
         titles = (quota.blocked_gangs if quota else ()) if self.quotas.has_focus else [gang.title] if gang else ()
         if titles:
-            await self.desk.follow("gang", titles[0])
+            await self.navigator.follow("gang", titles[0])
 
     def clipboard(self) -> str | None:
         gang = self.gangs.selected
@@ -68,11 +72,11 @@ class Readiness(Page):
 
 
 class GangPage(ContainerPage):
-    BINDINGS = [key("left", "aside(-1)"), key("right", "aside(1)")]
-    HINTS = [("←→", "container"), ("l", "log"), ("v", "probe"), ("Enter", "pod"), ("y", "copy")]
+    BINDINGS = bindings("left", "right")
+    HINTS = hints(("left right", "container"), ("log", "log"), ("probe", "probe"), ("open", "pod"), ("copy", "copy"))
 
-    def __init__(self, desk: Desk, title: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, title: str) -> None:
+        super().__init__(navigator)
         self._title = title
         self._gang: Gang | None = None
         self._names: list[str] = []
@@ -98,7 +102,7 @@ class GangPage(ContainerPage):
         culprit = next(iter(gang.waiting_on), None)
         if self._name_chosen not in self._names:
             containers = (c for rank in gang.ranks if rank.pod for c in rank.pod.containers)
-            unverified = [c.name for c in containers if container_state(c) == "unverified"]
+            unverified = [c.name for c in containers if container_state(c) is ContainerState.UNVERIFIED]
             self._name_chosen = (culprit and culprit.container) or next(iter(unverified or self._names), None)
         self.heading.show([*about_gang(gang, self.moment.fleet.at), ""])
         self.grid.set_height(max(2, min(len(gang.ranks) + 2, self.app.size.height // 2 - 2)))
@@ -110,7 +114,7 @@ class GangPage(ContainerPage):
         def column(name: str) -> Column[Rank]:
             def cell(rank: Rank) -> Cell:
                 found = next((c for c in rank.pod.containers if c.name == name), None) if rank.pod else None
-                word = listings.state_word(self.state_of(rank.pod.name, found)[0]) if rank.pod and found else "-"
+                word = state_word(self.state_of(rank.pod.name, found)[0]) if rank.pod and found else "-"
                 left, right = "[]" if name == self._name_chosen and rank is self.grid.selected else "  "
                 return [(left, "bold"), *spans(word), (right, "bold")]
 
@@ -118,7 +122,7 @@ class GangPage(ContainerPage):
 
         return [
             Column("RANK", lambda rank: [rank.name, (" lead" * rank.lead, "dim")]),
-            Column("STATE", lambda rank: listings.state_word(rank.state)),
+            Column("STATE", lambda rank: state_word(rank.state)),
             Column("NODE", lambda rank: (rank.pod and rank.pod.node) or "-", rank=2),
             Column("GPUS", lambda rank: str(rank.held), True, rank=3),
             *map(column, self._names),
@@ -140,7 +144,7 @@ class GangPage(ContainerPage):
             lines.append([(f"{found[0].name} {found[1].name}", "bold"), f": {detail or word}"])
             lines += [toned(found[1].message, "dim")] * bool(found[1].message)
         others = (h for h in gang.waiting_on if pod and h.pod == pod.name and h.container != self._name_chosen)
-        lines += (toned(f"{holdup.container or holdup.pod}: {holdup.reason}", "warn") for holdup in others)
+        lines += (toned(f"{holdup.container or holdup.pod}: {reason_text(holdup.reason)}", "warn") for holdup in others)
         lines += [toned(pod.unschedulable, "dim")] if pod and pod.unschedulable else []
         self._read_events(gang, pod)
         self.notes.show([*lines, *section("RECENT EVENTS"), *self._events])
@@ -152,7 +156,7 @@ class GangPage(ContainerPage):
         elif about != self._events_of or time.monotonic() - self._events_at > _EVENTS_EVERY:
             self._events = self._events if about == self._events_of else [toned("Reading…", "dim")]
             self._events_of, self._events_at = about, time.monotonic()
-            self._reader.ask(lambda: self.desk.session.source.events(gang.namespace, about))
+            self._reader.ask(lambda: self.navigator.session.source.events(gang.namespace, about))
 
     def _show_events(self, found: list[Event] | PoolwatchError) -> None:
         if isinstance(found, PoolwatchError):
@@ -183,9 +187,9 @@ class GangPage(ContainerPage):
         pod, state = self.grid.selected.pod if self.grid.selected else None, self.node()
         held = [p for p in state.placements if (p.namespace, p.pod) == pod.key] if pod and state else []
         if held:
-            await self.desk.follow("placement", held[0].key)
+            await self.navigator.follow("placement", held[0].key)
         elif pod and any(waiting.pod.key == pod.key for waiting in self.moment.fleet.pending):
-            await self.desk.follow("pending", "/".join(pod.key))
+            await self.navigator.follow("pending", "/".join(pod.key))
 
     def clipboard(self) -> str | None:
         pod = self.grid.selected.pod if self.grid.selected else None

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from textual.app import ComposeResult
 
-from poolwatch.console.pages.base import WORKING, Desk, Latest, Page, TextPage
+from poolwatch.console.pages.base import WORKING, Latest, Navigator, Page, TextPage
 from poolwatch.console.pages.pending import PlanPage
-from poolwatch.console.prose import split as words
-from poolwatch.core.analysis import Analyst
+from poolwatch.console.wording import split as words
+from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Pool
-from poolwatch.core.plans import plan_slots
-from poolwatch.core.split import Split, split
-from poolwatch.widgets.canvas import Caption, key
+from poolwatch.core.model.fleet import Pool
+from poolwatch.core.planning.plans import plan_slots
+from poolwatch.core.planning.split import Split, split
+from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.charts import SplitBars
+from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.repack import Repack
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import toned
@@ -31,17 +32,13 @@ class _Found(NamedTuple):
 
 
 class SplitPage(Page):
-    BINDINGS = [
-        key("left", "size(-1)"),
-        key("right", "size(1)"),
-        key("minus", "nudge(-1)"),
-        key("plus,equals_sign", "nudge(1)"),
-        key("f", "next_pool"),
-    ]
-    HINTS = [("Enter", "plan or pins"), ("←→", "job size"), ("f", "next pool"), ("+-", "size by one")]
+    BINDINGS = bindings("left", "right", "less", "more", "split")
+    HINTS = hints(
+        ("open", "plan or pins"), ("left right", "job size"), ("split", "next pool"), ("more less", "size by one")
+    )
 
-    def __init__(self, desk: Desk, pool: str) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator, pool: str) -> None:
+        super().__init__(navigator)
         self._pool, self._size_wanted = pool, self.moment.fleet.rules.sizes[-1]
         self._found: _Found | None = None
         self._due = 0.0
@@ -62,13 +59,13 @@ class SplitPage(Page):
             self.heading.show([WORKING])
 
         def work(analyst: Analyst) -> _Found:
-            started, study = time.monotonic(), analyst.study(fleet, name)
-            if study.pool.free is None:
+            started, planner = time.monotonic(), analyst.planner(fleet, name)
+            if planner.pool.free is None:
                 raise PoolwatchError(f"The free GPUs of {name} are unknown, because not every holder can be read.")
-            splits = [split(study, each) for each in sorted({*fleet.rules.sizes, size})]
-            return _Found(study.pool, size, splits, time.monotonic() - started)
+            splits = [split(planner, each) for each in sorted({*fleet.rules.sizes, size})]
+            return _Found(planner.pool, size, splits, time.monotonic() - started)
 
-        self._answers.think(work)
+        self._answers.compute(work)
 
     def _show(self, found: _Found | PoolwatchError) -> None:
         if isinstance(found, PoolwatchError):
@@ -90,7 +87,7 @@ class SplitPage(Page):
             self.parts.select("reclaimable")
         self.nodes.show(chosen.nodes)
 
-    def action_size(self, step: int) -> None:
+    def action_aside(self, step: int) -> None:
         sizes = self.moment.fleet.rules.sizes
         ladder = (*sizes, *(sizes[-1] * times for times in (2, 4, 8, 16)))
         beyond = [size for size in ladder[::step] if (size - self._size_wanted) * step > 0]
@@ -100,7 +97,7 @@ class SplitPage(Page):
         self._size_wanted = max(1, self._size_wanted + step)
         self.update()
 
-    def action_next_pool(self) -> None:
+    def action_split(self) -> None:
         if names := [pool.name for pool in self.moment.fleet.pools]:
             self._pool = names[(names.index(self._pool) + 1) % len(names) if self._pool in names else 0]
             self.update()
@@ -109,13 +106,15 @@ class SplitPage(Page):
         part, found = self.parts.selected, self._found
         if part and found and part.key == "reclaimable":
             name, size = found.pool.name, found.size
-            await self.desk.open(
-                PlanPage(self.desk, lambda fleet, analyst: plan_slots(fleet, analyst, name, size, None))
+            await self.navigator.open(
+                PlanPage(
+                    self.navigator, lambda fleet, analyst: plan_slots(fleet, analyst.planner(fleet, name), size, None)
+                )
             )
         elif part and part.key == "labels":
-            await self.desk.follow("pool", self._pool)
+            await self.navigator.follow("pool", self._pool)
         elif part:
-            await self.desk.open(TextPage(self.desk, [*words.in_full(part)]))
+            await self.navigator.open(TextPage(self.navigator, [*words.in_full(part)]))
 
     def pool(self) -> str | None:
         return self._pool

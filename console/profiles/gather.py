@@ -8,19 +8,19 @@ import click
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolwatch.backends.feed import Feed
-from poolwatch.backends.profiling import Result, profile_nodes
 from poolwatch.backends.sources.base import Source
+from poolwatch.backends.sources.feed import Feed
+from poolwatch.backends.sources.profiling import Result, profile_nodes
+from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import open_source
-from poolwatch.console.options import Options
 from poolwatch.console.output import tell, tell_warnings
-from poolwatch.core import findings
+from poolwatch.core.diagnosis.problems import review_profiles
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.findings import Finding
-from poolwatch.core.fleet import Fleet, NodeState
-from poolwatch.core.problems import review_profiles
-from poolwatch.core.profiles import Profile
-from poolwatch.core.telemetry import NodeReport
+from poolwatch.core.health import findings
+from poolwatch.core.health.findings import Finding
+from poolwatch.core.model.fleet import Fleet, NodeState
+from poolwatch.core.model.profiles import Profile
+from poolwatch.core.model.telemetry import NodeReport
 from poolwatch.core.words import counted, near_names, some
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import re
 
 from msgspec import Struct
 
-from poolwatch.core.conventions import CONVENTIONS, JOB, Convention
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Gang
-from poolwatch.core.label_selector import parse_selector
-from poolwatch.core.rules import CustomGang
+from poolwatch.core.gangs.conventions import CONVENTIONS, JOB, Convention
+from poolwatch.core.model.fleet import Gang
+from poolwatch.core.model.label_selector import parse_selector
+from poolwatch.core.model.rules import CustomGang
 from poolwatch.core.words import some
 
 # The kind of a gang that the rules declare, and the name that this command gives its own.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from poolwatch.backends.sources.base import Source
 from poolwatch.console.waiting.standing import Member
-from poolwatch.core.fleet import Holdup
-from poolwatch.core.records import Pod
+from poolwatch.core.model.outcomes import Holdup, Reason, ReasonKind
+from poolwatch.core.model.records import Pod
 
 _AT_ONCE = 32
 # A server with no health service has still shown that it is up and answering.
@@ -54,8 +54,8 @@ class Prober:
             return await self._source.probe(pod, port, deadline, service)
         if pod.ip is None:
             return "unreachable", "the pod has no address yet"
-        from poolwatch.backends.health_probe import probe  # gRPC is slow to import.
         from poolwatch.backends.rpc.addresses import Address
+        from poolwatch.backends.rpc.health_probe import probe  # gRPC is slow to import.
 
         outcome = await probe(str(Address(pod.ip, port)), deadline, service)
         return outcome.state, outcome.detail
@@ -66,7 +66,14 @@ class Prober:
             state, detail = self._answers.get(_life(member.pod), ("not checked", "no answer yet"))
             if state not in _PASSING:
                 container = next((c.name for c in member.pod.containers if port in c.ports), None)
-                found.append(Holdup(member.pod.name, container, f"port {port}: {state} ({detail})", member.rank))
+                found.append(
+                    Holdup(
+                        member.pod.name,
+                        container,
+                        Reason(ReasonKind.WAITING, f"port {port}: {state} ({detail})"),
+                        member.rank,
+                    )
+                )
         return found
 
     def without_health_service(self, members: Sequence[Member]) -> list[str]:

@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from poolwatch.console.waiting.goal import CUSTOM_KIND, Goal
 from poolwatch.console.waiting.pod_specs import OwnPlace
-from poolwatch.core import pod_health
-from poolwatch.core.fleet import Fleet, Gang, Holdup
-from poolwatch.core.records import Container, Pod
+from poolwatch.core.health import pod_health
+from poolwatch.core.model.fleet import Fleet, Gang
+from poolwatch.core.model.outcomes import Holdup, Reason, ReasonKind
+from poolwatch.core.model.records import Container, Pod
+from poolwatch.core.wording.outcomes import holdup_text, reason_text
 from poolwatch.core.words import near_names
 
 OWN_GANG = "own"
@@ -35,11 +37,11 @@ class Standing(Struct, frozen=True, kw_only=True):
     hopeless: str | None = None
 
 
-def _general(reason: str) -> Holdup:
-    return Holdup(None, None, reason)
+def _general(words: str, pod: str | None = None) -> Holdup:
+    return Holdup(pod, None, Reason(ReasonKind.WAITING, words))
 
 
-def assess(fleet: Fleet, namespace: str, goal: Goal, own: OwnPlace | None, port: int | None) -> Standing:
+def standing_of(fleet: Fleet, namespace: str, goal: Goal, own: OwnPlace | None, port: int | None) -> Standing:
     here = [gang for gang in fleet.gangs if gang.namespace == namespace]
     gangs = [gang for gang in here if goal.means(gang)]
     if not gangs:
@@ -61,7 +63,7 @@ def assess(fleet: Fleet, namespace: str, goal: Goal, own: OwnPlace | None, port:
             found = pod_health.holdups(member.pod) if member.pod.containers else ()
             holdups += [replace(holdup, rank=member.rank) for holdup in found]
         else:
-            holdups.append(Holdup(own.pod, None, "not seen yet"))
+            holdups.append(_general("not seen yet", own.pod))
     if fleet.origin.stale:
         holdups.insert(0, _general(f"the cluster cannot be read: {fleet.origin.stale}"))
     return Standing(
@@ -82,11 +84,15 @@ def _unproven(gang: Gang, goal: Goal, own: OwnPlace | None) -> Iterator[Holdup]:
     elif gang.expected is None and own and names == {own.pod}:
         yield _general("no other pod matches")
     elif not names and not gang.waiting_on and not gang.hopeless:
-        yield _general(gang.note or f"no pod matches in namespace {gang.namespace}")
+        yield _general(reason_text(gang.note) or f"no pod matches in namespace {gang.namespace}")
 
 
 def _why_hopeless(gang: Gang) -> str:
-    return f"it is {gang.state} ({gang.note})" if gang.note else "a pod has failed, and nothing will replace it"
+    return (
+        f"it is {gang.state} ({reason_text(gang.note)})"
+        if gang.note
+        else "a pod has failed, and nothing will replace it"
+    )
 
 
 def _own_member(gangs: Sequence[Gang], own: OwnPlace, ranked: Member | None, port: int | None) -> Member | None:
@@ -110,4 +116,4 @@ def _others(containers: Sequence[Container], own: str | None) -> tuple[Container
 
 def describe(holdup: Holdup) -> str:
     who = f"rank {holdup.rank} ({holdup.pod})" if holdup.rank else holdup.pod
-    return ": ".join(filter(None, (who, holdup.container, holdup.reason)))
+    return ": ".join(filter(None, (who, holdup_text(holdup))))

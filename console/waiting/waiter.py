@@ -7,22 +7,23 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from poolwatch.backends.feed import Feed
 from poolwatch.backends.kube.access import may
 from poolwatch.backends.kube.discovery import discover
 from poolwatch.backends.kube.errors import KubeError
 from poolwatch.backends.sources.base import Source
 from poolwatch.backends.sources.cluster import ClusterSource
+from poolwatch.backends.sources.feed import Feed
+from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import open_source
-from poolwatch.console.options import Options
 from poolwatch.console.output import SIMULATED, tell
 from poolwatch.console.waiting.goal import Goal
 from poolwatch.console.waiting.pod_specs import OwnPlace, find_own_place, never_restarts
 from poolwatch.console.waiting.probes import Check, Prober
-from poolwatch.console.waiting.standing import OWN_GANG, Member, Standing, assess, describe
+from poolwatch.console.waiting.standing import OWN_GANG, Member, Standing, describe, standing_of
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.fleet import Fleet, Holdup
-from poolwatch.core.rules import CustomGang
+from poolwatch.core.model.fleet import Fleet
+from poolwatch.core.model.outcomes import Holdup
+from poolwatch.core.model.rules import CustomGang
 from poolwatch.core.words import counted, duration, some
 
 _PROBE_EVERY = 1.0
@@ -138,7 +139,7 @@ class _Waiter:
 
     def _standing(self) -> Standing:
         assert self._fleet is not None
-        return assess(self._fleet, self._namespace, self._goal, self._own, self._port)
+        return standing_of(self._fleet, self._namespace, self._goal, self._own, self._port)
 
     async def _look(self) -> bool:
         self._changed.clear()

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from poolwatch.console.exports.formats import render
-from poolwatch.console.moment import judge
+from poolwatch.console.flags.options import Options
+from poolwatch.console.moment import analysed_moment
 from poolwatch.console.opening import read_fleet
-from poolwatch.console.options import Options
 from poolwatch.console.settings import load_settings
 from poolwatch.core.errors import PoolwatchError
 
@@ -50,5 +50,5 @@ def snapshot(
         settings=load_settings(None if settings is None else Path(settings)),
     )
     fleet = read_fleet(options, None if at is None else at.timestamp())
-    document: dict[str, Any] = json.loads(render(judge(fleet, namespace), "json", None))
+    document: dict[str, Any] = json.loads(render(analysed_moment(fleet, namespace), "json", None))
     return document

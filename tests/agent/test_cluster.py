@@ -2,20 +2,19 @@
 
 import json
 import time
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from poolwatch.backends import dcgm
-from poolwatch.backends.health_probe import probe_pod
+from poolwatch.backends.decoding.node_reports import COLLECTION, decode_report, encode_report
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError
 from poolwatch.backends.kube.kubeconfig import load_target
-from poolwatch.backends.node_reports import COLLECTION, decode_report, encode_report
+from poolwatch.backends.rest import dcgm
 from poolwatch.backends.rpc.client import through_cluster
+from poolwatch.backends.rpc.health_probe import probe_pod
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.telemetry import NodeReport
+from poolwatch.core.model.telemetry import NodeReport
 from tests.agent.agent_process import AgentProcess
 from tests.support import nvml
 from tests.support.cluster_client import ignoring
@@ -23,10 +22,11 @@ from tests.support.control_plane import ControlPlane, write_kubeconfig
 from tests.support.installed import in_process
 from tests.support.kubelet import StandInKubelet
 from tests.support.nvml import Gpu, uuid_of
+from tests.support.paths import ROOT
 from tests.support.pod_resources import StandInPodResources
 from tests.support.waiting import until
 
-MANIFEST = Path(__file__).parents[2] / "deploy/agent.yaml"
+MANIFEST = ROOT / "deploy/agent.yaml"
 NODE = "gpu-1"
 
 

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from poolwatch.backends.containarium import BackendGpu, Containarium, read_token
+from poolwatch.backends.rest.containarium import BackendGpu, Containarium, read_token
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.findings import review
+from poolwatch.core.health.findings import review
 from tests.support.containarium import StandInContainarium
 from tests.support.daemons import free_ports
 

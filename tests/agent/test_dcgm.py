@@ -5,11 +5,11 @@ import sys
 import pytest
 from aiohttp import web
 
-from poolwatch.backends.dcgm import is_exporter, parse_metrics, scrape
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.kubeconfig import load_target
+from poolwatch.backends.rest.dcgm import is_exporter, parse_metrics, scrape
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.telemetry import Reading
+from poolwatch.core.model.telemetry import Reading
 from tests.support.control_plane import write_kubeconfig
 from tests.support.daemons import web_server
 
@@ -112,7 +112,7 @@ def test_exporter_pods_are_recognised_without_heavy_imports():
     assert is_exporter({"app.kubernetes.io/name": "dcgm-exporter"})
     assert not is_exporter({"app": "nvidia-dcgm"})
     script = (
-        "import sys, poolwatch.backends.dcgm, poolwatch.backends.node_reports;"
+        "import sys, poolwatch.backends.rest.dcgm, poolwatch.backends.decoding.node_reports;"
         "print({'aiohttp', 'grpc', 'prometheus_client'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

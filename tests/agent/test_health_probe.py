@@ -9,7 +9,7 @@ from aiohttp import web
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1.health import aio
 
-from poolwatch.backends.health_probe import probe
+from poolwatch.backends.rpc.health_probe import probe
 from poolwatch.backends.rpc.library import grpc
 from poolwatch.core.errors import PoolwatchError
 from tests.support.daemons import free_ports, web_server

@@ -11,7 +11,7 @@ from poolwatch.agent.profiler import Profiler
 from poolwatch.backends.nvml import Sampler
 from poolwatch.backends.rpc.client import AgentClient, AgentError
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Benchmark
+from poolwatch.core.model.profiles import Benchmark
 from tests.agent.agent_process import AgentProcess
 from tests.support.nvml import Gpu, uuid_of
 from tests.support.waiting import eventually

@@ -11,8 +11,8 @@ import time
 import pytest
 
 from poolwatch.backends.nvml import NvmlError, Sampler, probe_gpus
-from poolwatch.core.profiles import GpuFacts
-from poolwatch.core.telemetry import GpuProcess
+from poolwatch.core.model.profiles import GpuFacts
+from poolwatch.core.model.telemetry import GpuProcess
 from tests.support.nvml import GIB, NOT_AVAILABLE, Gpu, uuid_of
 
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from poolwatch.agent.pod_resources import list_bindings
 from poolwatch.agent.schedule import ACTIVITY_PAUSE, HEARTBEAT, Schedule
-from poolwatch.backends.node_reports import decode_report, encode_report
+from poolwatch.backends.decoding.node_reports import decode_report, encode_report
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import GpuFacts, Profile
-from poolwatch.core.telemetry import Binding, CardHealth, NodeReport, Reading, track
+from poolwatch.core.model.profiles import GpuFacts, Profile
+from poolwatch.core.model.telemetry import Binding, CardHealth, NodeReport, Reading, track
 from tests.agent.agent_process import AgentProcess
 from tests.support.pod_resources import StandInPodResources
 

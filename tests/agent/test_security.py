@@ -109,7 +109,7 @@ def test_bad_credential_files_are_named_and_not_quoted(files, tmp_path):
         assert TOKEN not in str(refusal.value)
 
 
-@pytest.mark.parametrize("module", ["backends.rpc.client", "backends.health_probe", "agent.embedded"])
+@pytest.mark.parametrize("module", ["backends.rpc.client", "backends.rpc.health_probe", "agent.embedded"])
 def test_grpc_stays_off_the_terminal_and_out_of_the_environment(module, monkeypatch):
     monkeypatch.delenv("GRPC_VERBOSITY", raising=False)
     script = f"""

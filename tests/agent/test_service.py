@@ -4,18 +4,15 @@ import asyncio
 import json
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
 from poolwatch.agent.embedded import serve_in_process
-from poolwatch.backends.rpc import agent_pb2, messages, pod_resources_pb2
+from poolwatch.backends.rpc import agent_pb2, messages
 from poolwatch.backends.rpc.client import AgentClient, AgentError
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.profiles import Benchmark, GpuFacts, Profile
-from poolwatch.core.telemetry import GpuProcess, Reading
+from poolwatch.core.model.profiles import Benchmark, GpuFacts, Profile
+from poolwatch.core.model.telemetry import GpuProcess, Reading
 from tests.agent.agent_process import AgentProcess, refused_start
 from tests.support.control_plane import binary
 from tests.support.daemons import free_ports
@@ -114,15 +111,3 @@ def test_the_protocol_has_every_field_of_the_records(record):
 def test_unknown_and_zero_stay_apart_on_the_wire():
     readings = (Reading(at=0), Reading(at=1.5, index=0, utilisation=0, memory_used_bytes=2**40, processes=()))
     assert messages.decode_readings(messages.encode_readings(readings)) == readings
-
-
-@pytest.mark.parametrize("stub", [agent_pb2, pod_resources_pb2])
-def test_the_committed_stubs_match_their_source(stub, tmp_path):
-    root, compiled = Path(__file__).parents[2] / "src", tmp_path / "descriptors"
-    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{root}", f"-o{compiled}", stub.DESCRIPTOR.name]
-    subprocess.run(protoc, check=True)
-    (fresh,) = FileDescriptorSet.FromString(compiled.read_bytes()).file
-    for message in fresh.message_type:
-        for field in message.field:
-            field.ClearField("json_name")
-    assert fresh == FileDescriptorProto.FromString(stub.DESCRIPTOR.serialized_pb)

@@ -1,6 +1,7 @@
 """Objects and short questions that the core's tests share."""
 
-from poolwatch.core.analysis import analyse
+from poolwatch.core.diagnosis.analysis import Analyst, analyse
+from poolwatch.core.planning.plans import plan_slots
 from poolwatch.core.words import timestamp
 from tests.support.objects import DRIVER, GPU, NOW, claim, fleet_of, pod, pod_spec
 
@@ -112,3 +113,7 @@ def verdict_of(*objects, name="p"):
 def gang_of(*objects, rules=None):
     (gang,) = fleet_of(*objects, rules=rules).gangs
     return gang
+
+
+def slots_plan(fleet, pool, size, wanted):
+    return plan_slots(fleet, Analyst().planner(fleet, pool), size, wanted)

@@ -2,9 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
-
-ROOT = Path(__file__).parents[2]
 
 
 def build(target, project, folder):

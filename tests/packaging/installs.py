@@ -12,8 +12,9 @@ import subprocess
 
 import pytest
 
-from tests.packaging.building import ROOT, build
+from tests.packaging.building import build
 from tests.support.daemons import Daemon
+from tests.support.paths import ROOT
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.packaging.building import ROOT
+from tests.support.paths import ROOT
 
 MANIFESTS = sorted((ROOT / "deploy").glob("*.yaml"))
 # A dry run leaves no admission policy or CRD behind on the shared control plane.

@@ -5,7 +5,8 @@ import zipfile
 
 import pytest
 
-from tests.packaging.building import ROOT, build
+from tests.packaging.building import build
+from tests.support.paths import ROOT
 
 FOLDERS = ("agent", "backends", "console", "core", "widgets")
 

@@ -14,9 +14,10 @@ import pytest
 from tests.support.certificates import Authority
 from tests.support.cluster_client import MERGE_PATCH, ClusterClient, RequestFailed, ignoring
 from tests.support.daemons import Daemon, free_ports
+from tests.support.paths import ROOT
 from tests.support.waiting import until
 
-DEFAULT_BINARIES = Path(__file__).resolve().parents[2] / ".tools/kubernetes/bin"
+DEFAULT_BINARIES = ROOT / ".tools/kubernetes/bin"
 RBAC = "rbac.authorization.k8s.io"
 
 # Kinds that reset() leaves: the server's own, and the two that take seconds to remove or bring back.

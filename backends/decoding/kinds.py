@@ -1,0 +1,170 @@
+"""Every kind that Poolwatch reads: where the API serves it, and how it becomes a record."""
+
+from collections.abc import Callable
+from functools import partial
+from types import GenericAlias
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from poolwatch.backends.decoding import dra, node_reports, nodes, pod_wire, pods, policies, workloads
+from poolwatch.backends.decoding.common import Wire
+from poolwatch.core.gangs.conventions import CONVENTIONS
+from poolwatch.core.model.records import Record, Report
+from poolwatch.core.words import printable
+
+Json = bytes | memoryview | Raw
+
+
+class MalformedObject(Exception):
+    """One object cannot be read. The message names it."""
+
+
+class Kind(Struct, frozen=True):
+    kind: str
+    group: str
+    plural: str
+    convert: Callable[[Json], Record | None]
+    table: str
+    namespaced: bool = True
+    # What an operator loses without it.
+    gives: str = ""
+    convert_array: Callable[[Json], list[Record | None]] | None = None
+
+    @property
+    def resource(self) -> str:
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+    def decode(self, raw: Json) -> Record | None:
+        """None for an object that has nothing to do with GPUs."""
+        try:
+            return self.convert(raw)
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            raise MalformedObject(printable(f"Skipped {self.kind} {name_in(raw)}: {error}")[:400]) from None
+
+    def decode_array(self, raw: Json) -> list[Record] | None:
+        """None unless every object in it can be read."""
+        try:
+            return [record for record in self.convert_array(raw) if record] if self.convert_array else None
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return None
+
+
+class _Name(Wire):
+    name: Any = None
+    namespace: Any = None
+
+
+class _Named(Wire):
+    metadata: _Name
+
+
+def name_in(raw: Json) -> str:
+    try:
+        metadata = msgspec.json.decode(raw, type=_Named).metadata
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return "with no name"
+    return "/".join(str(part) for part in (metadata.namespace, metadata.name or "with no name") if part)
+
+
+def _kind(
+    name: str,
+    resource: str,
+    wire: type,
+    convert: Callable[[Any], Record | None],
+    gives: str,
+    namespaced: bool = True,
+    table: str | None = None,
+) -> Kind:
+    plural, _, group = resource.partition(".")
+    # Not strict: tools that rewrite a dump turn 0 into 0.0 or "0", and that should not cost the object.
+    parse: Callable[[Json], Any] = msgspec.json.Decoder(wire, strict=False).decode
+    parse_array: Callable[[Json], Any] = msgspec.json.Decoder(GenericAlias(list, wire), strict=False).decode
+    return Kind(
+        name,
+        group,
+        plural,
+        lambda raw: convert(parse(raw)),
+        table or name,
+        namespaced,
+        gives,
+        lambda raw: [*map(convert, parse_array(raw))],
+    )
+
+
+def _report(raw: Json) -> Report:
+    report = node_reports.decode_report(bytes(raw))
+    return Report(name=report.node, report=report)
+
+
+_DRA, _KUEUE = "resource.k8s.io", "kueue.x-k8s.io"
+_DRA_PODS, _PINS = "verdicts for DRA pods", "whether pods with volumes can move"
+
+NODE = _kind("Node", "nodes", nodes.WireNode, nodes.node, "pools and free GPUs", namespaced=False)
+POD = _kind("Pod", "pods", pod_wire.Pod, pods.pod, "holders and free GPUs")
+EVENT = _kind("Event", "events", workloads.WireEvent, workloads.event, "recent events of a gang")
+WATCHED = (
+    NODE,
+    POD,
+    _kind("ResourceSlice", f"resourceslices.{_DRA}", dra.WireSlice, dra.resource_slice, "DRA pools", False),
+    _kind("ResourceClaim", f"resourceclaims.{_DRA}", dra.WireClaim, dra.claim, "holders of DRA GPUs"),
+    _kind("ResourceClaimTemplate", f"resourceclaimtemplates.{_DRA}", dra.WireClaim, dra.claim, _DRA_PODS),
+    _kind("DeviceClass", f"deviceclasses.{_DRA}", dra.WireClass, dra.device_class, _DRA_PODS, False),
+    _kind("DeviceTaintRule", f"devicetaintrules.{_DRA}", dra.WireTaintRule, dra.taint_rule, "GPU taints", False),
+    _kind(
+        "PodDisruptionBudget",
+        "poddisruptionbudgets.policy",
+        policies.WireBudget,
+        policies.budget,
+        "budgets in plans",
+    ),
+    _kind("PersistentVolume", "persistentvolumes", policies.WireVolume, policies.volume, _PINS, False),
+    _kind("PersistentVolumeClaim", "persistentvolumeclaims", policies.WireVolume, policies.volume_claim, _PINS),
+    _kind("ResourceQuota", "resourcequotas", policies.WireQuota, policies.quota, "GPU quotas"),
+    _kind(
+        "ClusterQueue",
+        f"clusterqueues.{_KUEUE}",
+        policies.WireQueue,
+        policies.cluster_queue,
+        "Kueue quotas",
+        False,
+    ),
+    _kind(
+        "LocalQueue",
+        f"localqueues.{_KUEUE}",
+        policies.WireQueue,
+        policies.local_queue,
+        "demand in Kueue queues",
+    ),
+    _kind("Workload", "workloads.openrl.io", workloads.WireWorkload, workloads.workload, "OpenRL runs and times"),
+    Kind(
+        "NodeReport",
+        "poolwatch.dev",
+        "nodereports",
+        _report,
+        "NodeReport",
+        False,
+        "profiles and agents' UUIDs",
+    ),
+    *(
+        _kind(
+            c.kind,
+            f"{c.plural}.{c.group}",
+            workloads.WireGroup,
+            partial(workloads.group, c),
+            f"the size of {c.kind} gangs",
+            table=c.table,
+        )
+        for c in CONVENTIONS
+        if c.plural
+    ),
+)
+
+
+def kind_of(api_version: str | None, name: str) -> Kind | None:
+    """Names are not unique: Kueue also has Workloads, and Volcano has Jobs."""
+    group = None if api_version is None else api_version.rpartition("/")[0]
+    if name == EVENT.kind and group in (None, "", "events.k8s.io"):
+        return EVENT
+    return next((kind for kind in WATCHED if kind.kind == name and group in (None, kind.group)), None)

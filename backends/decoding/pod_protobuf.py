@@ -1,0 +1,106 @@
+"""Pods from protobuf, which an API server sends at about twice the speed of JSON.
+
+What replicas share goes through the JSON decoder once, and each then fills in what is its own.
+"""
+
+import sys
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from poolwatch.backends.decoding import common, pods
+from poolwatch.backends.decoding.kinds import POD, MalformedObject
+from poolwatch.backends.decoding.pod_schema import SharedList, SharedPod, WholeList, entries, plain
+from poolwatch.core.model.records import Pod
+
+# An encoded entry starts with its key's tag and length.
+_KEPT_ENTRIES = tuple(bytes((10, len(key))) + key.encode() for key in pods.KEPT_ANNOTATIONS)
+
+
+class _Template(NamedTuple):
+    pod: Pod
+    # Which conditions give the times.
+    scheduled: int | None
+    unready: int | None
+    has_devices: bool
+
+
+def decode_run(run: bytes) -> tuple[list[Pod | bytes], dict[str, str] | None]:
+    """Whole fields of a PodList, as its pods and perhaps its metadata. An unusual pod comes as JSON."""
+    whole, shared = WholeList.FromString(run), SharedList.FromString(run)
+    shared.DiscardUnknownFields()
+    found = [
+        _filled(template, item)
+        if (template := _template(common_part.SerializeToString())) and item.metadata.name
+        else msgspec.json.encode(plain(item))
+        for item, common_part in zip(whole.items, shared.items, strict=True)
+    ]
+    return found, plain(whole.metadata) if whole.HasField("metadata") else None
+
+
+@lru_cache(maxsize=2048)
+def _template(encoded: bytes) -> _Template | None:
+    shared = SharedPod.FromString(encoded)
+    text = msgspec.json.encode(plain(shared) | {"metadata": {"name": "template"}})
+    try:
+        pod = POD.decode(text)
+    except MalformedObject:
+        return None
+    assert isinstance(pod, Pod)
+    # These depend on the pod's namespace, its name, or the nodes that it names.
+    if pod.anti_affinity or b'"ephemeral"' in text or (pod.need.constraints.affinity and b'"matchFields"' in text):
+        return None
+    scheduled = unready = None
+    for index, condition in enumerate(shared.status.conditions):
+        if condition.type == "Ready":
+            unready = None if condition.status == "True" else index
+        elif condition.type == "PodScheduled" and condition.status == "True":
+            scheduled = index
+    return _Template(pod, scheduled, unready, b'"allocatedResourcesStatus"' in text)
+
+
+def _filled(template: _Template, item: Any) -> Pod:
+    pod, scheduled, unready, has_devices = template
+    metadata, status, node = item.metadata, item.status, item.spec.node_name
+    namespace, created_at = sys.intern(metadata.namespace or "default"), _moment(metadata.creation_timestamp)
+    scheduled_at = None if scheduled is None else _moment(status.conditions[scheduled].last_transition_time)
+    # Slices, since iterating over a repeated field ends with an exception, which is slow.
+    kept = [entry for entry in metadata.annotations[:] if entry.startswith(_KEPT_ENTRIES)]
+    finished = pod.finished
+    statuses = status.init_container_statuses[:] + status.container_statuses[:] if has_devices or finished else []
+    ends = [_moment(each.state.terminated.finished_at) for each in statuses] if finished else None
+    return replace(
+        pod,
+        name=metadata.name,
+        namespace=namespace,
+        uid=metadata.uid or f"{namespace}/{metadata.name}",
+        created_at=created_at,
+        labels=_texts(*metadata.labels[:]),
+        annotations=_texts(*kept) | pod.annotations if kept else pod.annotations,
+        owner=common.controller(metadata),
+        node=sys.intern(node) if node else None,
+        terminating=metadata.HasField("deletion_timestamp"),
+        devices=pods.devices(statuses) if has_devices else (),
+        ip=status.pod_ip or None,
+        placed_at=(scheduled_at or _moment(status.start_time) or created_at) if node else None,
+        unready_since=None if unready is None else _moment(status.conditions[unready].last_transition_time),
+        finished_at=max(filter(None, ends), default=None) if ends else None,
+    )
+
+
+@lru_cache(maxsize=2048)
+def _texts(*encoded: bytes) -> dict[str, str]:
+    return dict(map(_entry, encoded))
+
+
+@lru_cache(maxsize=2048)
+def _entry(encoded: bytes) -> tuple[str, str]:
+    ((key, value),) = entries([encoded]).items()
+    return sys.intern(key), sys.intern(value)
+
+
+def _moment(time: Any) -> float | None:
+    seconds = time.seconds
+    return float(seconds) if 0 < seconds < common.YEAR_9000 else None

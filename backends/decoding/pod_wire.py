@@ -1,0 +1,173 @@
+"""The structs that read a pod from JSON. Generated from pod.proto by `make stubs`: do not edit."""
+
+from __future__ import annotations
+
+from msgspec import Raw, field
+
+from poolwatch.backends.decoding import common
+
+
+class Pod(common.Wire):
+    metadata: common.LazyMetadata
+    spec: Spec
+    status: Status | None = None
+
+
+class Spec(common.Wire):
+    volumes: list[Volume] | None = None
+    containers: list[Container] | None = None
+    node_selector: Raw = common.ABSENT
+    node_name: str | None = None
+    affinity: Raw = common.ABSENT
+    init_containers: list[Container] | None = None
+    tolerations: Raw = common.ABSENT
+    overhead: Raw = common.ABSENT
+    topology_spread_constraints: Raw = common.ABSENT
+    scheduling_gates: list[Named] | None = None
+    resource_claims: list[Claim] | None = None
+    resources: Raw = common.ABSENT
+    scheduling_group: SchedulingGroup | None = None
+
+
+class Volume(common.Wire):
+    name: str | None = None
+    host_path: Present | None = None
+    persistent_volume_claim: ClaimedVolume | None = None
+    ephemeral: Present | None = None
+
+
+class ClaimedVolume(common.Wire):
+    claim_name: str | None = None
+
+
+class Container(common.Wire):
+    name: str | None = None
+    ports: Raw = common.ABSENT
+    resources: Raw = common.ABSENT
+    readiness_probe: Present | None = None
+    restart_policy: str | None = None
+
+
+class Port(common.Wire):
+    host_port: int | None = None
+    container_port: int | None = None
+    protocol: str | None = None
+
+
+class Resources(common.Wire):
+    limits: common.Quantities | None = None
+    requests: common.Quantities | None = None
+
+
+class Affinity(common.Wire):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class NodeAffinity(common.Wire):
+    required: common.NodeSelector | None = field(name="requiredDuringSchedulingIgnoredDuringExecution", default=None)
+
+
+class PodAffinity(common.Wire):
+    required: list[PodTerm] | None = field(name="requiredDuringSchedulingIgnoredDuringExecution", default=None)
+
+
+class PodTerm(common.Wire):
+    label_selector: common.LabelSelector | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: common.LabelSelector | None = None
+
+
+class Toleration(common.Wire):
+    key: str | None = None
+    operator: str | None = None
+    value: common.Scalar = None
+    effect: str | None = None
+
+
+class Spread(common.Wire):
+    when_unsatisfiable: str | None = None
+
+
+class Named(common.Wire):
+    name: str | None = None
+
+
+class Claim(common.Wire):
+    name: str | None = None
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class SchedulingGroup(common.Wire):
+    pod_group_name: str | None = None
+
+
+class Status(common.Wire):
+    phase: str | None = None
+    conditions: list[common.Condition] | None = None
+    reason: str | None = None
+    pod_ip: str | None = field(name="podIP", default=None)
+    start_time: str | None = None
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
+    nominated_node_name: str | None = None
+    resource_claim_statuses: list[ClaimStatus] | None = None
+    extended_resource_claim_status: ExtendedClaim | None = None
+
+
+class ContainerStatus(common.Wire):
+    name: str | None = None
+    state: State | None = None
+    last_state: State | None = None
+    ready: bool | None = None
+    restart_count: int | None = None
+    resources: Raw = common.ABSENT
+    allocated_resources_status: list[Devices] | None = None
+
+
+class State(common.Wire):
+    waiting: Waiting | None = None
+    running: Present | None = None
+    terminated: Terminated | None = None
+
+
+class Waiting(common.Wire):
+    reason: str | None = None
+    message: str | None = None
+
+
+class Terminated(common.Wire):
+    exit_code: int | None = None
+    reason: str | None = None
+    message: str | None = None
+    finished_at: str | None = None
+
+
+class Devices(common.Wire):
+    name: str | None = None
+    resources: list[Device] | None = None
+
+
+class Device(common.Wire):
+    resource_id: str | None = field(name="resourceID", default=None)
+    health: str | None = None
+
+
+class ClaimStatus(common.Wire):
+    name: str | None = None
+    resource_claim_name: str | None = None
+
+
+class ExtendedClaim(common.Wire):
+    request_mappings: list[RequestMapping] | None = None
+    resource_claim_name: str | None = None
+
+
+class RequestMapping(common.Wire):
+    resource_name: str | None = None
+
+
+class Present(common.Wire):
+    pass

@@ -1,0 +1,224 @@
+"""Pods. A large cluster has tens of thousands, so this is the hot path of the first load."""
+
+import re
+import sys
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from poolwatch.backends.decoding import common, needs, pod_wire
+from poolwatch.backends.decoding.common import Condition, Scalar, moment
+from poolwatch.core.gangs.conventions import MARK_KEYS, SCHEDULING_GROUP
+from poolwatch.core.model.constraints import Need
+from poolwatch.core.model.records import ClaimRef, Container, DeviceId, Pod
+from poolwatch.core.planning.movability import PIN_ANNOTATIONS
+
+_NONE: dict[str, str] = {}
+_LONGEST_MESSAGE = 2000
+# The scheduler gives its reasons only as a message.
+_VOLUME_REFUSAL = re.compile(r"\bunbound\b|\bpersistentvolumeclaim", re.IGNORECASE)
+_RESIZING = ("PodResizePending", "PodResizeInProgress")
+KEPT_ANNOTATIONS = sorted({*MARK_KEYS, *PIN_ANNOTATIONS})
+_KEPT = {f"key{n}": key for n, key in enumerate(KEPT_ANNOTATIONS)}
+# Annotations can be large, and this skips all but the few that the rules read.
+_annotations: msgspec.json.Decoder[Any] = msgspec.json.Decoder(
+    msgspec.defstruct("Annotations", [(name, Scalar, None) for name in _KEPT], rename=_KEPT, omit_defaults=True) | None
+)
+
+
+_NO_STATUS = pod_wire.Status()
+
+
+def pod(wire: pod_wire.Pod) -> Pod:
+    metadata, spec, status = wire.metadata, wire.spec, wire.status or _NO_STATUS
+    fields = common.identity(metadata)
+    statuses = (status.init_container_statuses or []) + (status.container_statuses or [])
+    claims = _claims(spec, status) if spec.resource_claims or status.extended_resource_claim_status else ()
+    affinity = bytes(spec.affinity)
+    ready, unready_since, scheduled_at, unschedulable, disruption, resize = _conditions(status.conditions or [])
+    if resize is not None:
+        _charge_resize(spec, statuses, resize == "Infeasible")
+    volumes = [v for v in spec.volumes or () if v.persistent_volume_claim or v.ephemeral or v.host_path]
+    finished = status.phase in ("Succeeded", "Failed")
+    return Pod(
+        **fields,
+        labels=_labels(bytes(metadata.labels)),
+        annotations=_kept_annotations(metadata.annotations, spec.scheduling_group),
+        owner=common.controller(metadata),
+        node=sys.intern(spec.node_name) if spec.node_name else None,
+        phase=sys.intern(status.phase or "Pending"),
+        reason=status.reason or "",
+        need=_need(spec, affinity, bool(claims)),
+        claims=claims,
+        volume_claims=_volume_claims(metadata.name, volumes) if volumes else (),
+        host_path=bool(volumes) and any(volume.host_path for volume in volumes),
+        anti_affinity=needs.anti_affinity_terms(affinity, fields["namespace"])
+        if b"podAntiAffinity" in affinity
+        else (),
+        gates=tuple(gate.name or "" for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
+        nominated=status.nominated_node_name or None,
+        unschedulable=unschedulable,
+        awaits_volume=unschedulable is not None and _VOLUME_REFUSAL.search(unschedulable) is not None,
+        terminating=metadata.deletion_timestamp is not None,
+        disruption=disruption,
+        ready=ready,
+        containers=_containers(spec, statuses),
+        devices=devices(statuses),
+        ip=status.pod_ip,
+        # A pod that was created with its node was never scheduled, and holds from the start.
+        placed_at=(scheduled_at or moment(status.start_time) or fields["created_at"]) if spec.node_name else None,
+        unready_since=unready_since,
+        finished_at=_finished_at(statuses) if finished else None,
+    )
+
+
+@lru_cache(maxsize=2048)
+def _labels(raw: bytes) -> dict[str, str]:
+    return common.texts(msgspec.json.decode(raw or b"null", type=dict[str, Scalar] | None))
+
+
+def _kept_annotations(raw: Raw, group: pod_wire.SchedulingGroup | None) -> dict[str, str]:
+    kept = msgspec.to_builtins(_annotations.decode(raw)) if raw else None
+    if group and group.pod_group_name:
+        kept = {**(kept or {}), SCHEDULING_GROUP: group.pod_group_name}
+    return common.texts(kept) if kept else _NONE
+
+
+def _volume_claims(pod: str, volumes: list[pod_wire.Volume]) -> tuple[str, ...]:
+    return tuple(
+        volume.persistent_volume_claim.claim_name or "" if volume.persistent_volume_claim else f"{pod}-{volume.name}"
+        for volume in volumes
+        if volume.persistent_volume_claim or volume.ephemeral
+    )
+
+
+def _conditions(conditions: list[Condition]) -> tuple[bool, float | None, float | None, str | None, str, str | None]:
+    ready, unready_since, scheduled_at, unschedulable, disruption, resize = False, None, None, None, "", None
+    for condition in conditions:
+        if condition.type == "Ready":
+            ready = condition.true
+            unready_since = None if ready else moment(condition.last_transition_time)
+        elif condition.type == "PodScheduled":
+            if condition.true:
+                scheduled_at = moment(condition.last_transition_time)
+            elif condition.reason != "SchedulingGated":
+                unschedulable = sys.intern((condition.message or "")[:_LONGEST_MESSAGE])
+        elif condition.type == "DisruptionTarget" and condition.true:
+            disruption = condition.reason or "disrupted"
+        elif condition.type in _RESIZING and condition.true and resize != "Infeasible":
+            resize = condition.reason or ""
+    return ready, unready_since, scheduled_at, unschedulable, disruption, resize
+
+
+def _charge_resize(spec: pod_wire.Spec, statuses: list[pod_wire.ContainerStatus], infeasible: bool) -> None:
+    actual = {status.name: bytes(status.resources) for status in statuses}
+    for container in (*(spec.init_containers or ()), *(spec.containers or ())):
+        container.resources = Raw(
+            needs.resizing(bytes(container.resources), actual.get(container.name, b""), infeasible)
+        )
+
+
+def _need(spec: pod_wire.Spec, affinity: bytes, has_claims: bool) -> Need:
+    apps, inits = spec.containers or (), spec.init_containers or ()
+    need = needs.charged(
+        tuple([bytes(container.resources) for container in apps]),
+        tuple([(bytes(container.resources), container.restart_policy == "Always") for container in inits])
+        if inits
+        else (),
+        bytes(spec.resources),
+        bytes(spec.overhead),
+    )
+    if not has_claims and not _extended(need):
+        return need  # It will never be placed or moved here, so its constraints do not matter.
+    return needs.constrained(
+        need,
+        bytes(spec.node_selector),
+        affinity,
+        bytes(spec.tolerations),
+        bytes(spec.topology_spread_constraints),
+        any(_ports(bytes(container.ports))[1] for container in apps if container.ports),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _extended(need: Need) -> bool:
+    return any("/" in name for name, _ in need.requests)
+
+
+@lru_cache(maxsize=1024)
+def _ports(raw: bytes) -> tuple[tuple[int, ...], bool]:
+    """The TCP ports that a container declares, and whether any is also the host's."""
+    ports = msgspec.json.decode(raw, type=list[pod_wire.Port] | None, strict=False) or []
+    served = tuple(port.container_port or 0 for port in ports if port.protocol in (None, "TCP"))
+    return served, any(port.host_port for port in ports)
+
+
+def _claims(spec: pod_wire.Spec, status: pod_wire.Status) -> tuple[ClaimRef, ...]:
+    made = {entry.name: entry.resource_claim_name for entry in status.resource_claim_statuses or ()}
+    refs = [
+        ClaimRef(claim.resource_claim_name or made.get(claim.name), claim.resource_claim_template_name)
+        for claim in spec.resource_claims or ()
+        # A status entry with no claim name says that none was needed.
+        if claim.resource_claim_name or claim.name not in made or made[claim.name]
+    ]
+    if (extended := status.extended_resource_claim_status) and extended.resource_claim_name:
+        replaces = dict.fromkeys(mapping.resource_name or "" for mapping in extended.request_mappings or ())
+        refs.append(ClaimRef(extended.resource_claim_name, replaces=tuple(replaces)))
+    return tuple(refs)
+
+
+def _containers(spec: pod_wire.Spec, statuses: list[pod_wire.ContainerStatus]) -> tuple[Container, ...]:
+    by_name = {status.name: status for status in statuses}
+    found = []
+    for c in spec.init_containers or ():
+        found.append(_container(c, "sidecar" if c.restart_policy == "Always" else "init", by_name.get(c.name)))
+    for c in spec.containers or ():
+        found.append(_container(c, "app", by_name.get(c.name)))
+    return _shared(tuple(found))
+
+
+@lru_cache(maxsize=2048)
+def _shared(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+    return containers
+
+
+def _container(wire: pod_wire.Container, role: str, status: pod_wire.ContainerStatus | None) -> Container:
+    ports = _ports(bytes(wire.ports))[0] if wire.ports else ()
+    probed = wire.readiness_probe is not None
+    if status is None or status.state is None:
+        return Container(wire.name or "", role, ports, probed, ready=bool(status and status.ready))
+    state = status.state
+    detail = state.terminated or state.waiting
+    exited = state.terminated or (status.last_state and status.last_state.terminated)
+    return Container(
+        wire.name or "",
+        role,
+        ports,
+        probed,
+        "terminated" if state.terminated else "running" if state.running else "waiting",
+        bool(status.ready),
+        (detail and detail.reason) or "",
+        (detail.message or "")[:_LONGEST_MESSAGE] if detail else "",
+        status.restart_count or 0,
+        exited.exit_code if exited else None,
+        (exited and exited.reason) or "",
+    )
+
+
+def devices(statuses: list[pod_wire.ContainerStatus]) -> tuple[DeviceId, ...]:
+    return tuple(
+        [
+            DeviceId(sys.intern(group.name or ""), device.resource_id, device.health == "Unhealthy")
+            for status in statuses
+            for group in status.allocated_resources_status or ()
+            for device in group.resources or ()
+            if device.resource_id
+        ]
+    )
+
+
+def _finished_at(statuses: list[pod_wire.ContainerStatus]) -> float | None:
+    ends = (moment(s.state.terminated.finished_at) for s in statuses if s.state and s.state.terminated)
+    return max(filter(None, ends), default=None)

@@ -1,0 +1,144 @@
+"""The objects that declare gangs, OpenRL's Workloads, and events."""
+
+from typing import Any
+
+import msgspec
+
+from poolwatch.backends.decoding import common, pod_wire, pods
+from poolwatch.backends.decoding.common import Condition, Identity, Metadata, Wire, moment
+from poolwatch.core.gangs.conventions import JOB, Convention, Spec, whole_number
+from poolwatch.core.model import records
+from poolwatch.core.model.outcomes import ReasonKind
+
+_OUTCOMES = dict.fromkeys(("Complete", "Completed", "Succeeded"), ReasonKind.SUCCEEDED) | {"Failed": ReasonKind.FAILED}
+# The Flux Operator's default deadline is about a year, and means none.
+_NO_DEADLINE = 31_500_000
+_pod = msgspec.json.Decoder(pod_wire.Pod, strict=False)
+
+
+class _GroupStatus(Wire):
+    conditions: list[Condition] | None = None
+    phase: str | None = None
+    start_time: str | None = None
+    succeeded: int | None = None
+
+
+class WireGroup(Wire):
+    metadata: Metadata
+    spec: dict[str, Any] | None = None
+    status: _GroupStatus | None = None
+
+
+def group(convention: Convention, wire: WireGroup) -> records.Group:
+    assert convention.size is not None
+    spec, status = wire.spec or {}, wire.status or _GroupStatus()
+    fields = common.identity(wire.metadata)
+    try:
+        size = convention.size(spec)
+        policy = spec.get("runPolicy") or spec
+        suspended = bool(policy.get("suspend")) or (convention is JOB and spec.get("parallelism") == 0)
+        roles = tuple(records.Role(max(0, n), _template(fields["namespace"], body)) for n, body in size.roles)
+    except (AttributeError, TypeError):
+        raise ValueError("its spec does not have the expected shape") from None
+    outcomes = [condition.type for condition in status.conditions or () if condition.true] + [status.phase or ""]
+    completions, succeeded = whole_number(spec, "completions"), status.succeeded or 0
+    queue = common.texts(wire.metadata.labels).get("kueue.x-k8s.io/queue-name") or spec.get("queue")
+    return records.Group(
+        **fields,
+        owner=common.controller(wire.metadata),
+        roles=roles,
+        minimum=size.minimum,
+        maximum=size.maximum,
+        parts=size.parts,
+        invalid=size.invalid,
+        remaining=completions - succeeded if convention is JOB and completions is not None else None,
+        succeeded=succeeded,
+        indexed=spec.get("completionMode") == "Indexed" and completions == roles[0].count if roles else False,
+        suspended=suspended or status.phase == "Pending",
+        queue=queue if isinstance(queue, str) else None,
+        outcome=next((_OUTCOMES[name] for name in outcomes if name in _OUTCOMES), None),
+        deadline_at=_deadline(policy.get("activeDeadlineSeconds"), moment(status.start_time))
+        or _deadline(spec.get("deadlineSeconds"), fields["created_at"]),
+    )
+
+
+def _deadline(seconds: object, start: float | None) -> float | None:
+    return start + seconds if start and isinstance(seconds, int) and 0 < seconds < _NO_DEADLINE else None
+
+
+def _template(namespace: str, template: Spec | None) -> records.Pod | None:
+    if not template or not template.get("spec"):
+        return None
+    body = {"metadata": {"name": "template", "namespace": namespace}, "spec": template["spec"]}
+    return pods.pod(_pod.decode(msgspec.json.encode(body)))
+
+
+class _WorkloadSpec(Wire):
+    model_id: str | None = msgspec.field(name="modelID", default=None)
+    training_kind: str | None = None
+
+
+class _WorkloadStatus(Wire):
+    node_name: str | None = None
+    pod_name: str | None = None
+    claim_name: str | None = None
+    device_count: int | None = None
+    gpu_uuids: list[str] | None = msgspec.field(name="gpuUUIDs", default=None)
+    placed_at: str | None = None
+    released_at: str | None = None
+
+
+class WireWorkload(Wire):
+    metadata: Identity
+    spec: _WorkloadSpec | None = None
+    status: _WorkloadStatus | None = None
+
+
+def workload(wire: WireWorkload) -> records.Assignment:
+    spec, status = wire.spec or _WorkloadSpec(), wire.status or _WorkloadStatus()
+    placed_at, released_at = moment(status.placed_at), moment(status.released_at)
+    if not 0 <= (status.device_count or 0) <= 4096:
+        raise ValueError(f"deviceCount {status.device_count} is not plausible")
+    return records.Assignment(
+        **common.identity(wire.metadata),
+        # Only full fine-tuning has one run to a Workload. A LoRA runtime's runs are not in Kubernetes.
+        runs=(spec.model_id,) if spec.model_id and spec.training_kind == "fft" else (),
+        node=status.node_name or None,
+        pod=status.pod_name or None,
+        claim=status.claim_name or None,
+        count=status.device_count,
+        gpus=tuple(dict.fromkeys(status.gpu_uuids or ())),
+        placed_at=placed_at,
+        # A release from before the newest placement belongs to an earlier one.
+        released_at=None if placed_at and released_at and released_at < placed_at else released_at,
+    )
+
+
+class _Involved(Wire):
+    kind: str = ""
+    name: str = ""
+
+
+class WireEvent(Wire):
+    metadata: Identity
+    involved_object: _Involved | None = None
+    regarding: _Involved | None = None
+    reason: str | None = None
+    message: str | None = None
+    note: str | None = None
+    count: int | None = None
+    last_timestamp: str | None = None
+    event_time: str | None = None
+
+
+def event(wire: WireEvent) -> records.Event:
+    about = wire.involved_object or wire.regarding or _Involved()
+    fields = common.identity(wire.metadata)
+    return records.Event(
+        **fields,
+        about=f"{about.kind}/{about.name}",
+        reason=wire.reason or "",
+        message=(wire.message or wire.note or "")[:2000],
+        count=wire.count or 1,
+        at=moment(wire.last_timestamp) or moment(wire.event_time) or fields["created_at"],
+    )

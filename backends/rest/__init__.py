@@ -1,0 +1,1 @@
+"""Clients of the HTTP services that describe machines."""

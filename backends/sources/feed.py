@@ -1,0 +1,127 @@
+"""Runs a source, and turns its changes into Fleets off the event loop."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from msgspec.structs import replace
+
+from poolwatch.backends.sources.base import Source
+from poolwatch.backends.storage.history.recorder import Recorder
+from poolwatch.core.inventory.builder import Inventory
+from poolwatch.core.inventory.parts import assemble
+from poolwatch.core.model.changes import Change
+from poolwatch.core.model.fleet import Fleet, Origin
+from poolwatch.core.model.rules import Rules
+
+# Under churn, changes gather for this long, or for twice as long as the last Fleet took.
+_GATHER = 0.1
+# With no change at all, a Fleet is still made this often, so that ages move on.
+_TICK = 15.0
+
+
+class Feed:
+    def __init__(
+        self, source: Source, rules: Rules, recorder: Recorder | None = None, every_gang: bool = False
+    ) -> None:
+        self.source = source
+        self.recorder = recorder
+        self.contact_at: float | None = None
+        self._rules = rules
+        self._inventory = Inventory(rules, every_gang)
+        self._changes: list[Change] = []
+        self._stirred = asyncio.Event()
+        self._fleet: Fleet | None = None
+        self._running: asyncio.Task[None] | None = None
+        self._building: asyncio.Future[Fleet | None] | None = None
+        self._rested_at = 0.0
+
+    @property
+    def fleet(self) -> Fleet | None:
+        """The newest Fleet. It may be read from any thread."""
+        return self._fleet
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["Feed"]:
+        self._running = asyncio.create_task(self.source.run(self._receive))
+        self._running.add_done_callback(lambda _: self._stirred.set())
+        self._stirred.set()
+        try:
+            yield self
+        finally:
+            self._running.cancel()
+            await asyncio.gather(self._running, return_exceptions=True)
+            await self._finish_building()
+            if self.recorder and self._changes and not self.source.origin().loading:
+                changes, self._changes = self._changes, []
+                self._publish(self._build(changes, self.source.origin()))
+
+    def _receive(self, changes: Sequence[Change]) -> None:
+        self._changes += changes
+        self._stirred.set()
+
+    async def next(self) -> Fleet:
+        """The next Fleet that differs from the last. Raises if the source could not start."""
+        assert self._running is not None
+        if fleet := await self._finish_building():
+            return fleet
+        while True:
+            await asyncio.sleep(max(0.0, self._rested_at - time.monotonic()))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK if self.recorder is None else 2):
+                    await self._stirred.wait()
+            self._stirred.clear()
+            if self._running.done():
+                self._running.result()
+            origin = self.source.origin()
+            if self.recorder:
+                origin = replace(origin, warnings=(*origin.warnings, *self.recorder.warnings))
+            # Building on half a first load would only be done over.
+            changes = [] if origin.loading else self._changes
+            self._changes = self._changes if origin.loading else []
+            if not changes and not self._is_due(origin):
+                continue
+            started = time.monotonic()
+            self._building = asyncio.get_running_loop().run_in_executor(None, self._build, changes, origin)
+            if fleet := await self._finish_building():
+                took = time.monotonic() - started
+                self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, 2 * took)))
+                return fleet
+
+    async def _finish_building(self) -> Fleet | None:
+        """A build outlives a cancelled `next`, so that its Fleet and its releases are never lost."""
+        if (building := self._building) is None:
+            return None
+        await asyncio.wait([building])
+        if self._building is building:
+            self._building = None
+            self._publish(building.result())
+        return building.result()
+
+    async def loaded(self) -> Fleet:
+        while (fleet := await self.next()).origin.loading:
+            pass
+        return fleet
+
+    def _is_due(self, origin: Origin) -> bool:
+        last = self._fleet
+        return (
+            last is None
+            or replace(origin, version=last.origin.version) != last.origin
+            or (self.source.now() - last.at >= _TICK)
+        )
+
+    def _build(self, changes: Sequence[Change], origin: Origin) -> Fleet | None:
+        if self.source.parts is not None:
+            return assemble(self.source.parts, self.source.now(), origin, self._rules)
+        if self._inventory.apply(changes) or self._is_due(origin):
+            return self._inventory.fleet(self.source.now(), origin)
+        return None
+
+    def _publish(self, fleet: Fleet | None) -> None:
+        if fleet:
+            self._fleet, self.contact_at = fleet, self.source.contact_at()
+            released = self._inventory.take_released()
+            if self.recorder:
+                self.recorder.observe(fleet, released, self.contact_at)

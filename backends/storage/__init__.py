@@ -1,0 +1,1 @@
+"""What Poolwatch keeps on disk, in formats of its own."""

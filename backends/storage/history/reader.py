@@ -1,0 +1,296 @@
+"""Questions to a history file. They need no connection to a cluster."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from poolwatch.backends.storage.formats import bodies, loading
+from poolwatch.backends.storage.formats.reports import Report, load_report
+from poolwatch.backends.storage.history.database import SPANS, HistoryError, open_for_reading, reporting
+from poolwatch.backends.storage.history.rows import COLUMNS, HELD_COLUMNS, Mobilities, held, listed, texts
+from poolwatch.core.inventory.parts import FleetParts, assemble
+from poolwatch.core.model.fleet import Fleet, Origin, Placement
+from poolwatch.core.model.rules import Rules
+from poolwatch.core.model.window import Sample, Window
+from poolwatch.core.words import timestamp
+
+# A running recorder marks its file this often, with some slack.
+_HEARTBEAT = 15.0
+_FOREVER = 2.0**39
+# A claim has no pod for a moment before and after each one. Replay needs those moments; a listing does not.
+_NOT_FLEETING = "NOT (workload LIKE 'ResourceClaim/%' AND coalesce(released_at - placed_at < 60, 0))"
+_HOLDERS = {"Pod", "ResourceClaim", "Workload"}
+
+
+def _body_reader(body: Any, load: Callable[[Any], object] = lambda body: body) -> Callable[[bytes], Any]:
+    decode = msgspec.json.Decoder(body).decode
+    return lambda text: load(decode(text))
+
+
+_READERS = {
+    "host": _body_reader(bodies.Host, loading.host),
+    "load": _body_reader(dict[str, int]),
+    "report": _body_reader(Report, load_report),
+    "pending": _body_reader(bodies.Waiting, loading.waiting),
+    "gang": _body_reader(bodies.Gang, loading.gang),
+    "quota": _body_reader(bodies.Quota, loading.quota),
+    "status": _body_reader(bodies.Status),
+}
+
+
+class Recorded(NamedTuple):
+    id: int
+    name: str
+    server: str
+    uid: str | None
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    """`gpu` is a UUID or the start of one; `text` is looked for in every name."""
+
+    cluster: int | None = None
+    gpu: str | None = None
+    node: str | None = None
+    workload: str | None = None
+    run: str | None = None
+    namespace: str | None = None
+    text: str | None = None
+    since: float | None = None
+    until: float | None = None
+    newest: int | None = None
+
+
+class HistoryReader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._db = open_for_reading(path)
+        self._lock = threading.Lock()
+        self._mobilities = Mobilities()
+        # The states of the last moment read. Most are still current at the next one.
+        self._states: dict[tuple[int, float], tuple[str, str, Any]] = {}
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, reporting(self.path, "read"):
+            self._db.execute("BEGIN")
+            try:
+                yield self._db
+            except (msgspec.DecodeError, ValueError) as error:
+                raise HistoryError(f"Cannot read the history {self.path}: a row is damaged ({error})") from None
+            finally:
+                self._db.rollback()
+
+    def clusters(self) -> list[Recorded]:
+        with self._reading() as db:
+            return [Recorded(*row) for row in db.execute("SELECT id, name, server, uid FROM clusters ORDER BY id")]
+
+    def cluster_of(self, origin: Origin) -> Recorded | None:
+        known = self.clusters()[::-1]
+        by_uid = [cluster for cluster in known if cluster.uid and cluster.uid == origin.cluster_uid]
+        by_server = [
+            c for c in known if c.server == (origin.server or origin.name) and not (c.uid and origin.cluster_uid)
+        ]
+        return next(iter(by_uid or by_server), None)
+
+    def extent(self, cluster: int | None) -> tuple[float, float] | None:
+        """The first and last moments at which anything was watching."""
+        with self._reading() as db:
+            query = "SELECT min(since), max(until) FROM watches WHERE coalesce(cluster = ?, 1)"
+            first, last = db.execute(query, (cluster,)).fetchone()
+        return None if first is None else (first, last)
+
+    def was_watching(self, cluster: int, at: float) -> bool:
+        with self._reading():
+            return self._watch_at(cluster, at) is not None
+
+    def watched_until(self, cluster: int, now: float) -> float:
+        """`now` while a recorder runs, and otherwise the moment at which the last one stopped."""
+        extent = self.extent(cluster)
+        return now if extent is None or self.was_watching(cluster, now) else extent[1]
+
+    def unread(self, cluster: int, since: float, until: float) -> list[str]:
+        """The kinds that placements come from and that some recorder could not read in full, within a span."""
+        with self._reading() as db:
+            rows = db.execute(
+                "SELECT DISTINCT blind FROM watches w WHERE cluster = :cluster AND blind != '[]'"
+                " AND since <= :until AND until >= :since AND until - since >= 1 AND NOT EXISTS (SELECT 1 FROM watches"
+                "  WHERE cluster = :cluster AND blind = '[]' AND since <= w.since AND until + :slack >= w.until)",
+                {"cluster": cluster, "since": since, "until": until, "slack": _HEARTBEAT},
+            ).fetchall()
+            return sorted({kind for (blind,) in rows for kind in texts(blind)} & _HOLDERS)
+
+    def unidentified(self, cluster: int, since: float | None, until: float | None) -> int:
+        """How many placements within a span have no UUID at all."""
+        with self._reading() as db:
+            (count,) = db.execute(
+                f"SELECT count(*) FROM placements WHERE +cluster = ? AND gpus = '[]' AND {_NOT_FLEETING}"
+                " AND placed_at <= ? AND (released_at IS NULL OR released_at > ?)",
+                (cluster, until or _FOREVER, since or 0),
+            ).fetchone()
+        return int(count)
+
+    def placements(self, query: Query) -> list[Placement]:
+        """Oldest first."""
+        with self._reading() as db:
+            sql, values = _select(query, "DESC")
+            return listed(db.execute(sql, values).fetchall()[::-1])
+
+    def each_placement(self, query: Query) -> Iterator[Placement]:
+        """All that match, oldest first and a few at a time. Ask nothing else until the last has come."""
+        with self._reading() as db:
+            rows = db.execute(*_select(replace(query, newest=None), "ASC"))
+            while batch := rows.fetchmany(1000):
+                yield from listed(batch)
+
+    def fleet_at(self, cluster: int, at: float, origin: Origin, rules: Rules) -> Fleet:
+        with self._reading() as db:
+            # Through IN, the rows are read in the order in which they lie in the file.
+            rows = db.execute(
+                f"WITH {SPANS} SELECT {HELD_COLUMNS} FROM placements WHERE id IN ("
+                " SELECT p.id FROM spans CROSS JOIN placements p INDEXED BY placements_by_span"
+                " ON cluster = :cluster AND p.span = spans.span AND placed_at BETWEEN :at - reach AND :at"
+                " WHERE released_at IS NULL OR released_at > :at)",
+                {"cluster": cluster, "at": at},
+            ).fetchall()
+            (first,) = db.execute("SELECT min(since) FROM watches WHERE cluster = ?", (cluster,)).fetchone()
+            states = self._states_at(cluster, max(at, first or at))
+            origin = self._coverage(cluster, at, origin)
+            placements = held(rows, self._mobilities.load(db, {row[-1] for row in rows}))
+            if status := states["status"]:
+                placements = [loading.with_status(p, status[p.key]) if p.key in status else p for p in placements]
+        watched = origin.stale is None
+        parts = FleetParts(
+            hosts=tuple(states["host"].values()),
+            loads=states["load"],
+            reports=tuple(states["report"].values()) if watched else (),
+            placements=tuple(placements),
+            pending=tuple(states["pending"].values()) if watched else (),
+            gangs=tuple(gang for _, gang in sorted(states["gang"].items())) if watched else (),
+            quotas=tuple(quota for _, quota in sorted(states["quota"].items())) if watched else (),
+        )
+        return assemble(parts, at, origin, rules)
+
+    def next_event(self, cluster: int, at: float, forward: bool) -> float | None:
+        """The nearest moment after or before `at` at which a placement began or ended."""
+        best, beyond = ("min", ">") if forward else ("max", "<")
+        with self._reading() as db:
+            (found,) = db.execute(
+                f"WITH {SPANS} SELECT {best}(at) FROM ("
+                f" SELECT (SELECT {best}(placed_at) FROM placements p INDEXED BY placements_by_span"
+                f"  WHERE cluster = :cluster AND p.span = spans.span AND placed_at {beyond} :at) AS at FROM spans"
+                f" UNION SELECT {best}(released_at) FROM placements"
+                f"  WHERE cluster = :cluster AND released_at {beyond} :at)",
+                {"cluster": cluster, "at": at},
+            ).fetchone()
+        return None if found is None else float(found)
+
+    def gaps(self, cluster: int | None, since: float, until: float) -> tuple[tuple[float, float], ...]:
+        with self._reading() as db:
+            watches = db.execute(
+                "SELECT since, until + iif(ended, 0, ?) FROM watches"
+                " WHERE coalesce(cluster = ?, 1) AND since <= ? ORDER BY since",
+                (_HEARTBEAT, cluster, until),
+            ).fetchall()
+        gaps, reached = [], since
+        for start, end in [*watches, (until, until)]:
+            if start - reached >= 1:
+                gaps.append((reached, start))
+            reached = max(reached, end)
+        return tuple(gaps)
+
+    def window(self, cluster: int, since: float, until: float, text: str, most: int) -> Window:
+        found = self.placements(Query(cluster=cluster, since=since, until=until, text=text or None, newest=most + 1))
+        step = max(60, int(until - since) // 400 // 60 * 60)
+        with self._reading() as db:
+            samples = db.execute(
+                "SELECT min(at), held, free FROM (SELECT at, sum(held) AS held,"
+                " iif(count(free) = count(*), sum(free), NULL) AS free FROM samples"
+                " WHERE cluster = ? AND at BETWEEN ? AND ? AND unit = 'gpu' GROUP BY at) GROUP BY at / ? ORDER BY 1",
+                (cluster, since - 60, until, step),
+            ).fetchall()
+        points = tuple(Sample(*sample) for sample in samples)
+        return Window(since, until, tuple(found[-most:]), points, self.gaps(cluster, since, until), len(found) > most)
+
+    def _watch_at(self, cluster: int, at: float) -> tuple[str, str | None] | None:
+        watch: tuple[str, str | None] | None = self._db.execute(
+            "SELECT blind, namespace FROM watches WHERE cluster = :cluster"
+            " AND :at BETWEEN since AND until + iif(ended, 0, :slack) ORDER BY length(blind) LIMIT 1",
+            {"cluster": cluster, "at": at, "slack": _HEARTBEAT},
+        ).fetchone()
+        return watch
+
+    def _coverage(self, cluster: int, at: float, origin: Origin) -> Origin:
+        watch = self._watch_at(cluster, at)
+        replayed = replace(origin, replay=True, loading=None, stale=None, blind=(), scoped=(), warnings=())
+        if watch is None:
+            gap = f"Nothing was watching at {timestamp(at)}: these placements are known, and there may have been more"
+            return replace(replayed, stale="gap", blind=("Pod",), warnings=(gap,))
+        blind = texts(watch[0])
+        partial = (f"The recorder could not read all of these at that time: {', '.join(blind)}",) if blind else ()
+        return replace(replayed, blind=blind, namespace=watch[1], warnings=partial)
+
+    def _states_at(self, cluster: int, at: float) -> dict[str, dict[str, Any]]:
+        current = self._db.execute(
+            f"WITH {SPANS} SELECT id, since FROM spans CROSS JOIN states s INDEXED BY states_by_span"
+            " ON cluster = :cluster AND s.span = spans.span AND since BETWEEN :at - reach AND :at"
+            " WHERE until IS NULL OR until > :at",
+            {"cluster": cluster, "at": at},
+        ).fetchall()
+        known = {row: self._states[row] for row in current if row in self._states}
+        wanted = msgspec.json.encode([row[0] for row in current if row not in known]).decode()
+        query = (
+            "SELECT s.id, since, kind, s.key, CAST(body AS BLOB) FROM json_each(?) CROSS JOIN states s ON s.id = value"
+        )
+        for number, since, kind, key, body in self._db.execute(query, (wanted,)):
+            if kind in _READERS:
+                known[number, since] = (kind, key, _READERS[kind](body))
+        self._states = known
+        states: dict[str, dict[str, Any]] = {kind: {} for kind in _READERS}
+        for kind, key, value in known.values():
+            states[kind][key] = value
+        return states
+
+
+def _select(query: Query, direction: str) -> tuple[str, dict[str, Any]]:
+    values = msgspec.structs.asdict(query)
+    values |= {"since": query.since or 0, "until": query.until or _FOREVER, "newest": query.newest or -1}
+    conditions = [_NOT_FLEETING, "placed_at <= :until", "(released_at IS NULL OR released_at > :since)"]
+    conditions += [f"{name} = :{name}" for name in ("node", "namespace") if values[name] is not None]
+    source = "placements p"
+    if query.cluster is not None:
+        # The plus keeps SQLite from choosing an index by cluster over the one for a GPU or a node.
+        conditions.append("+cluster = :cluster")
+    if query.gpu is not None:
+        starts = " OR ".join(
+            f"gpu COLLATE NOCASE BETWEEN '{prefix}' || :gpu AND '{prefix}' || :gpu || char(1114111)"
+            for prefix in ("", "GPU-", "MIG-")
+        )
+        conditions.append(f"p.id IN (SELECT placement FROM placement_gpus WHERE {starts})")
+    elif query.node is None and query.since is not None and query.cluster is not None:
+        source = (
+            "spans CROSS JOIN placements p INDEXED BY placements_by_span"
+            " ON cluster = :cluster AND p.span = spans.span AND placed_at BETWEEN :since - reach AND :until"
+        )
+    if query.workload is not None:
+        name = "substr(workload, instr(workload, '/') + 1)"
+        spellings = f"workload, {name}, pod, namespace || '/' || workload, namespace || '/' || {name}"
+        conditions.append(f":workload COLLATE NOCASE IN ({spellings})")
+    if query.run is not None:
+        conditions.append("runs != '[]' AND :run IN (SELECT value FROM json_each(runs))")
+    for number, word in enumerate((query.text or "").lower().split()):
+        names = "namespace || '/' || coalesce(pod, '') || ' ' || workload || ' ' || node || ' ' || gpus || runs"
+        conditions.append(f"instr(lower({names} || coalesce(pool, '')), :word{number})")
+        values[f"word{number}"] = word
+    order = f"ORDER BY placed_at {direction}, p.id {direction} LIMIT :newest"
+    return f"WITH {SPANS} SELECT {COLUMNS} FROM {source} WHERE {' AND '.join(conditions)} {order}", values

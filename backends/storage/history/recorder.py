@@ -1,0 +1,153 @@
+"""Writes history on a thread of its own, so that a slow or broken file delays nothing."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from poolwatch.backends.storage.history.database import HistoryError, HistoryLocked
+from poolwatch.backends.storage.history.writer import LONGEST_PAUSE, Writer
+from poolwatch.core.model.fleet import Fleet, Placement
+
+logger = logging.getLogger(__name__)
+
+_MOST_QUEUED = 100_000
+_HEARTBEAT = 10.0
+_BETWEEN_WRITES = 0.5
+_RETRY = 2.0
+_LONGEST_CLOSE = 20.0
+
+
+class Recorder:
+    """Only the newest Fleet is kept for writing. Releases queue up, each with its whole placement.
+
+    `earlier` writes what should precede the first Fleet. `problem` is set for as long as writes fail.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        retention_days: float,
+        now: Callable[[], float] = time.time,
+        earlier: Callable[[Path], None] | None = None,
+        most_queued: int = _MOST_QUEUED,
+    ) -> None:
+        self.path = path
+        self.problem: str | None = None
+        self.writes = 0
+        self._retention_days = retention_days
+        self._now = now
+        self._earlier = earlier
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+        self._closing = threading.Event()
+        # The newest Fleet that was live, and the newest of all.
+        self._fleet: Fleet | None = None
+        self._newest: Fleet | None = None
+        self._lost_contact: float | None = None
+        self._released: deque[Placement] = deque(maxlen=most_queued)
+        self._dropped = 0
+        self._writer: Writer | None = None
+        self._thread = threading.Thread(target=self._run, name="history", daemon=True)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        dropped = f"{self._dropped:,} released placements were not recorded: the queue of writes was full"
+        return tuple(filter(None, (self.problem, dropped if self._dropped else None)))
+
+    def observe(self, fleet: Fleet, released: Sequence[Placement], last_contact: float | None) -> None:
+        with self._lock:
+            self._queue(released)
+            if not fleet.origin.stale and not fleet.origin.loading:
+                self._fleet = fleet
+            elif self._fleet and self._newest is self._fleet and self._lost_contact is None:
+                self._lost_contact = last_contact or fleet.at
+            self._newest = fleet
+            if self._fleet and self._thread.ident is None:
+                self._thread.start()
+        self._wake.set()
+
+    def close(self) -> None:
+        """Writes what is pending."""
+        self._closing.set()
+        self._wake.set()
+        if self._thread.ident is not None:
+            self._thread.join(_LONGEST_CLOSE)
+            if self._thread.is_alive():
+                self.problem = f"Cannot write the history {self.path}: the disk did not answer in time"
+
+    def _queue(self, released: Iterable[Placement]) -> None:
+        for placement in released:
+            self._dropped += len(self._released) == self._released.maxlen
+            self._released.append(placement)
+
+    def _run(self) -> None:
+        while True:
+            # The first screen is being drawn when the first Fleet comes, so that write waits too.
+            final = self._closing.wait(_RETRY if self.problem else 0 if self._earlier else _BETWEEN_WRITES)
+            self._wake.clear()
+            self._flush(final)
+            if final:
+                break
+            if not self.problem and not self._closing.is_set():
+                self._wake.wait(_HEARTBEAT)
+        if self._writer:
+            self._writer.close()
+
+    def _flush(self, final: bool) -> None:
+        with self._lock:
+            fleet, newest, lost_contact, released = self._fleet, self._newest, self._lost_contact, [*self._released]
+            self._released.clear()
+        assert fleet is not None and newest is not None
+        try:
+            if earlier := self._earlier:
+                self._earlier = None
+                earlier(self.path)
+            writer = self._writer = self._writer or Writer(self.path, self._retention_days)
+            if newest is fleet:
+                self._write_live(writer, fleet, released, lost_contact, final)
+            else:
+                self._write_stale(writer, fleet, newest, released, lost_contact)
+        except Exception as error:  # Whatever goes wrong here, the live view goes on and says so.
+            self._fail(error)
+            with self._lock:
+                newer, self._released = self._released, deque(released, self._released.maxlen)
+                self._queue(newer)
+            return
+        with self._lock:
+            self._lost_contact = None if self._lost_contact == lost_contact else self._lost_contact
+        self.problem = None
+        self.writes += 1
+
+    def _write_live(
+        self, writer: Writer, fleet: Fleet, released: Sequence[Placement], lost_contact: float | None, final: bool
+    ) -> None:
+        if lost_contact is not None:
+            writer.pause(lost_contact)
+        # A Fleet that has not been replaced still holds, unless this process was not running.
+        now = self._now()
+        writer.write(replace(fleet, at=now) if 0 < now - fleet.at < LONGEST_PAUSE else fleet, released, final)
+
+    def _write_stale(
+        self, writer: Writer, live: Fleet, stale: Fleet, released: Sequence[Placement], lost_contact: float | None
+    ) -> None:
+        if lost_contact is not None:
+            held = {(placement.key, placement.epoch) for placement in live.placements()}
+            writer.write(live, [placement for placement in released if (placement.key, placement.epoch) not in held])
+            writer.pause(lost_contact)
+        if released:
+            writer.write_releases(stale, released)
+
+    def _fail(self, error: Exception) -> None:
+        known = isinstance(error, HistoryError)
+        problem = str(error) if known else f"Cannot write the history {self.path}: {error!r}"
+        if problem != self.problem:
+            logger.info("%s", problem, exc_info=not known)
+        self.problem = problem
+        if self._writer and not isinstance(error, HistoryLocked):
+            self._writer.close()  # The file may be replaced, or its permissions mended.
+            self._writer = None

@@ -1,0 +1,91 @@
+"""From rows to placements. A seek does this for every holder in the fleet, so the loops are flat."""
+
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from poolwatch.backends.storage.formats import bodies, loading
+from poolwatch.core.model.fleet import Movability, Placement
+from poolwatch.core.model.outcomes import Pin, PinKind
+
+# Every column that Python reads has a cost, so those that few rows differ in come as one.
+HELD_COLUMNS = (
+    "key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs,"
+    " json_array(pool, unit, resource, count, identity_source, placed_approximate, stale), mobility"
+)
+COLUMNS = f"{HELD_COLUMNS}, released_at, released_after, end_reason"
+_NOT_RECORDED = Movability(pin=Pin(PinKind.NOT_RECORDED))
+
+texts = msgspec.json.Decoder(tuple[str, ...]).decode
+_Common = tuple[str | None, str, str, int, str | None, int, int]
+
+
+@lru_cache(maxsize=1024)
+def _template(common: str) -> Placement:
+    pool, unit, resource, count, source, approximate, stale = msgspec.json.decode(common, type=_Common)
+    return Placement(
+        key="",
+        namespace="",
+        pod=None,
+        workload="",
+        node="",
+        pool=pool,
+        unit=unit,
+        resource=resource,
+        count=count,
+        identity_source=source,
+        placed_approximate=bool(approximate),
+        stale=bool(stale),
+    )
+
+
+def held(rows: Iterable[Sequence[Any]], mobilities: Mapping[int, Movability]) -> list[Placement]:
+    """Rows of HELD_COLUMNS, as they were before their release."""
+    return [
+        replace(
+            _template(common),
+            key=key,
+            namespace=namespace,
+            pod=pod,
+            workload=workload,
+            node=node,
+            runs=() if runs == "[]" else texts(runs),
+            gpus=texts(gpus),
+            devices=() if devices == "[]" else texts(devices),
+            placed_at=placed_at,
+            epoch=epoch,
+            movability=mobilities.get(mobility, _NOT_RECORDED),
+        )
+        for key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs, common, mobility in rows
+    ]
+
+
+def listed(rows: Sequence[Sequence[Any]]) -> list[Placement]:
+    """Rows of COLUMNS. A listing has no use for mobility."""
+    return [
+        replace(placement, released_at=row[-3], released_after=row[-2], end_reason=row[-1])
+        for placement, row in zip(held((row[:-3] for row in rows), {}), rows, strict=True)
+    ]
+
+
+_mobility = msgspec.json.Decoder(bodies.Mobility).decode
+
+
+class Mobilities:
+    """Keeps those of the last moment read, most of which the next one needs too."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, Movability] = {}
+
+    def load(self, db: sqlite3.Connection, numbers: set[int]) -> dict[int, Movability]:
+        known = {number: self._known[number] for number in numbers & self._known.keys()}
+        wanted = msgspec.json.encode(numbers - known.keys()).decode()
+        query = "SELECT id, CAST(body AS BLOB) FROM mobilities WHERE id IN (SELECT value FROM json_each(?))"
+        for number, body in db.execute(query, (wanted,)):
+            known[number] = loading.movability(_mobility(body))
+        self._known = known
+        return known

@@ -1,0 +1,1 @@
+"""The columns of each table, for the pages, the commands and the exports alike."""

@@ -1,0 +1,30 @@
+"""Cells that several tables share."""
+
+from poolwatch.core.words import UNKNOWN, counted, number
+from poolwatch.widgets.text import Cell, toned
+
+# By their values, which the states of cards, containers, ranks, gangs and probes share with verdicts.
+_GOOD = ("ready", "fits", "free", "done", "serving")
+_BAD = ("failing", "partial", "lingering", "invalid", "too-large", "stuck", "unavailable", "crash", "pull", "refused")
+_CALM = ("finished", "unknown", "queued", "gated", "missing")
+
+
+def state_word(word: str) -> Cell:
+    calm = "dim" if word in _CALM else "" if word == "held" else "warn"
+    return toned(word, "good" if word in _GOOD else "bad" if word in _BAD else calm)
+
+
+def amount(count: int, unit: str) -> str:
+    return str(count) if unit == "gpu" else counted(count, unit)
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
+def count_cell(value: int | None, tone: str) -> Cell:
+    return toned(number(value), tone if value else "dim")
+
+
+def or_least(value: float | None) -> float:
+    return -1 if value is None else value

@@ -1,0 +1,127 @@
+"""The tables of placements, held and released."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from poolwatch.console.columns.cells import amount
+from poolwatch.core.accounting.usage import Usage
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.wording.outcomes import holdup_text
+from poolwatch.core.words import UNKNOWN, age, duration, some, timestamp
+from poolwatch.widgets.columns import Column
+from poolwatch.widgets.text import Cell, local_time, toned
+
+
+def wanted_first(gpus: Sequence[str], wanted: str) -> Sequence[str]:
+    words = wanted.lower().split()
+    return sorted(gpus, key=lambda gpu: not any(word in gpu.lower() for word in words)) if words else gpus
+
+
+def identities(placement: Placement, short: bool = False, wanted: str = "") -> Cell:
+    gpus = wanted_first(placement.gpus, wanted)
+    if not gpus:
+        return toned(UNKNOWN, "dim")
+    lacking = placement.count - len(gpus) if placement.unit == "gpu" else 0
+    shown = gpus[0][:12] + (f" +{len(gpus) - 1}" if gpus[1:] else "") if short else " ".join(gpus)
+    return [shown, (f" ({lacking} unknown)" if lacking > 0 else "", "dim")]
+
+
+def placement_status(placement: Placement) -> Cell:
+    if placement.stale:
+        return toned("stale claim", "bad")
+    return (
+        toned(holdup_text(placement.trouble), "bad")
+        if placement.trouble
+        else toned("ready" if placement.pod else "held", "dim")
+    )
+
+
+def holder_name(placement: Placement) -> Cell:
+    return [(f"{placement.namespace}/", "dim"), placement.pod or placement.workload]
+
+
+def placement_columns(at: float, short: bool = False, wanted: str = "") -> list[Column[Placement]]:
+    return [
+        Column("HOLDER", holder_name, order=lambda p: (p.namespace, p.pod or p.workload), least=26, name=True),
+        Column("WORKLOAD", lambda p: p.workload, order=lambda p: p.workload, rank=3),
+        Column("NODE", lambda p: p.node, order=lambda p: p.node),
+        Column("POOL", lambda p: p.pool or UNKNOWN, order=lambda p: p.pool or "", rank=4),
+        Column("GPUS", lambda p: amount(p.count, p.unit), True, lambda p: -p.count),
+        Column("UUID", lambda p: identities(p, short, wanted), order=lambda p: (not p.gpus, p.gpus), rank=1),
+        Column("FOR", lambda p: age(p.placed_at, at), True, lambda p: p.placed_at or at, rank=2),
+        Column("STATUS", placement_status, order=lambda p: not (p.trouble or p.stale), least=8),
+    ]
+
+
+def searched(placement: Placement) -> str:
+    p = placement
+    return " ".join((p.holder, p.workload, p.node, p.pool or "", holdup_text(p.trouble), *p.gpus, *p.runs))
+
+
+def _history_columns(until: float, clock: Callable[[float], str], held: Cell) -> dict[str, Column[Placement]]:
+    """By title. What has no release is counted up to `until`, and has `held` in its place."""
+
+    def placed(p: Placement) -> Cell:
+        return UNKNOWN if p.placed_at is None else "~" * p.placed_approximate + clock(p.placed_at)
+
+    def released(p: Placement) -> Cell:
+        return held if p.released_at is None else "~" * (p.released_after is not None) + clock(p.released_at)
+
+    def length(p: Placement) -> float:
+        return (p.released_at or until) - (p.placed_at or until)
+
+    def end(p: Placement) -> Cell:
+        return toned((p.end_reason or "") + (f", after {clock(p.released_after)}" if p.released_after else ""), "dim")
+
+    columns: list[Column[Placement]] = [
+        *placement_columns(until, short=True),
+        Column("NAMESPACE", lambda p: p.namespace),
+        Column("POD", lambda p: p.pod or ""),
+        Column("RUNS", lambda p: some(p.runs)),
+        Column("PLACED", placed),
+        Column("RELEASED", released),
+        Column("FOR", lambda p: "~" * p.approximate + duration(length(p)), True, lambda p: -length(p), rank=2),
+        Column("END", end, rank=1, least=9),
+    ]
+    return {column.title: column for column in columns}
+
+
+def released_columns(now: float) -> list[Column[Placement]]:
+    """For a screen: local times, and the newest first."""
+    today = local_time(now, "%F")
+
+    def clock(at: float) -> str:
+        return local_time(at, "%H:%M:%S" if local_time(at, "%F") == today else "%m-%d %H:%M")
+
+    columns = _history_columns(now, clock, toned("still held", "good"))
+    return [
+        *(columns[title] for title in ("HOLDER", "WORKLOAD", "NODE", "POOL", "GPUS")),
+        replace(columns["UUID"], rank=2),
+        replace(columns["PLACED"], right=True, order=lambda p: -(p.placed_at or 0)),
+        replace(columns["RELEASED"], right=True, order=lambda p: -(p.released_at or now)),
+        columns["FOR"],
+        replace(columns["END"], title="WHY"),
+    ]
+
+
+def printed_history_columns(until: float, whole_uuids: bool) -> list[Column[Placement]]:
+    def uuids(p: Placement) -> str:
+        # The first group of a UUID tells cards apart, and --gpu takes it.
+        return ",".join(p.gpus if whole_uuids else ("-".join(gpu.split("-")[:2]) for gpu in p.gpus)) or UNKNOWN
+
+    columns = _history_columns(until, timestamp, "held")
+    titles = ("PLACED", "RELEASED", "FOR", "NAMESPACE", "WORKLOAD", "POD", "RUNS", "NODE", "POOL", "GPUS")
+    return [*(columns[title] for title in titles), Column("UUIDS", uuids), columns["END"]]
+
+
+def usage_columns(by: str) -> list[Column[Usage]]:
+    def hours(title: str, of: Callable[[Usage], float], always: bool = False) -> Column[Usage]:
+        return Column(title, lambda use: f"{'~' * use.approximate}{of(use):,.2f}" if always or of(use) else "", True)
+
+    return [
+        Column(by.upper(), lambda use: use.name),
+        Column("PLACEMENTS", lambda use: f"{use.placements:,}", True),
+        hours("GPU-HOURS", lambda use: use.gpu_hours, always=True),
+        hours("SLICE-HOURS", lambda use: use.slice_hours),
+        hours("SHARE-HOURS", lambda use: use.share_hours),
+    ]

@@ -1,0 +1,89 @@
+"""The tables of pools, their scores and their problems."""
+
+from collections.abc import Sequence
+
+from poolwatch.console.columns.cells import count_cell, or_least, percent
+from poolwatch.console.moment import Moment
+from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.model.fleet import Pool
+from poolwatch.core.planning.fragmentation import Fragmentation
+from poolwatch.core.words import UNKNOWN, number
+from poolwatch.widgets.bars import stacked
+from poolwatch.widgets.columns import Column
+from poolwatch.widgets.text import Cell, toned
+
+_BAR = 20
+
+
+def pool_columns(moment: Moment) -> list[Column[Pool]]:
+    analysis = moment.analysis
+
+    def bar(pool: Pool, width: int = _BAR) -> Cell:
+        idle = pool.total - pool.held - pool.unavailable
+        free = (idle, "?", "dim") if pool.free is None else (idle, "·", "good bold")
+        return stacked([(pool.held, "■", "accent"), free, (pool.unavailable, "×", "warn")], width)
+
+    def held(pool: Pool) -> Cell:
+        if moment.fleet.origin.kind == "containarium":
+            return [("?", "dim"), (f"/{pool.total:,}", "dim")]
+        return [f"{pool.held:,}{'+' * (pool.free is None)}", (f"/{pool.total:,}", "dim")]
+
+    def outlook(pool: Pool) -> Cell:
+        found = analysis.outlooks.get(pool.name)
+        if pool.unit != "gpu":
+            return toned(f"{pool.unit}s only", "dim")
+        if found is None:
+            return toned(UNKNOWN if moment.judged else "…", "dim")
+        return toned(str(found), "dim" if found.moves is None else "warn" if found.moves else "good")
+
+    def score(title: str, field: str, rank: int) -> Column[Pool]:
+        def share(pool: Pool) -> float | None:
+            return getattr(analysis.scores.get(pool.name), field, None)
+
+        return Column(title, lambda p: percent(share(p)), True, lambda p: -or_least(share(p)), rank)
+
+    return [
+        Column("POOL", lambda p: toned(p.name, "bold")),
+        Column("UNIT", lambda p: toned(p.unit, "dim"), rank=4),
+        Column("NODES", lambda p: f"{len(p.nodes):,}", True, lambda p: -len(p.nodes), rank=3),
+        Column("", bar, rank=2, least=8, stretched=bar),
+        Column("HELD", held, True, lambda p: -p.held),
+        Column("FREE", lambda p: count_cell(p.free, "good bold"), True, lambda p: -or_least(p.free)),
+        Column("UNAVAIL", lambda p: count_cell(p.unavailable, "warn"), True, lambda p: -p.unavailable),
+        Column("LARGEST", lambda p: number(p.largest_free), True, lambda p: -or_least(p.largest_free), rank=1),
+        Column(f"{moment.fleet.rules.sizes[-1]}-GPU JOB", outlook, right=True, least=14),
+        score("RECLAIMABLE", "reclaimable", 5),
+        score("STUCK", "stuck", 5),
+    ]
+
+
+def score_columns(sizes: Sequence[int]) -> list[Column[tuple[str, Fragmentation]]]:
+    def slots(index: int, size: int) -> Column[tuple[str, Fragmentation]]:
+        def cell(row: tuple[str, Fragmentation]) -> str:
+            found = row[1].sizes[index]
+            return f"{found.slots:,}" + (f"→{found.best_slots:,}" if found.best_slots != found.slots else "")
+
+        return Column(f"SLOTS OF {size}" if not index else f"OF {size}", cell, True)
+
+    return [
+        Column("POOL", lambda row: row[0]),
+        Column("OBSERVED", lambda row: percent(row[1].observed), True),
+        Column("RECLAIMABLE", lambda row: percent(row[1].reclaimable), True),
+        Column("STUCK", lambda row: percent(row[1].stuck), True),
+        Column("PRESSURE", lambda row: percent(row[1].pending_pressure), True),
+        Column("SCORE", lambda row: percent(row[1].score), True),
+        *(slots(*entry) for entry in enumerate(sizes)),
+    ]
+
+
+def problem_line(problem: Problem) -> Cell:
+    name, space, rest = problem.text.partition(" ")
+    return [(name, "bold"), space + rest]
+
+
+PROBLEMS: list[Column[Problem]] = [
+    Column(
+        "GPUS", lambda p: toned(f"{p.gpus:,}", "warn bold") if p.gpus else toned("-", "dim"), True, lambda p: -p.gpus
+    ),
+    Column("NEEDS ATTENTION", problem_line, least=20),
+]

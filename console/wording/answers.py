@@ -1,0 +1,116 @@
+"""Why a pod waits, whether a job would fit, and the moves that open a seat."""
+
+from poolwatch.console.columns.cells import state_word
+from poolwatch.console.wording.parts import Lines, commands, fact, facts, section
+from poolwatch.core.diagnosis.explain import Explanation, Fit
+from poolwatch.core.model.fleet import Quota, Waiting
+from poolwatch.core.model.quantity import describe
+from poolwatch.core.model.verdicts import VerdictKind
+from poolwatch.core.planning.plans import Move, Plan
+from poolwatch.core.wording.verdicts import refusals_text, summary
+from poolwatch.core.words import age, counted, number, some
+from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.widgets.text import Cell, spans, toned
+
+_MOVES: list[Column[tuple[int, Move]]] = [
+    Column("#", lambda row: str(row[0]), True),
+    Column("POD", lambda row: row[1].placement.holder),
+    Column("GPUS", lambda row: str(row[1].placement.count), True),
+    Column("FROM", lambda row: row[1].placement.node),
+    Column("TO", lambda row: row[1].target),
+]
+
+
+def _verdict(explanation: Explanation) -> Cell:
+    verdict = explanation.verdict
+    also = f" (also: {', '.join(verdict.causes[1:])})" if verdict.causes[1:] else ""
+    return fact("Verdict", [*spans(state_word(verdict.verdict)), f": {summary(verdict)}", (also, "dim")])
+
+
+def _remedy(explanation: Explanation) -> Lines:
+    if explanation.advice:
+        yield fact("Remedy", explanation.advice)
+    yield from commands(explanation.commands)
+
+
+def gist(explanation: Explanation) -> Lines:
+    yield _verdict(explanation)
+    yield from _remedy(explanation)
+    yield from facts(
+        "Nearest", (f"{found.state.name}: {refusals_text(found.refusals)}" for found in explanation.nearest)
+    )
+
+
+def _asks(waiting: Waiting) -> Cell:
+    more = [describe(name, count) for name, count in waiting.need.requests if count and name in ("cpu", "memory")]
+    return fact("Asks for", ", ".join([f"{waiting.count} {waiting.resource}", *more]))
+
+
+def _quota(quota: Quota, count: int) -> str:
+    remedy = "" if quota.used is None else f"; {quota.resource}={quota.used + count} admits it"
+    return f"{quota.name} has {number(quota.used)} of {quota.hard:,} used{remedy}"
+
+
+def why_it_waits(explanation: Explanation, at: float) -> Lines:
+    waiting = explanation.waiting
+    pod = waiting.pod
+    yield [(f"{pod.namespace}/{pod.name}", "bold"), f" has waited {age(pod.created_at, at)}"]
+    yield fact("Workload", waiting.workload)
+    yield _asks(waiting)
+    yield _verdict(explanation)
+    yield from facts(
+        "Nearest", (f"{found.state.name}: {refusals_text(found.refusals)}" for found in explanation.nearest)
+    )
+    if pod.nominated:
+        yield fact("Nominated", f"to {pod.nominated}, where the scheduler is making room by preemption")
+    if pod.unschedulable:
+        yield fact("Scheduler", toned(pod.unschedulable, "dim"))
+    yield from _remedy(explanation)
+
+
+def whether_it_fits(fit: Fit) -> Lines:
+    best, job = fit.best, fit.best.waiting.pod
+    verdict = best.verdict
+    if fit.exceeded:
+        answer = ("No", "bad bold"), f"{job.name} would go over a quota in {job.namespace}"
+    elif verdict.verdict == VerdictKind.FITS:
+        proviso = f" if it tolerates {some(fit.tolerated)}" if fit.tolerated else ""
+        answer = ("Yes", "good bold"), f"{job.name} would start now in {verdict.pool}{proviso}"
+    elif verdict.moves:
+        answer = ("Not now", "warn bold"), f"{job.name} needs {counted(verdict.moves, 'move')} in {verdict.pool}"
+    elif verdict.verdict == VerdictKind.UNKNOWN:
+        answer = ("Unknown", "bold"), summary(verdict)
+    else:
+        answer = ("No", "bad bold"), f"{job.name} would wait"
+    barred = [pool for pool, quotas in fit.over_quota.items() if quotas]
+    elsewhere = f", but would go over a quota in {some(barred)}" if barred and not fit.exceeded else ""
+    yield [answer[0], f": {answer[1]}{elsewhere}"]
+    yield _asks(best.waiting)
+    exceeded = (quota for quotas in fit.over_quota.values() for quota in quotas)
+    yield from facts("Quota", dict.fromkeys(_quota(quota, best.waiting.count) for quota in exceeded))
+    if job.namespace and not fit.has_quota:
+        yield fact("Quota", toned(f"no GPU quota is known in a namespace named {job.namespace}", "warn"))
+    yield from gist(best)
+    if len(fit.by_pool) > 1:
+        yield from section("BY POOL")
+        width = max(len(name) for name, _ in fit.by_pool)
+        for name, found in fit.by_pool:
+            quota = ("over quota; otherwise " if name in barred else "", "bad")
+            yield [f"{name:<{width}}  ", quota, *spans(state_word(found.verdict)), f": {summary(found)}"]
+
+
+def the_plan(plan: Plan) -> Lines:
+    yield toned(plan.headline, "bold" if plan.reached or plan.moves else "bad bold")
+    yield from plan.notes
+    if plan.moves:
+        yield ""
+        yield from tabulate(_MOVES, list(enumerate(plan.moves, 1)))
+    if plan.blockers:
+        yield from section("WHAT BLOCKS MORE" if plan.moves or plan.reached else "WHAT BLOCKS IT")
+        yield from plan.blockers
+    if plan.procedure.commands:
+        yield from section("COMMANDS, IN ORDER: Poolwatch runs none of them")
+        yield from commands(plan.procedure.commands)
+        yield from section("UNDO")
+        yield from ([(f"# {command.why}", "dim")] for command in plan.procedure.undo if command.why)
+        yield from (toned(command.text, "accent") for command in plan.procedure.undo)

@@ -1,0 +1,91 @@
+"""The split in words."""
+
+from typing import NamedTuple
+
+from poolwatch.console.wording.parts import Lines, fact, section
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.planning.split import Split, Stuck, StuckCause
+from poolwatch.core.wording.outcomes import pin_text
+from poolwatch.core.words import counted, some
+from poolwatch.widgets.charts import SPLIT_KEY
+from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.widgets.text import Cell, plain, toned
+
+_STUCK = {
+    Stuck.NO_ROOM: ("no room elsewhere for the pods", ""),
+    Stuck.LEFT_OVER: ("left over", "too few for one more job"),
+    Stuck.NODE_SIZE: ("node size", "a remainder even when empty"),
+}
+_PINS: list[Column[Placement]] = [
+    Column("NODE", lambda p: p.node),
+    Column("POD", lambda p: p.holder),
+    Column("GPUS", lambda p: str(p.count), True),
+    Column("PINNED BY", lambda p: pin_text(p.movability.pin)),
+]
+
+
+class Part(NamedTuple):
+    key: str
+    name: Cell
+    gpus: int | None
+    detail: str
+    cause: StuckCause | None = None
+
+
+PARTS: list[Column[Part]] = [
+    Column("FREE GPUS", lambda part: part.name, least=27),
+    Column(
+        "GPUS", lambda part: "" if part.gpus is None else toned(f"{part.gpus:,}", "" if part.cause else "bold"), True
+    ),
+    Column("MEANING", lambda part: toned(part.detail, "dim" if part.cause else ""), least=40),
+]
+
+
+def headline(split: Split) -> Cell:
+    across = f", each across {split.span} nodes" if split.span > 1 else ""
+    return [(split.pool, "bold"), f": {counted(split.free, split.unit)} free, for jobs of {split.size}{across}"]
+
+
+def _name_and_why(cause: StuckCause) -> tuple[str, str]:
+    return _STUCK.get(cause.cause, ("pinned", cause.pins))
+
+
+def _title(cause: StuckCause) -> str:
+    return ": ".join(filter(None, _name_and_why(cause)))
+
+
+def parts(split: Split) -> list[Part]:
+    now, more = split.usable // split.size, split.reclaimable // split.size
+    method = "exact" if split.exact else "heuristic"
+    opens = f"{counted(split.moves, 'move')} would seat {counted(more, 'more job' if now else 'job')} ({method})"
+    usable, reclaimable, stuck = SPLIT_KEY
+    found = [
+        Part("usable", [usable, " usable now"], split.usable, f"{counted(now, 'job') if now else 'no job'} can start"),
+        Part("reclaimable", [reclaimable, " reclaimable"], split.reclaimable, opens if more else "no moves would help"),
+        Part("stuck", [stuck, " stuck"], split.stuck, "no allowed moves make these usable" if split.stuck else "none"),
+    ]
+    for cause in split.causes:
+        name, why = _name_and_why(cause)
+        pods = some([pin.pod or pin.workload for pin in cause.pinned_by], 2)
+        detail = pods or "; ".join(filter(None, (why, some(cause.nodes, 2))))
+        found.append(Part(_title(cause), f"  {_title(cause) if pods else name}", cause.gpus, detail, cause))
+    if split.by_labels:
+        nodes = " + ".join(str(part.nodes) for part in split.by_labels)
+        free = " + ".join(str(part.free) for part in split.by_labels)
+        jobs = " + ".join(str(part.slots) for part in split.by_labels)
+        missed = sum(part.free for part in split.by_labels if part.name != split.pool)
+        detail = f"split: {nodes} nodes, {free} free, {jobs} jobs"
+        found.append(Part("labels", toned("missed by label selectors", "warn"), missed, detail))
+    return found
+
+
+def in_full(part: Part) -> Lines:
+    yield [(_title(part.cause) if part.cause else plain(part.name)[2:], "bold"), f": {counted(part.gpus or 0, 'gpu')}"]
+    if part.cause is None:
+        yield part.detail
+        return
+    if part.cause.nodes:
+        yield fact("On", ", ".join(part.cause.nodes))
+    if part.cause.pinned_by:
+        yield from section("THE PODS THAT PIN THEM")
+        yield from tabulate(_PINS, part.cause.pinned_by)

@@ -1,0 +1,1 @@
+"""What was held, added up."""

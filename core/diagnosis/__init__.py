@@ -1,0 +1,1 @@
+"""The answers drawn from a Fleet: verdicts, remedies and problems."""

@@ -1,0 +1,206 @@
+"""What needs attention, ranked by the GPUs that it affects."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from poolwatch.core.diagnosis.analysis import Analysis
+from poolwatch.core.health import findings
+from poolwatch.core.health.findings import Finding
+from poolwatch.core.model import vendors
+from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Waiting
+from poolwatch.core.model.outcomes import GangState, ReasonKind
+from poolwatch.core.model.verdicts import VerdictKind
+from poolwatch.core.wording.kubectl import kubectl
+from poolwatch.core.wording.outcomes import closed_because, gang_trouble, holdup_text
+from poolwatch.core.wording.verdicts import summary
+from poolwatch.core.words import age, counted, duration, some
+
+# A gang that is merely starting gets this long before it counts as stalled.
+_STARTING_GRACE = 300
+
+
+class Problem(Struct, frozen=True):
+    """`kind` and `subject` say what to open: a gang's title, a pod's key, or a node's or pool's name."""
+
+    gpus: int
+    text: str
+    kind: str
+    subject: str
+    topic: str = ""
+    command: str | None = None
+    namespace: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.subject}/{self.topic}"
+
+
+def problems(fleet: Fleet, analysis: Analysis, profile_findings: tuple[Finding, ...] | None = None) -> list[Problem]:
+    stalled = [gang for gang in fleet.gangs if _is_stalled(gang, fleet.at)]
+    told = {(gang.namespace, rank.pod.name) for gang in stalled for rank in gang.ranks if rank.pod}
+    found = [
+        Problem(g.held or g.unmet, f"{g.name} {gang_trouble(g)}", "gang", g.title, namespace=g.namespace)
+        for g in stalled
+    ]
+    found += _waiting(fleet, analysis, told)
+    found += (_labels(fleet, pool) for pool in fleet.pools if pool.adopted)
+    for state in fleet.nodes.values():
+        found += _node(fleet, state, told)
+    found += _profiles(review_profiles(fleet) if profile_findings is None else profile_findings)
+    return sorted(found, key=lambda problem: (-problem.gpus, problem.key))
+
+
+def _is_stalled(gang: Gang, at: float) -> bool:
+    if gang.state is GangState.STARTING:
+        return gang.held > 0 and at - (gang.waiting_since or at) >= _STARTING_GRACE
+    return gang.state not in (GangState.QUEUED, GangState.READY, GangState.FINISHED)
+
+
+def _waiting(fleet: Fleet, analysis: Analysis, told: set[tuple[str, str]]) -> Iterator[Problem]:
+    alike: dict[tuple[str, str, str], list[Waiting]] = {}
+    for waiting in fleet.pending:
+        verdict = analysis.verdicts.get(waiting.pod.key)
+        if waiting.pod.key not in told and not (
+            verdict and verdict.verdict == VerdictKind.FITS and _is_new(waiting, fleet.at)
+        ):
+            why = summary(verdict) if verdict else "no verdict yet"
+            alike.setdefault((waiting.pod.namespace, waiting.workload, why), []).append(waiting)
+    for (_, workload, why), pods in alike.items():
+        oldest = pods[0].pod
+        who = f"{oldest.name} has" if len(pods) == 1 else f"{len(pods)} pods of {workload} have"
+        text = f"{who} waited {age(oldest.created_at, fleet.at)}: {why}"
+        gpus = sum(waiting.count for waiting in pods)
+        yield Problem(gpus, text, "pending", "/".join(oldest.key), namespace=oldest.namespace)
+
+
+def _is_new(waiting: Waiting, at: float) -> bool:
+    return at - (waiting.pod.created_at or 0) < 10
+
+
+def label_split(pool: Pool) -> str:
+    """The pools that labels alone would give, such as `12 + 2`."""
+    parts: dict[str | None, int] = {None: len(pool.nodes) - len(pool.adopted)}
+    for state in pool.nodes:
+        if name := state.offer(pool.name).supply.unlabelled_as:
+            parts[name] = parts.get(name, 0) + 1
+    return " + ".join(str(count) for count in parts.values() if count)
+
+
+def label_command(fleet: Fleet, pool: Pool) -> str:
+    resource = pool.resources[0].removeprefix(vendors.CLASS_RESOURCE)
+    driver = vendors.DEVICE_CLASSES.get(resource, (resource,))[0]
+    key = vendors.product_label(vendors.DRIVERS.get(driver) or vendors.vendor_of(resource))
+    product = pool.name.partition("/")[0].partition("@")[0]
+    return kubectl(fleet.origin, "label", "nodes", "--", *pool.adopted, f"{key}={product}")
+
+
+def _labels(fleet: Fleet, pool: Pool) -> Problem:
+    adopted = [fleet.nodes[name].offer(pool.name) for name in pool.adopted]
+    lack = "lacks" if len(adopted) == 1 else "lack"
+    text = f"{some(pool.adopted, 2)} {lack} the product label, so selectors see {label_split(pool)} nodes"
+    missed = sum(offer.free for offer in adopted) if pool.free is not None else 0
+    return Problem(missed, text, "pool", pool.name, "labels", label_command(fleet, pool))
+
+
+def _node(fleet: Fleet, state: NodeState, told: set[tuple[str, str]]) -> Iterator[Problem]:
+    name, host = state.name, state.host
+    for offer in state.offers:
+        if not offer.open:
+            # Holders of a broken node are affected too; those of a cordoned one are not.
+            affected = sum(o.total if host.faults else o.unavailable for o in state.offers)
+            yield Problem(affected, f"{name}: {'; '.join(closed_because(host))}", "node", name, "closed")
+            break
+    for offer in state.offers:
+        if offer.supply.capacity > offer.supply.allocatable:
+            text = f"{name} is degraded: {offer.withdrawn} of {counted(offer.total, offer.supply.unit)} withdrawn"
+            yield Problem(offer.withdrawn, text, "node", name, f"withdrawn {offer.supply.pool}")
+    for note in host.notes:
+        yield Problem(host.cards or 0, f"{name}: {note}", "node", name, note)
+    for placement in state.placements:
+        if placement.stale:
+            text = f"{placement.holder} holds {counted(placement.count, placement.unit)} with no pod"
+            yield _of_holder(placement, placement.count, text)
+        elif placement.trouble and (placement.namespace, placement.pod) not in told:
+            young = fleet.at - (placement.placed_at or 0) < _STARTING_GRACE
+            reason = placement.trouble.reason
+            if reason.failing or (not young and reason.kind is not ReasonKind.TERMINATING):
+                yield _of_holder(placement, placement.count, f"{placement.pod}: {holdup_text(placement.trouble)}")
+    if state.report and state.report.cards:
+        yield from _activity(fleet, state)
+
+
+def _of_holder(placement: Placement, gpus: int, text: str, topic: str = "") -> Problem:
+    return Problem(gpus, text, "placement", placement.key, topic, namespace=placement.namespace)
+
+
+def report_is_fresh(state: NodeState, at: float) -> bool:
+    """An agent republishes every five minutes, so after three misses its word no longer counts."""
+    return state.report is not None and at - (state.report.reported_at or at) < 15 * 60
+
+
+def _activity(fleet: Fleet, state: NodeState) -> Iterator[Problem]:
+    assert state.report is not None
+    if not report_is_fresh(state, fleet.at):
+        silent = age(state.report.reported_at, fleet.at)
+        yield Problem(
+            0,
+            f"{state.name}: its {state.report.source} has been silent for {silent}",
+            "node",
+            state.name,
+            "silent",
+        )
+        return
+    cards = {card.uuid: card for card in state.report.cards}
+    for card in state.report.cards:
+        if card.faults:
+            text = f"{state.name}: {card.uuid or f'GPU {card.index}'} has {', '.join(card.faults)}"
+            yield Problem(1, text, "node", state.name, f"fault {card.uuid or card.index}")
+    for placement in state.placements:
+        starts = filter(None, (cards[uuid].idle_since for uuid in placement.gpus if uuid in cards))
+        idle = [fleet.at - max(start, placement.placed_at or 0) for start in starts]
+        idle = [seconds for seconds in idle if seconds >= 60 * fleet.rules.idle_minutes]
+        if idle and not placement.trouble and not placement.stale:
+            unused = f"{counted(len(idle), 'gpu')} idle for {duration(min(idle))}"
+            text = f"{placement.pod or placement.workload} holds {unused}"
+            yield _of_holder(placement, len(idle), text, "idle")
+    # Only where every holder's cards are known can a card be said to have none.
+    if fleet.complete and all(p.gpus and p.unit != "slice" for p in state.placements):
+        held = {uuid for placement in state.placements for uuid in placement.gpus}
+        settled = (card for card in state.report.cards if card.busy_since and fleet.at - card.busy_since >= 60)
+        stray = [card.uuid for card in settled if card.uuid and card.uuid not in held]
+        if stray and held <= cards.keys():
+            yield Problem(
+                len(stray),
+                f"{state.name}: busy but held by nobody: {some(stray, 1)}",
+                "node",
+                state.name,
+                "stray",
+            )
+
+
+def review_profiles(fleet: Fleet) -> tuple[Finding, ...]:
+    """Nodes count once, in their first pool, and only where something can profile them."""
+    found: list[Finding] = []
+    seen: set[str] = set()
+    for nodes in (*(pool.nodes for pool in fleet.pools), fleet.nodes.values()):
+        members = [s for s in nodes if s.can_be_profiled and s.name not in seen]
+        seen.update(state.name for state in members)
+        claimed = {
+            state.name: (state.host.node.labels.get(vendors.product_label(vendors.NVIDIA)), state.host.cards)
+            for state in members
+            if state.host.node
+        }
+        profiles = {state.name: state.report.profile for state in members if state.report}
+        found += findings.review(profiles, at=fleet.at, max_age=fleet.rules.profile_max_days * 86400, claimed=claimed)
+    return tuple(found)
+
+
+def _profiles(found: tuple[Finding, ...]) -> Iterator[Problem]:
+    for kind, words in (("missing", "never profiled"), ("old", "profiled long ago")):
+        if alike := [finding for finding in found if finding.kind == kind]:
+            text = f"{some([finding.backend for finding in alike], 2)}: {words}"
+            yield Problem(0, text, "profile", alike[0].backend, kind)
+    for finding in found:
+        if finding.kind not in ("missing", "old"):
+            yield Problem(finding.gpus, f"{finding.backend}: {finding.text}", "profile", finding.backend, finding.text)

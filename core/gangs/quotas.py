@@ -1,0 +1,97 @@
+"""GPU quotas: used against limit, and the demand that they block."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from poolwatch.core.model import vendors
+from poolwatch.core.model.cluster import Cluster
+from poolwatch.core.model.constraints import Value
+from poolwatch.core.model.fleet import Gang, Quota
+from poolwatch.core.model.outcomes import GangState, Overdraft, Reason, ReasonKind
+from poolwatch.core.model.records import ClusterQueue, Key, Pod, ResourceQuota, Role
+from poolwatch.core.scheduling.demand import claims_of, gpu_class
+
+_CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+
+
+class Barrier(Value, frozen=True):
+    """A quota that keeps pods from being created."""
+
+    name: str
+    reason: Reason
+    unblocked_at: int
+
+
+def counts(quota_key: str) -> str:
+    """The resource, as pools name it, that a quota key counts."""
+    if quota_key.endswith(_CLASS_SUFFIX):
+        return vendors.CLASS_RESOURCE + quota_key.removesuffix(_CLASS_SUFFIX)
+    return quota_key.removeprefix("requests.")
+
+
+def _charge(cluster: Cluster, quota_key: str, pod: Pod) -> int:
+    resource = counts(quota_key)
+    claimed = (request for claim in claims_of(cluster, pod) for request in claim.requests)
+    by_claim = sum(r.count for r in claimed if vendors.CLASS_RESOURCE + r.device_class == resource)
+    # A limit is at least its request. Kubernetes takes no quota on the limits of an extended resource.
+    return by_claim + pod.need.of(resource.removeprefix("count/" if "/" in resource else "limits."))
+
+
+def barrier(cluster: Cluster, namespace: str, lacking: Sequence[Role]) -> Barrier | None:
+    for key in sorted(cluster.in_namespace["ResourceQuota", namespace]):
+        quota = cluster.quotas[key]
+        # Scopes are not evaluated, so such a quota may not apply to these pods at all.
+        limits = () if quota.scoped else quota.limits
+        for limit in sorted(limits, key=lambda limit: not _is_gpu(cluster, limit.resource)):
+            charges = [(r.count, _charge(cluster, limit.resource, r.template)) for r in lacking if r.template]
+            each = max((charge for _, charge in charges), default=0)
+            if each and limit.used is not None:
+                enough = limit.used + sum(count * charge for count, charge in charges)
+                if enough <= limit.hard:
+                    continue
+                over = Overdraft(limit.resource, _is_gpu(cluster, limit.resource), limit.hard, limit.used, each, enough)
+                reason = Reason(ReasonKind.QUOTA, quota.name, overdraft=over)
+                return Barrier(f"ResourceQuota/{quota.name}/{limit.resource}", reason, enough)
+    return None
+
+
+def _is_gpu(cluster: Cluster, quota_key: str) -> bool:
+    resource = counts(quota_key)
+    if resource.startswith(vendors.CLASS_RESOURCE):
+        return gpu_class(cluster, resource.removeprefix(vendors.CLASS_RESOURCE)) is not None
+    return vendors.is_plugin_resource(resource, cluster.rules.gpu_resources)
+
+
+def gpu_quotas(cluster: Cluster, gangs: Iterable[Gang]) -> Iterator[Quota]:
+    held_up: dict[tuple[str, str], list[Gang]] = {}
+    for gang in gangs:
+        if gang.barrier:
+            namespace = gang.namespace if gang.state is GangState.BLOCKED else ""
+            held_up.setdefault((namespace, gang.barrier), []).append(gang)
+    tables: dict[str, Mapping[Key, ResourceQuota | ClusterQueue]] = {
+        "ResourceQuota": cluster.quotas,
+        "ClusterQueue": cluster.cluster_queues,
+    }
+    for kind, table in tables.items():
+        for key in sorted(table):
+            record = table[key]
+            for limit in record.limits:
+                if not _is_gpu(cluster, limit.resource):
+                    continue
+                name = f"{kind}/{record.name}" + (f"/{limit.resource}" if record.namespace else "")
+                blocked = held_up.get((record.namespace, name), [])
+                demand = sum(gang.unmet for gang in blocked)
+                enough = None if limit.used is None or not demand else limit.used + demand
+                yield Quota(
+                    namespace=record.namespace or None,
+                    name=record.name,
+                    kind=kind,
+                    resource=limit.resource,
+                    flavor=limit.flavor,
+                    hard=limit.hard,
+                    used=limit.used,
+                    scoped=isinstance(record, ResourceQuota) and record.scoped,
+                    blocked=demand,
+                    blocked_gangs=tuple(gang.title for gang in blocked),
+                    unblocked_at=enough if enough and enough > limit.hard else None,
+                    waiting_workloads=record.waiting if isinstance(record, ClusterQueue) else None,
+                )

@@ -1,0 +1,1 @@
+"""From changes to Fleets: what exists, and who holds it."""

@@ -1,0 +1,222 @@
+"""Turns changes into Fleets, redoing only the nodes, pools and gangs that a change touches."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from poolwatch.core.gangs.membership import GangBook
+from poolwatch.core.gangs.quotas import gpu_quotas
+from poolwatch.core.health import node_health
+from poolwatch.core.inventory.devices import DeviceBook
+from poolwatch.core.inventory.hardware import survey
+from poolwatch.core.inventory.hosts import Facts, HostBook
+from poolwatch.core.inventory.identity import report_on
+from poolwatch.core.inventory.invalidation import Invalidation
+from poolwatch.core.inventory.placements import Placer, driver_resource, plugin_holdings
+from poolwatch.core.inventory.releases import Releases
+from poolwatch.core.inventory.store import Store
+from poolwatch.core.inventory.tally import group_pools, settle, with_node
+from poolwatch.core.model import records
+from poolwatch.core.model.changes import Change
+from poolwatch.core.model.cluster import OPENRL_WORKLOAD
+from poolwatch.core.model.constraints import Toleration
+from poolwatch.core.model.fleet import Fleet, Host, NodeState, Origin, Placement, Pool, Quota, Waiting
+from poolwatch.core.model.records import Key
+from poolwatch.core.model.rules import Rules
+from poolwatch.core.model.vendors import CLASS_RESOURCE
+from poolwatch.core.scheduling import demand
+from poolwatch.core.words import some
+
+
+class Inventory:
+    """`every_gang` also lists Jobs and pod groups that ask for no GPU."""
+
+    def __init__(self, rules: Rules | None = None, every_gang: bool = False) -> None:
+        self._store = Store(rules or Rules())
+        self._cluster = self._store.cluster
+        self._devices = DeviceBook(self._cluster)
+        self._hosts = HostBook()
+        self._gangs = GangBook(self._cluster, every_gang)
+        self._invalid = Invalidation(self._cluster, self._devices, self._gangs)
+        self._releases = Releases(self._cluster)
+
+        self._tolerated: Counter[str] = Counter()
+        self._tolerating: dict[Key, tuple[Toleration, ...]] = {}
+        self._anti_affinity_terms: set[records.AntiAffinityTerm] = set()
+        self._states: dict[str, NodeState] = {}
+        self._pools: dict[str, Pool] = {}
+        self._regroup = False
+        self._pending: dict[Key, Waiting] = {}
+        self._queue: tuple[Waiting, ...] = ()
+        self._quotas: tuple[Quota, ...] = ()
+        self._unclaimed: set[Key] = set()
+        self._ghosts: set[str] = set()
+        self._blind: tuple[str, ...] = ()
+
+    def apply(self, changes: Iterable[Change]) -> bool:
+        """Returns whether any record changed. A heartbeat, for one, changes none."""
+        changed, invalid = False, self._invalid
+        for change in changes:
+            earlier, invalid.nodes = invalid.nodes, set()
+            for edit in self._store.apply(change):
+                changed = True
+                invalid.notice(edit)
+                self._releases.notice(edit)
+            if change.since is not None:
+                self._releases.notice_gap(invalid.nodes, change.since)
+            earlier |= invalid.nodes
+            invalid.nodes = earlier
+        return changed
+
+    def take_released(self) -> list[Placement]:
+        """The placements that ended in the Fleets built since the last call."""
+        return self._releases.take()
+
+    def fleet(self, at: float, origin: Origin) -> Fleet:
+        cluster = self._cluster
+        if origin.blind != self._blind:
+            self._blind = origin.blind
+            self._invalid.nodes.update(self._states)
+            self._pools, self._regroup = {}, True
+        cluster.anti_affinity_terms = +cluster.anti_affinity_terms
+        if cluster.anti_affinity_terms.keys() != self._anti_affinity_terms:
+            self._anti_affinity_terms = set(cluster.anti_affinity_terms)
+            self._invalid.touch(self._invalid.gpu_pods)
+        self._refresh_tolerated()
+        self._refresh_nodes(at)
+        self._refresh_pending()
+        if self._gangs.refresh() or self._invalid.quotas:
+            self._quotas, self._invalid.quotas = tuple(gpu_quotas(cluster, self._gangs.gangs)), False
+        pools = group_pools(self._states.values() if self._regroup else (), origin, self._pools)
+        self._pools, self._regroup = {pool.name: pool for pool in pools}, False
+        return Fleet(
+            at=at,
+            origin=origin,
+            rules=cluster.rules,
+            pools=pools,
+            nodes=dict(self._states),
+            pending=self._queue,
+            gangs=self._gangs.gangs,
+            quotas=self._quotas,
+            warnings=(*origin.warnings, *self._warnings()),
+        )
+
+    def _warnings(self) -> Iterator[str]:
+        yield from sorted(self._devices.warnings.values())
+        if self._ghosts and "Node" not in self._blind:
+            names = some(sorted(self._ghosts))
+            yield f"GPUs are held on nodes that are not in the data, and so in no pool: {names}"
+        if self._unclaimed and "ResourceClaim" not in self._blind:
+            names = some(sorted("/".join(key) for key in self._unclaimed))
+            yield f"The ResourceClaims of {names} are not in the data, so any GPUs in them are not counted"
+
+    def _refresh_pending(self) -> None:
+        changed = False
+        dirty, self._invalid.pods = self._invalid.pods, set()
+        for key in dirty:
+            pod = self._cluster.pods.get(key)
+            waiting = demand.waiting(self._cluster, pod) if pod and not pod.node else None
+            if waiting != self._pending.get(key):
+                changed = True
+                self._pending.pop(key, None)
+                self._pending.update({key: waiting} if waiting else {})
+            named = [ref.claim for ref in pod.claims if ref.claim] if pod and pod.holds else ()
+            if any((key[0], name) not in self._cluster.claims for name in named):
+                self._unclaimed.add(key)
+            else:
+                self._unclaimed.discard(key)
+        if changed:
+            self._queue = tuple(sorted(self._pending.values(), key=lambda w: (w.pod.created_at or 0, w.pod.key)))
+
+    def _refresh_tolerated(self) -> None:
+        for key in self._invalid.pods:
+            for toleration in self._tolerating.pop(key, ()):
+                self._tolerated[toleration.key] -= 1
+            pod = self._cluster.pods[key] if key in self._invalid.gpu_pods else None
+            if pod and not pod.finished and not demand.wants_only_other_devices(self._cluster, pod):
+                self._tolerating[key] = pod.need.constraints.tolerations
+                for toleration in self._tolerating[key]:
+                    self._tolerated[toleration.key] += 1
+
+    def _refresh_nodes(self, at: float) -> None:
+        dirty, self._invalid.nodes = self._invalid.nodes | self._devices.refresh(), set()
+        for name in dirty:
+            self._hosts.learn(name, self._facts(name))
+        accepted = {key for key, count in self._tolerated.items() if count}.union(self._cluster.rules.routine_taints)
+        classes = self._cluster.classes.values()
+        aliases = {CLASS_RESOURCE + c.name: c.extended_resource for c in classes if c.extended_resource}
+        added = False
+        for name in dirty | self._hosts.refresh(accepted, aliases):
+            before = self._states.get(name)
+            state = self._settle(name, before, at)
+            (self._ghosts.add if state and not state.host.node else self._ghosts.discard)(name)
+            if state == before:
+                continue
+            self._recount(before, state)
+            if state:
+                added = added or before is None
+                self._states[name] = state
+            else:
+                del self._states[name]
+        if added:
+            self._states = dict(sorted(self._states.items()))
+        self._releases.finish(self._hosts.hosts)
+
+    def _recount(self, before: NodeState | None, state: NodeState | None) -> None:
+        was, now = ([offer.supply for offer in each.offers] if each else [] for each in (before, state))
+        for name in {supply.pool for supply in was + now}:
+            if before and state and was == now and name in self._pools:
+                self._pools[name] = with_node(self._pools[name], before, state)
+            else:
+                self._pools.pop(name, None)
+                self._regroup = True
+
+    def _claims_on(self, name: str) -> list[records.Claim]:
+        if not self._cluster.claims:
+            return []
+        keys = {
+            key
+            for pool in {name, *self._devices.pools_on(name)}
+            for key in self._invalid.on_node["ResourceClaim", pool]
+        }
+        claims = (self._cluster.claims[key] for key in sorted(keys))
+        return [c for c in claims if c.devices and (c.node or self._devices.node_of(c.devices[0])) == name]
+
+    def _facts(self, name: str) -> Facts | None:
+        cluster = self._cluster
+        node = cluster.nodes.get(("", name))
+        if node is None:
+            return None
+        pods = [cluster.pods[key] for key in self._invalid.on_node["Pod", name] if key in self._invalid.gpu_pods]
+        held = {resource for pod in pods if pod.holds for resource, _ in plugin_holdings(cluster, pod)}
+        held.update(driver_resource(device) for claim in self._claims_on(name) for device in claim.devices or ())
+        hardware = survey(node, self._devices.on(name), held, cluster.rules.gpu_resources)
+        if not hardware.stocks:
+            return None
+        return Facts(node, hardware, node_health.faults(node, pods), self._devices.counters_on(name))
+
+    def _settle(self, name: str, before: NodeState | None, at: float) -> NodeState | None:
+        cluster = self._cluster
+        host = self._hosts.hosts.get(name) or Host(name, cluster.nodes.get(("", name)))
+        previous = before.placements if before else ()
+        pods = [pod for key in self._invalid.on_node["Pod", name] if not (pod := cluster.pods[key]).finished]
+        placer = Placer(cluster, host, previous)
+        placements = placer.place(
+            (pod for pod in pods if pod.key in self._invalid.gpu_pods),
+            (cluster.assignments[key] for key in sorted(self._invalid.on_node[OPENRL_WORKLOAD, name])),
+            ((claim, self._awaited(claim)) for claim in self._claims_on(name)),
+        )
+        self._releases.compare(host, previous, placements, at)
+        report = report_on(cluster, name)
+        if not host.supplies and not placements and not (report and host.node):
+            return None
+        placed = {(placement.namespace, placement.pod) for placement in placements}
+        load: dict[str, int] = {}
+        for pod in pods:
+            if pod.key not in placed:
+                for resource, count in pod.need.requests:
+                    load[resource] = load.get(resource, 0) + count
+        return settle(host, placements, load, report)
+
+    def _awaited(self, claim: records.Claim) -> bool:
+        users = self._invalid.dependants["ResourceClaim", claim.namespace, claim.name]
+        return "Pod" in self._blind or any(not self._cluster.pods[key].finished for key in users)

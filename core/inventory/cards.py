@@ -1,0 +1,65 @@
+"""A node's GPUs one by one: which is held, by whom, and why one cannot be had."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from poolwatch.core.model.fleet import NodeState, Offer, Placement
+from poolwatch.core.model.outcomes import CardState
+from poolwatch.core.wording.outcomes import closed_because
+
+
+class Card(Struct, frozen=True):
+    """One GPU, slice or share. Its place in the list is not its index on the node."""
+
+    state: CardState
+    uuid: str | None = None
+    holders: tuple[Placement, ...] = ()
+    reason: str | None = None
+
+
+def cards(state: NodeState, offer: Offer, holders_known: bool = True) -> list[Card]:
+    placements = [placement for placement in state.placements if placement.pool == offer.supply.pool]
+    found = list(_held(offer, placements))
+    blocked = dict(offer.blocked_devices)
+    taken = {device for placement in placements for device in placement.devices}
+    idle = [device for device in offer.supply.devices if device.id not in taken]
+    spare = offer.total - offer.held
+    found += (Card(CardState.UNAVAILABLE, d.uuid, reason=blocked[d.id]) for d in idle if d.id in blocked)
+    del found[offer.total :]
+    # An idle card can be named only if every held one is, and all that are left are in the same state.
+    uuids = [device.uuid for device in idle if device.id not in blocked] or _unheld(state, offer, placements)
+    rest = offer.total - len(found)
+    named = len(uuids) == rest and offer.free in (0, rest) and spare > 0
+    reason = "; ".join(closed_because(state.host)) if not offer.open else "withdrawn by its driver or device plugin"
+    for position in range(rest):
+        uuid = uuids[position] if named else None
+        if position >= offer.free:
+            found.append(Card(CardState.UNAVAILABLE, uuid, reason=reason))
+        else:
+            found.append(Card(CardState.FREE if holders_known else CardState.UNKNOWN, uuid))
+    order = list(CardState)
+    return sorted(found, key=lambda card: order.index(card.state))
+
+
+def _held(offer: Offer, placements: list[Placement]) -> Iterator[Card]:
+    uuid_of = {device.id: device.uuid for device in offer.supply.devices}
+    shown = set()
+    for placement in placements:
+        whole = len(placement.gpus) == placement.count
+        for position, device in enumerate(placement.devices):
+            if device not in shown:
+                shown.add(device)
+                uuid = uuid_of.get(device) or (placement.gpus[position] if whole else None)
+                yield Card(CardState.HELD, uuid, tuple(p for p in placements if device in p.devices))
+        for position in range(0 if placement.devices else placement.count):
+            one_card = placement.unit != "gpu" and len(placement.gpus) == 1
+            known = placement.gpus[0 if one_card else position :]
+            yield Card(CardState.HELD, known[0] if known else None, (placement,))
+
+
+def _unheld(state: NodeState, offer: Offer, placements: list[Placement]) -> list[str | None]:
+    if state.report is None or offer.supply.unit != "gpu" or len(state.offers) > 1:
+        return []
+    held = {uuid for placement in placements for uuid in placement.gpus}
+    return [card.uuid for card in state.report.cards if card.uuid not in held] if len(held) == offer.held else []

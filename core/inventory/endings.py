@@ -1,0 +1,51 @@
+"""When and why a placement ended, from the objects where they say."""
+
+from msgspec.structs import replace
+
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.model.records import Assignment, Pod
+
+UNSEEN = "gone after a gap"
+_PLAIN = {"ResourceClaim": "claim released or taken up", "Workload": "released", "Process": "exited"}
+_DISRUPTIONS = {
+    "EvictionByEvictionAPI": "evicted",
+    "PreemptionByScheduler": "preempted",
+    "DeletionByTaintManager": "evicted by a taint",
+    "DeletionByPodGC": "its node is gone",
+    "TerminationByKubelet": "evicted by the kubelet",
+}
+
+
+def ended(
+    placement: Placement, at: float, gap_since: float | None, pod: Pod | None, workload: Assignment | None
+) -> Placement:
+    """`at` is when the end was noticed, and `gap_since` the last contact if there was a gap before that."""
+    stated, reason = None, UNSEEN if gap_since is not None else _plain_reason(placement)
+    if workload and workload.released_at is not None:
+        stated, reason = workload.released_at, "released by its scheduler"
+    elif workload and placement.epoch is not None and (workload.placed_at or 0) > placement.epoch:
+        # It was released some time before it was placed again.
+        at, reason = min(at, workload.placed_at or at), "placed again"
+    elif pod and pod.finished:
+        stated, reason = pod.finished_at, _outcome(pod)
+    elif pod and pod.disruption:
+        reason = _DISRUPTIONS.get(pod.disruption, pod.disruption)
+    floor = placement.placed_at or 0
+    released_at = max(at if stated is None else stated, floor)
+    after = None if stated is not None or gap_since is None else min(max(gap_since, floor), released_at)
+    return replace(placement, released_at=released_at, released_after=after, end_reason=reason)
+
+
+def _plain_reason(placement: Placement) -> str:
+    return _PLAIN.get(placement.workload.partition("/")[0], "deleted")
+
+
+def _outcome(pod: Pod) -> str:
+    if pod.disruption:
+        return _DISRUPTIONS.get(pod.disruption, pod.disruption)
+    if pod.terminating:
+        return "deleted"
+    if pod.phase == "Succeeded":
+        return "succeeded"
+    cause = pod.reason or next((c.exit_reason for c in pod.containers if c.exit_code), "")
+    return f"failed: {cause}" if cause else "failed"

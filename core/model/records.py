@@ -1,0 +1,251 @@
+"""Slim records: the few fields of each Kubernetes object that the rules read. Times are Unix seconds."""
+
+from poolwatch.core.model.constraints import Alternatives, Need, Selector, Taint, Value
+from poolwatch.core.model.outcomes import ReasonKind
+from poolwatch.core.model.telemetry import NodeReport
+
+Key = tuple[str, str]
+
+
+class Record(Value, frozen=True, kw_only=True):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    created_at: float | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+
+class Owner(Value, frozen=True):
+    kind: str
+    name: str
+    group: str = ""
+    uid: str = ""
+
+
+class Node(Record, frozen=True, kw_only=True):
+    labels: dict[str, str] = {}
+    capacity: dict[str, int] = {}
+    allocatable: dict[str, int] = {}
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    deleting: bool = False
+    ready: bool | None = None
+    pressures: tuple[str, ...] = ()
+
+
+class Container(Value, frozen=True):
+    name: str
+    role: str = "app"  # or init, sidecar
+    ports: tuple[int, ...] = ()
+    probed: bool = False
+    state: str = ""  # waiting, running or terminated; empty until the kubelet reports
+    ready: bool = False
+    reason: str = ""
+    message: str = ""
+    restarts: int = 0
+    # From the current termination, or else from the previous one.
+    exit_code: int | None = None
+    exit_reason: str = ""
+
+
+class DeviceId(Value, frozen=True):
+    resource: str
+    id: str
+    unhealthy: bool = False
+
+
+class ClaimRef(Value, frozen=True):
+    """A pod's claim: named outright, or to be made from a template."""
+
+    claim: str | None = None
+    template: str | None = None
+    # Extended resources that this claim satisfies, and that therefore count once.
+    replaces: tuple[str, ...] = ()
+
+
+class AntiAffinityTerm(Value, frozen=True):
+    """A required anti-affinity term, which also keeps the pods that it selects away."""
+
+    selector: Selector
+    namespaces: tuple[str, ...] | None
+
+
+class Pod(Record, frozen=True, kw_only=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner: Owner | None = None
+    node: str | None = None
+    phase: str = "Pending"
+    reason: str = ""
+    need: Need = Need()
+    claims: tuple[ClaimRef, ...] = ()
+    volume_claims: tuple[str, ...] = ()
+    host_path: bool = False
+    anti_affinity: tuple[AntiAffinityTerm, ...] = ()
+    gates: tuple[str, ...] = ()
+    nominated: str | None = None
+    # The scheduler's own words, if it has tried and failed.
+    unschedulable: str | None = None
+    awaits_volume: bool = False
+    terminating: bool = False
+    disruption: str = ""
+    ready: bool = False
+    containers: tuple[Container, ...] = ()
+    devices: tuple[DeviceId, ...] = ()
+    ip: str | None = None
+    placed_at: float | None = None
+    unready_since: float | None = None
+    finished_at: float | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def holds(self) -> bool:
+        return self.node is not None and not self.finished
+
+    def mark(self, key: str) -> str | None:
+        """A label, or failing that an annotation: conventions use either."""
+        return self.labels.get(key) or self.annotations.get(key)
+
+
+class Device(Value, frozen=True):
+    id: str  # driver/pool/name, as pod status spells it
+    driver: str
+    node: str | None
+    form: str = "gpu"  # or partition, vfio
+    product: str | None = None
+    uuid: str | None = None
+    parent: str | None = None
+    profile: str | None = None
+    fault: str | None = None
+    consumes: tuple[tuple[str, int], ...] = ()
+
+
+class Slice(Record, frozen=True, kw_only=True):
+    driver: str
+    pool: str
+    generation: int = 0
+    siblings: int = 1
+    devices: tuple[Device, ...] = ()
+    counters: tuple[tuple[str, int], ...] = ()
+
+
+class DeviceRequest(Value, frozen=True):
+    device_class: str
+    count: int = 1
+    unevaluated: bool = False
+
+
+class Claim(Record, frozen=True, kw_only=True):
+    """A ResourceClaim, or a template for one. `devices` is None until it is allocated."""
+
+    requests: tuple[DeviceRequest, ...] = ()
+    devices: tuple[str, ...] | None = None
+    node: str | None = None
+    consumers: tuple[str, ...] = ()
+    allocated_at: float | None = None
+
+
+class DeviceClass(Record, frozen=True, kw_only=True):
+    expressions: str = ""
+    extended_resource: str | None = None
+
+
+class DeviceTaintRule(Record, frozen=True, kw_only=True):
+    # Driver, pool and device; None matches any.
+    selector: tuple[str | None, str | None, str | None] | None = None
+    taint: Taint
+
+
+class Budget(Record, frozen=True, kw_only=True):
+    selector: Selector | None = None
+    allows: bool = False
+
+
+class Volume(Record, frozen=True, kw_only=True):
+    local: bool = False
+    affinity: Alternatives | None = None
+
+
+class VolumeClaim(Record, frozen=True, kw_only=True):
+    volume: str | None = None
+
+
+class Limit(Value, frozen=True):
+    resource: str
+    hard: int
+    used: int | None = None
+    flavor: str | None = None
+
+
+class ResourceQuota(Record, frozen=True, kw_only=True):
+    limits: tuple[Limit, ...] = ()
+    scoped: bool = False
+
+
+class ClusterQueue(Record, frozen=True, kw_only=True):
+    limits: tuple[Limit, ...] = ()
+    waiting: int | None = None
+
+
+class LocalQueue(Record, frozen=True, kw_only=True):
+    cluster_queue: str = ""
+
+
+class Assignment(Record, frozen=True, kw_only=True):
+    """A holder that names its own cards: an OpenRL Workload, or a process on this host."""
+
+    kind: str = "Workload"
+    source: str = "workload"
+    runs: tuple[str, ...] = ()
+    node: str | None = None
+    pod: str | None = None
+    claim: str | None = None
+    count: int | None = None
+    gpus: tuple[str, ...] = ()
+    placed_at: float | None = None
+    released_at: float | None = None
+
+
+class Role(Value, frozen=True):
+    """Some of a gang's ranks, and the pod that each would be."""
+
+    count: int
+    template: Pod | None = None
+
+
+class Group(Record, frozen=True, kw_only=True):
+    """The object that declares a gang: a Job, a MiniCluster, a JobSet and so on."""
+
+    owner: Owner | None = None
+    roles: tuple[Role, ...] = ()
+    minimum: int | None = None
+    maximum: int | None = None
+    parts: int | None = None
+    # For a Job: how many of its completions are still to come.
+    remaining: int | None = None
+    succeeded: int = 0
+    indexed: bool = False
+    invalid: str | None = None
+    suspended: bool = False
+    queue: str | None = None
+    # SUCCEEDED or FAILED, once it has ended.
+    outcome: ReasonKind | None = None
+    deadline_at: float | None = None
+
+
+class Report(Record, frozen=True, kw_only=True):
+    report: NodeReport
+
+
+class Event(Record, frozen=True, kw_only=True):
+    about: str  # Kind/name
+    reason: str = ""
+    message: str = ""
+    count: int = 1
+    at: float | None = None

@@ -1,0 +1,1 @@
+"""Which pods can move, and the moves that open a seat."""

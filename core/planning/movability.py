@@ -1,0 +1,92 @@
+"""Whether a pod may be moved, and if not, why."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from poolwatch.core.gangs.conventions import MEMBER_KEYS
+from poolwatch.core.model.cluster import Cluster
+from poolwatch.core.model.constraints import Need, selects
+from poolwatch.core.model.fleet import Movability, Placement
+from poolwatch.core.model.outcomes import Pin, PinKind
+from poolwatch.core.model.records import Budget, Owner, Pod
+from poolwatch.core.scheduling.demand import claims_of, resolved_need
+
+_RECREATE = ("ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "CloneSet")
+PIN_ANNOTATIONS = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "karpenter.sh/do-not-evict": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+
+def movability(cluster: Cluster, pod: Pod) -> Movability:
+    need = resolved_need(cluster, pod)
+    candidates = (cluster.budgets[key] for key in cluster.in_namespace["PodDisruptionBudget", pod.namespace])
+    budgets = [b for b in candidates if b.selector is not None and selects(b.selector, pod.labels)]
+    pin = _owner_pin(cluster, pod) or _marked_pin(pod) or _budget_pin(budgets) or _ties(cluster, pod, need)
+    # Only a move needs the owner, and without it the pods of many Jobs share a value.
+    return _shared(need, None if pin and pin.kind is PinKind.JOB else pod.owner, pin, bool(budgets))
+
+
+def pin_entangled(placements: Sequence[Placement]) -> Iterator[Placement]:
+    """A move is planned within one pool and frees what the pod holds, which is not so for these."""
+    holders = Counter(device for placement in placements for device in placement.devices)
+    holdings = Counter(placement.holder for placement in placements)
+    for placement in placements:
+        pin = None
+        if any(holders[device] > 1 for device in placement.devices):
+            pin = Pin(PinKind.SHARED_DEVICE)
+        elif holdings[placement.holder] > 1:
+            pin = Pin(PinKind.NOT_EVALUATED, "GPUs of several kinds")
+        own = placement.movability
+        yield replace(placement, movability=replace(own, pin=pin)) if pin and not own.pin else placement
+
+
+@lru_cache(maxsize=8192)
+def _shared(need: Need, owner: Owner | None, pin: Pin | None, budgeted: bool) -> Movability:
+    return Movability(need, owner, pin, budgeted)
+
+
+def _owner_pin(cluster: Cluster, pod: Pod) -> Pin | None:
+    if pod.owner is None or pod.owner.kind == "Node":
+        return Pin(PinKind.NO_CONTROLLER)
+    if pod.owner.kind in ("DaemonSet", "Job"):
+        return Pin(PinKind.JOB if pod.owner.kind == "Job" else PinKind.DAEMON_SET)
+    if pod.owner.kind not in _RECREATE and pod.owner.kind not in cluster.rules.movable_owners:
+        return Pin(PinKind.OTHER_OWNER, pod.owner.kind)
+    return Pin(PinKind.TERMINATING) if pod.terminating else None
+
+
+def _marked_pin(pod: Pod) -> Pin | None:
+    if not MEMBER_KEYS.isdisjoint(pod.labels) or not MEMBER_KEYS.isdisjoint(pod.annotations):
+        return Pin(PinKind.GANG_MEMBER, min(MEMBER_KEYS & {*pod.labels, *pod.annotations}))
+    for key, pinning in PIN_ANNOTATIONS.items():
+        value = pod.annotations.get(key)
+        # Karpenter also takes a duration for a value.
+        if value is not None and (value.lower() == pinning or (pinning == "true" and value != "false")):
+            return Pin(PinKind.ANNOTATION, key)
+    return None
+
+
+def _budget_pin(budgets: list[Budget]) -> Pin | None:
+    if len(budgets) > 1:
+        return Pin(PinKind.SEVERAL_BUDGETS)
+    return Pin(PinKind.BUDGET, budgets[0].name) if budgets and not budgets[0].allows else None
+
+
+def _ties(cluster: Cluster, pod: Pod, need: Need) -> Pin | None:
+    if pod.host_path:
+        return Pin(PinKind.LOCAL_VOLUME, "hostPath")
+    for name in pod.volume_claims:
+        claim = cluster.volume_claims.get((pod.namespace, name))
+        volume = cluster.volumes.get(("", claim.volume or "")) if claim else None
+        if volume and volume.local:
+            return Pin(PinKind.LOCAL_VOLUME, volume.name)
+    if pod.claims and any(len(claim.consumers) > 1 for claim in claims_of(cluster, pod)):
+        return Pin(PinKind.SHARED_CLAIM)
+    if need.constraints.unevaluated:
+        return Pin(PinKind.NOT_EVALUATED, ", ".join(need.constraints.unevaluated))
+    return None

@@ -1,0 +1,35 @@
+"""Shell commands for the operator. Names come from a cluster, so every word is quoted."""
+
+import json
+import shlex
+
+from poolwatch.core.model.fleet import Origin
+from poolwatch.core.model.records import Pod
+from poolwatch.core.words import printable
+
+
+def quoted(*words: str) -> str:
+    return shlex.join(map(printable, words))
+
+
+def kubectl(origin: Origin, *words: str, namespace: str | None = None) -> str:
+    scope = [f"--namespace={namespace}"] if namespace else []
+    return quoted("kubectl", *origin.kubectl_flags, *scope, *words)
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def toleration_patch(tolerations: list[dict[str, str]], has_some: bool) -> tuple[str, ...]:
+    """Arguments that add tolerations to a pod, which is one of the few edits that a live pod takes."""
+    if has_some:
+        patch: object = [{"op": "add", "path": "/spec/tolerations/-", "value": entry} for entry in tolerations]
+    else:
+        patch = [{"op": "add", "path": "/spec/tolerations", "value": tolerations}]
+    return "--type=json", "-p", compact(patch)
+
+
+def tolerate(origin: Origin, pod: Pod, tolerations: list[dict[str, str]]) -> str:
+    patch = toleration_patch(tolerations, bool(pod.need.constraints.tolerations))
+    return kubectl(origin, "patch", f"pod/{pod.name}", *patch, namespace=pod.namespace)

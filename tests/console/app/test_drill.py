@@ -1,0 +1,104 @@
+"""The incident drill: each answer is at most three keys from the first screen, at 80x24."""
+
+import re
+from contextlib import asynccontextmanager
+
+from poolwatch.backends.storage.history.reader import Query
+from tests.console.app.driving import incident, still_demo
+from tests.support.objects import NOW
+
+
+@asynccontextmanager
+async def within_three_keys(opening):
+    async with opening as console:
+        yield console
+        assert console.keys_pressed <= 3
+
+
+async def test_how_many_h100s_are_free_and_whether_an_8_gpu_job_can_start():
+    async with within_three_keys(incident()) as console:
+        assert re.fullmatch(r"▸NVIDIA-H100-80GB-HBM3 \S+ 59/112 37 16 7 in 2 moves", console.cursor_line)
+        await console.sees("7/24 17 0 7 no", "12 + 2 by labels alone")
+        await console.press("f")
+        await console.sees("37 GPUs free, for jobs of 8", "usable now 0", "reclaimable 24", "stuck 13")
+        await console.press("enter")
+        await console.sees("to open 3 slots of 8 GPUs", "kubectl taint nodes")
+
+
+async def test_why_each_pod_waits_and_its_gentlest_fix():
+    async with within_three_keys(incident()) as console:
+        await console.press("4")
+        await console.sees(
+            "a10-no-toleration 1 31s taint tolerate the taint a10-02: taint dedicated=inference:NoSchedule",
+            "cpu-heavy 2 31s cpu-memory lower its request h100-13: 4 CPUs short",
+            "big-8gpu 8 31s fragmentation move 2 pods 2 moves would seat it on h100-08",
+            "finetune-6gpu 6 31s selector label h100-13",
+        )
+        await console.press("end")
+        await console.sees("Nothing needs to move")
+        await console.press("y")
+        assert console.app.clipboard == "kubectl label node/h100-13 -- nvidia.com/gpu.product=NVIDIA-H100-80GB-HBM3"
+
+
+async def test_who_holds_a_uuid():
+    async with within_three_keys(incident()) as console:
+        await console.press("3", "slash")
+        await console.type("GPU-52e64716-26d0")
+        await console.sees("research/dra-train holds 4 GPUs on dra-01 GPU-52e64716-26d0-56be-8949-48f414edd9d2")
+        await console.sees("GPU-52e64716 +3")
+        assert "dra-infer" not in console.text
+
+
+async def test_which_container_holds_up_the_training_job():
+    async with within_three_keys(incident()) as console:
+        await console.press("5", "enter")
+        await console.sees("data-loader: crash loop (OOMKilled, exit 137, 5 restarts)", "3 of 4 ranks ready")
+        assert console.cursor_line == "▸2 failing h100-03 8 ready [crash]"
+
+
+async def test_why_the_other_job_has_no_pods():
+    async with within_three_keys(incident()) as console:
+        await console.press("5", "j", "enter")
+        await console.sees(
+            "vit-train is blocked: quota gpu-quota has 2 of 10 left and each pod needs 4", "FailedCreate"
+        )
+
+
+async def test_it_all_goes_in_a_ticket(tmp_path):
+    async with within_three_keys(incident()) as console:
+        await console.press("e", "enter")
+        await console.sees("Wrote")
+    (ticket,) = (path.read_text() for path in tmp_path.glob("poolwatch-*.md"))
+    assert len(ticket.splitlines()) <= 40
+    for answer in ("| 59/112 | 37 | 16 | 7 | in 2 moves |", "OOMKilled", "gpu-quota has 2 of 10 left", "kubectl label"):
+        assert answer in ticket
+    assert re.search(r"research/Pod/dra-train \| 4 GPUs \| dra-01 \|.*GPU-52e64716", ticket)
+    assert all(pod in ticket for pod in ("big-8gpu", "cpu-heavy", "finetune-6gpu", "a10-no-toleration"))
+
+
+async def test_who_held_a_gpu_an_hour_ago():
+    async with within_three_keys(still_demo()) as console:
+        session = console.app.main_screen.session
+        now = next(p for p in session.live.placements() if p.node == "h100-01")
+        query = Query(gpu=now.gpus[0], since=NOW - 3600, until=NOW - 3600)
+        (then,) = await session.archive.ask(lambda history, _: history.placements(query))
+        assert then.holder != now.holder
+
+        await console.press("7", "slash")
+        await console.type(f"{now.gpus[0][:12]} @1h")
+        await console.sees("Holders at 2026-12-01 09:00:00 UTC", then.holder)
+        await console.press("enter")
+        await console.sees(f"▸{then.holder}")
+        assert now.holder not in console.text
+
+
+async def test_profiling_a_pool():
+    async with within_three_keys(still_demo()) as console:
+        await console.press("p")
+        await console.sees("Profile NVIDIA-H100-80GB-HBM3 in demo?", "No work is started on a GPU")
+        await console.press("enter")
+        await console.sees(
+            "Profiled NVIDIA-H100-80GB-HBM3: 14 of 14 done",
+            "h100-14 measures as NVIDIA-H100-80GB-HBM3",
+            "PCIe width x4",
+        )

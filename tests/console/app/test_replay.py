@@ -1,0 +1,78 @@
+"""The History view, and replay."""
+
+from tests.console.app.driving import incident, still_demo
+from tests.support.objects import NOW
+from tests.support.waiting import eventually
+
+
+async def test_replay_steps_plays_jumps_and_returns_to_live():
+    async with still_demo() as console:
+        main_screen = console.app.main_screen
+        present = {placement.key for placement in main_screen.session.moment.placements()}
+        await console.press("r")
+        await console.sees("REPLAY DEMO", "2026-12-01 09:00:00 UTC paused 60x")
+        before = {placement.key for placement in main_screen.session.moment.placements()}
+        assert before != present
+
+        await console.press("right_square_bracket")
+        await eventually(lambda: {placement.key for placement in main_screen.session.moment.placements()} != before)
+        stepped = main_screen.replay.at
+        await console.press("greater_than_sign", "space")
+        await console.sees("playing 300x")
+        await eventually(lambda: main_screen.replay.at >= stepped + 300)
+
+        await console.press("space", "t", *"03:10", "enter")
+        for view in "1234567":
+            await console.press(view)
+            await console.sees("2026-12-01 03:10:00 UTC paused")
+        await console.press("r")
+        await console.loses("REPLAY")
+        assert {placement.key for placement in main_screen.session.moment.placements()} == present
+
+
+async def test_enter_on_a_released_placement_goes_to_its_start():
+    async with still_demo(size=(140, 40)) as console:
+        await console.press("7")
+        await console.sees("RELEASED", "GPUS OVER TIME", "NODE AND GPU", "///")
+        chosen = console.app.main_screen.page.table.selected
+        assert chosen.released_at is not None
+        await console.press("enter")
+        await console.sees("paused")
+        await console.press("3", "slash", *chosen.pod, "enter")
+        await console.sees(f"▸{chosen.holder}")
+        assert console.app.main_screen.replay.at == chosen.placed_at
+
+
+async def test_a_gap_is_shown_as_one_and_has_no_free_count():
+    async with still_demo() as console:
+        main_screen = console.app.main_screen
+        gaps = await main_screen.session.archive.ask(
+            lambda history, cluster: history.gaps(cluster, NOW - 80_000, NOW - 60)
+        )
+        await main_screen.seek(sum(gaps[0]) / 2)
+        await console.sees("Nothing was watching", "free unknown")
+        for view in "45":
+            await console.press(view)
+            await console.sees("None can be seen, but not all pods are known")
+
+
+async def test_a_moment_in_the_filter_chooses_the_bar_and_a_bad_one_says_so():
+    async with still_demo() as console:
+        await console.press("7")
+        await console.sees("NODE AND GPU")
+        await console.press("tab", "slash", *"82abaa86 @1h", "enter")
+        await console.sees("Holders at", "training/sft-wwd8-trzmc from")
+        await console.press("slash", "x", "enter")
+        await console.sees("'1hx' is not a time")
+        assert "training/" not in console.text
+
+
+async def test_times_that_cannot_be_replayed_say_why():
+    async with still_demo() as console:
+        await console.press("t", *"soon", "enter")
+        await console.sees("'soon' is not a time")
+        await console.press("t", *"2031-01-01", "enter")
+        await console.sees("is in the future")
+    async with incident() as console:
+        await console.press("r")
+        await console.sees("incident.json shows one moment and has no history")

@@ -1,0 +1,133 @@
+"""Every key of the console. The bindings, footer hints, help and palette are made from this table."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+
+VIEW_NAMES = ("Overview", "GPUs", "Placements", "Pending", "Readiness", "Profiles", "History")
+# What to press, and what it does there.
+Hint = tuple[str, str]
+
+
+class Section(Enum):
+    EVERYWHERE = "EVERYWHERE"
+    IN_A_VIEW = "IN A VIEW"
+    REPLAY = "REPLAY"
+
+
+class Key(NamedTuple):
+    # As Textual names them, with commas between those that do the same.
+    keys: str
+    shown: str
+    action: str
+    # Its line in the help. A key with none shares the line of the key before it.
+    help: str = ""
+    # Its title and detail in the palette.
+    palette: tuple[str, str] | None = None
+
+
+def _view(number: int, name: str) -> Key:
+    return Key(str(number), str(number), f"view({number - 1})", ", ".join(VIEW_NAMES) * (number == 1), (name, ""))
+
+
+TABLE = {
+    Section.EVERYWHERE: {
+        **{name: _view(number, name) for number, name in enumerate(VIEW_NAMES, 1)},
+        "open": Key("enter", "Enter", "choose", "open, and go back; Esc also clears the filter"),
+        "back": Key("escape", "Esc", "back"),
+        "up": Key("up,k", "Up", "step(-1)", "move; also k and j"),
+        "down": Key("down,j", "Down", "step(1)"),
+        "page-up": Key("pageup,ctrl+b", "PgUp", "page(-1)", "move by a page"),
+        "page-down": Key("pagedown,ctrl+f", "PgDn", "page(1)"),
+        "top": Key("home", "Home", "end(-1)", "move to either end"),
+        "bottom": Key("end,G", "End", "end(1)"),
+        "pane": Key("tab", "Tab", "pane(1)", "next pane; with Shift, the one before"),
+        "pane-back": Key("shift+tab", "", "pane(-1)"),
+        "filter": Key("slash", "/", "filter", "filter by any words of a name or UUID", ("Filter", "by name or UUID")),
+        "sort": Key("s", "s", "sort", "sort by the next column; reverse"),
+        "reverse": Key("S", "S", "reverse"),
+        "copy": Key("y", "y", "copy", "copy the command, UUID or name, through the terminal (OSC 52)"),
+        "split": Key(
+            "f",
+            "f",
+            "split",
+            "split a pool's free GPUs",
+            ("Fragmentation split", "free GPUs as usable, reclaimable and stuck"),
+        ),
+        "fit": Key("n", "n", "fit", "try a job", ("Would a job fit?", "before it is submitted")),
+        "export": Key("e", "e", "export", "export", ("Export", "Markdown, JSON, YAML, CSV, Prometheus, SVG or HTML")),
+        "profile": Key(
+            "p",
+            "p",
+            "profile(False)",
+            "profile the node under the cursor; its whole pool",
+            ("Profile", "the node or pool under the cursor"),
+        ),
+        "profile-pool": Key("P", "P", "profile(True)"),
+        "warnings": Key("w", "w", "warnings", "all warnings", ("Warnings", "")),
+        "contexts": Key("c", "c", "app.contexts", "switch to another context", ("Switch context", "")),
+        "sign-in": Key(
+            "i",
+            "i",
+            "sign_in",
+            "sign in again, when a credential plugin must prompt",
+            ("Sign in", "run the credential plugin on the terminal"),
+        ),
+        "palette": Key(
+            "colon", ":", "app.command_palette", "command palette, with the light and dark themes; also ctrl+p"
+        ),
+        "theme": Key("", "", "app.other_theme", palette=("Light or dark theme", "")),
+        "help": Key("question_mark", "?", "help", "help; quit", ("Help", "")),
+        "quit": Key("q", "q", "app.quit", palette=("Quit", "")),
+        "interrupt": Key("ctrl+c,ctrl+q", "", "quit"),
+        "suspend": Key("ctrl+z", "", "suspend_process"),
+    },
+    Section.IN_A_VIEW: {
+        "toggle": Key("g", "g", "other_way", "Placements: group by namespace or workload. GPUs: colour by state"),
+        "history": Key("h", "h", "history", "the history of this GPU or workload"),
+        "moves": Key("m", "m", "moves", "the moves that would seat what waits"),
+        "again": Key("u", "u", "again", "work out a plan again, or read a log again"),
+        "log": Key("l", "l", "log", "in a gang or a pod: the container's log; probe it with gRPC health"),
+        "probe": Key("v", "v", "probe"),
+        "left": Key("left", "←", "aside(-1)", "the next GPU, container, job size or bar"),
+        "right": Key("right", "→", "aside(1)"),
+        "more": Key("plus,equals_sign", "+", "nudge(1)", "History: zoom. Split: the job size by one"),
+        "less": Key("minus", "-", "nudge(-1)"),
+    },
+    Section.REPLAY: {
+        "replay": Key(
+            "r",
+            "r",
+            "replay",
+            "start an hour ago, or go back to live; recording goes on",
+            ("Replay, or back to live", ""),
+        ),
+        "jump": Key("t", "t", "jump", "go to a time: 03:10, 2h, or 2026-12-01T10:00:00Z", ("Go to a time", "")),
+        "play": Key("space", "Space", "play", "play or pause"),
+        "earlier": Key("left_square_bracket", "[", "step(False)", "step to the previous or next placement or release"),
+        "later": Key("right_square_bracket", "]", "step(True)"),
+        "slower": Key("less_than_sign,comma", "<", "speed(-1)", "slower, faster"),
+        "faster": Key("greater_than_sign,full_stop", ">", "speed(1)"),
+    },
+}
+KEYS = {name: key for section in TABLE.values() for name, key in section.items()}
+SCROLLING = ("up", "down", "page-up", "page-down", "top", "bottom")
+
+
+def binding(keys: str, action: str) -> Binding:
+    """Priority bindings run in the order typed. Others can be overtaken when keys come in a burst."""
+    return Binding(keys, action, show=False, priority=True)
+
+
+def bindings(*names: str) -> list[BindingType]:
+    return [binding(KEYS[name].keys, KEYS[name].action) for name in names]
+
+
+def shown(*names: str) -> str:
+    return " ".join(filter(None, (KEYS[name].shown for name in names)))
+
+
+def hints(*entries: tuple[str, str]) -> list[Hint]:
+    """From the names of keys, and what each does on one page. A pair of keys has a space between its names."""
+    return [(shown(*names.split()).replace(" ", ""), does) for names, does in entries]
