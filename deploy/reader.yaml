@@ -7,11 +7,15 @@ rules:
   # Its UID is what the history knows the cluster by.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - apiGroups: [""]
-    resources: [nodes, pods, persistentvolumes, persistentvolumeclaims, resourcequotas, events]
+    resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims, resourcequotas, events]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices, resourceclaims, resourceclaimtemplates, deviceclasses, devicetaintrules]
     verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [poolwatch.dev], resources: [nodereports], verbs: [list, watch]}

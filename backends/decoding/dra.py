@@ -1,24 +1,45 @@
 """Dynamic Resource Allocation, in versions v1, v1beta2 and v1beta1."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from poolwatch.backends.decoding import common
-from poolwatch.backends.decoding.common import Identity, NodeSelector, Wire, WireTaint
-from poolwatch.core.model import records
+from msgspec import field
+
+from poolwatch.backends.decoding import common, needs, pod_wire
+from poolwatch.backends.decoding.common import Identity, NodeSelector, Quantities, Wire, WireTaint
+from poolwatch.core.model import dra
 from poolwatch.core.model.quantity import amount
 from poolwatch.core.model.vendors import DRIVERS
 
 _FORMS = {"mig": "partition", "amdgpu-partition": "partition", "vfio": "vfio"}
 
 
+_Quantity = str | int | float
+
+
 class _Attribute(Wire):
     string: str | None = None
+    number: int | None = field(name="int", default=None)
+    flag: bool | None = field(name="bool", default=None)
+    version: str | None = None
+
+
+class _Range(Wire):
+    least: _Quantity = field(name="min", default=0)
+    most: _Quantity | None = field(name="max", default=None)
+    step: _Quantity | None = None
+
+
+class _Policy(Wire):
+    default: _Quantity | None = None
+    valid_values: list[_Quantity] | None = None
+    valid_range: _Range | None = None
 
 
 class _Counter(Wire):
-    value: str | int | float = 0
+    value: _Quantity = 0
+    request_policy: _Policy | None = None
 
 
 class _Counters(Wire):
@@ -31,6 +52,8 @@ class _Device(Wire):
     name: str = ""
     basic: "_Device | None" = None  # v1beta1 nests the body here.
     attributes: dict[str, _Attribute] | None = None
+    capacity: dict[str, _Counter] | None = None
+    allow_multiple_allocations: bool | None = None
     taints: list[WireTaint] | None = None
     consumes_counters: list[_Counters] | None = None
     node_name: str | None = None
@@ -57,11 +80,9 @@ class WireSlice(Wire):
     spec: _SliceSpec
 
 
-def resource_slice(wire: WireSlice) -> records.Slice | None:
+def resource_slice(wire: WireSlice) -> dra.Slice:
     spec = wire.spec
-    if spec.driver not in DRIVERS:
-        return None
-    return records.Slice(
+    return dra.Slice(
         **common.identity(wire.metadata, namespaced=False),
         driver=spec.driver,
         pool=spec.pool.name,
@@ -80,39 +101,98 @@ def _counters(sets: list[_Counters] | None) -> tuple[tuple[str, int], ...]:
     )
 
 
-def _device(spec: _SliceSpec, name: str, body: _Device) -> records.Device:
-    # An attribute's name may be qualified with the driver's.
-    attributes = {key.removeprefix(f"{spec.driver}/"): a.string for key, a in (body.attributes or {}).items()}
-    form = _FORMS.get(attributes.get("type") or "", "gpu")
-    faults = [taint for taint in map(common.taint, body.taints or ()) if taint.blocks]
-    node = spec.node_name or body.node_name or common.only_node(body.node_selector or spec.node_selector)
-    return records.Device(
+def _milli(quantity: _Quantity | None) -> int | None:
+    return None if quantity is None else amount("a device's capacity", quantity, dra.MILLI)
+
+
+def _qualified(name: str, driver: str) -> str:
+    return name if "/" in name else f"{driver}/{name}"
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _attribute(name: str, kind: str, value: str | int | bool) -> dra.Attribute:
+    """Most are the same on every device, and so are kept once."""
+    return name, kind, value
+
+
+def _attributes(driver: str, attributes: dict[str, _Attribute]) -> Iterator[dra.Attribute]:
+    for name, a in attributes.items():
+        for kind, value in (("string", a.string), ("int", a.number), ("bool", a.flag), ("version", a.version)):
+            if value is not None:
+                yield _attribute(_qualified(name, driver), kind, value)
+
+
+def _capacity(name: str, wire: _Counter) -> dra.Capacity:
+    policy = wire.request_policy or _Policy()
+    span = policy.valid_range or _Range()
+    return dra.Capacity(
+        sys.intern(name),
+        _milli(wire.value) or 0,
+        default=_milli(policy.default),
+        choices=tuple(sorted(_milli(choice) or 0 for choice in policy.valid_values or ())),
+        least=_milli(span.least) or 0,
+        most=_milli(span.most),
+        step=_milli(span.step),
+    )
+
+
+def _device(spec: _SliceSpec, name: str, body: _Device) -> dra.SliceDevice:
+    attributes = tuple(_attributes(spec.driver, body.attributes or {}))
+    kind = next((str(value) for key, _, value in attributes if key == f"{spec.driver}/type"), "")
+    selector = body.node_selector or spec.node_selector
+    node = spec.node_name or body.node_name or common.only_node(selector)
+    return dra.SliceDevice(
         id=f"{spec.driver}/{spec.pool.name}/{name}",
         driver=sys.intern(spec.driver),
         node=sys.intern(node) if node else None,
-        form=form,
-        product=common.text(attributes.get("productName") or attributes.get("model")) or None,
-        uuid=None if form == "vfio" else attributes.get("uuid") or None,  # A vfio UUID is made up.
-        parent=attributes.get("parentUUID"),
-        profile=attributes.get("profile") or attributes.get("partitionProfile"),
-        fault=f"taint {faults[0]}" if faults else None,
+        reach=common.node_terms(selector) if selector and not node else None,
+        form=_FORMS.get(kind, "gpu") if spec.driver in DRIVERS else None,
+        attributes=attributes,
+        capacity=tuple(_capacity(_qualified(key, spec.driver), wire) for key, wire in (body.capacity or {}).items()),
+        taints=tuple(map(common.taint, body.taints or ())),
+        shared=bool(body.allow_multiple_allocations),
         consumes=_counters(body.consumes_counters),
     )
 
 
+class _Cel(Wire):
+    expression: str = ""
+
+
+class _Selector(Wire):
+    cel: _Cel | None = None
+
+
+def _expressions(selectors: list[_Selector] | None) -> tuple[str, ...]:
+    return tuple(sys.intern(selector.cel.expression) for selector in selectors or () if selector.cel)
+
+
+class _CapacityRequests(Wire):
+    requests: Quantities | None = None
+
+
 class _Request(Wire):
+    name: str = ""
     exactly: "_Request | None" = None  # v1beta1 has these fields on the request itself.
     first_available: "list[_Request] | None" = None
     device_class_name: str = ""
     allocation_mode: str | None = None
     count: int | None = None
-    selectors: list[Any] | None = None
+    selectors: list[_Selector] | None = None
+    capacity: _CapacityRequests | None = None
+    tolerations: list[pod_wire.Toleration] | None = None
     admin_access: bool | None = None
+
+
+class _Constraint(Wire):
+    requests: list[str] | None = None
+    match_attribute: str | None = None
+    distinct_attribute: str | None = None
 
 
 class _Requests(Wire):
     requests: list[_Request] | None = None
-    constraints: list[Any] | None = None
+    constraints: list[_Constraint] | None = None
 
 
 class _ClaimSpec(Wire):
@@ -124,6 +204,8 @@ class _Result(Wire):
     driver: str
     pool: str
     device: str
+    share_id: str | None = field(name="shareID", default=None)
+    consumed_capacity: Quantities | None = None
     admin_access: bool | None = None
 
 
@@ -152,16 +234,18 @@ class WireClaim(Wire):
     status: _ClaimStatus | None = None
 
 
-def claim(wire: WireClaim) -> records.Claim:
+def claim(wire: WireClaim) -> dra.Claim:
     status = wire.status or _ClaimStatus()
     allocation = status.allocation
     results = (allocation and allocation.devices and allocation.devices.results) or ()
     held = (f"{r.driver}/{r.pool}/{r.device}" for r in results if r.driver in DRIVERS and not r.admin_access)
     asked = (wire.spec and (wire.spec.spec or wire.spec).devices) or _Requests()
-    requests = (_request(request, bool(asked.constraints)) for request in asked.requests or ())
-    return records.Claim(
+    return dra.Claim(
         **common.identity(wire.metadata),
-        requests=tuple(request for request in requests if request),
+        spec=_shared(dra.ClaimSpec(tuple(map(_alternatives, asked.requests or ())), _constraints(asked))),
+        shares=tuple(_share(result) for result in results if not result.admin_access),
+        reach=common.node_terms(allocation.node_selector) if allocation and allocation.node_selector else None,
+        deleting=wire.metadata.deletion_timestamp is not None,
         devices=tuple(dict.fromkeys(held)) if allocation else None,
         node=_allocated_on(allocation.node_selector, results) if allocation else None,
         consumers=tuple(consumer.name for consumer in status.reserved_for or ()),
@@ -176,25 +260,46 @@ def _allocated_on(selector: NodeSelector | None, results: Sequence[_Result]) -> 
     return node if by_name or not results or node == results[0].pool else None
 
 
-def _request(request: _Request, constrained: bool) -> records.DeviceRequest | None:
-    alternatives = request.first_available or [request.exactly or request]
-    first = alternatives[0]
-    if first.admin_access:
-        return None
-    unevaluated = constrained or len(alternatives) > 1 or bool(first.selectors) or first.allocation_mode == "All"
-    return records.DeviceRequest(first.device_class_name, max(1, first.count or 1), unevaluated)
+@lru_cache(maxsize=1024)
+def _shared(spec: dra.ClaimSpec) -> dra.ClaimSpec:
+    return spec
 
 
-class _Cel(Wire):
-    expression: str = ""
+def _amounts(quantities: Quantities | None) -> dra.Amounts:
+    return tuple((name, _milli(value) or 0) for name, value in (quantities or {}).items())
 
 
-class _ClassSelector(Wire):
-    cel: _Cel | None = None
+def _share(result: _Result) -> dra.Share:
+    consumed = _amounts(result.consumed_capacity) if result.share_id else None
+    return dra.Share(f"{result.driver}/{result.pool}/{result.device}", consumed)
+
+
+def _constraints(asked: _Requests) -> tuple[dra.DeviceConstraint, ...]:
+    return tuple(
+        dra.DeviceConstraint(attribute, tuple(each.requests or ()), distinct=not each.match_attribute)
+        for each in asked.constraints or ()
+        if (attribute := each.match_attribute or each.distinct_attribute)
+    )
+
+
+def _alternatives(request: _Request) -> tuple[dra.DeviceAsk, ...]:
+    named = [(f"{request.name}/{each.name}", each) for each in request.first_available or ()]
+    return tuple(
+        dra.DeviceAsk(
+            name,
+            each.device_class_name,
+            None if each.allocation_mode == "All" else max(1, each.count or 1),
+            _expressions(each.selectors),
+            _amounts(each.capacity.requests if each.capacity else None),
+            tuple(map(needs.toleration, each.tolerations or ())),
+            bool(each.admin_access),
+        )
+        for name, each in named or [(request.name, request.exactly or request)]
+    )
 
 
 class _ClassSpec(Wire):
-    selectors: list[_ClassSelector] | None = None
+    selectors: list[_Selector] | None = None
     extended_resource_name: str | None = None
 
 
@@ -203,11 +308,11 @@ class WireClass(Wire):
     spec: _ClassSpec | None = None
 
 
-def device_class(wire: WireClass) -> records.DeviceClass:
+def device_class(wire: WireClass) -> dra.DeviceClass:
     spec = wire.spec or _ClassSpec()
-    return records.DeviceClass(
+    return dra.DeviceClass(
         **common.identity(wire.metadata, namespaced=False),
-        expressions=" ".join(selector.cel.expression for selector in spec.selectors or () if selector.cel),
+        selectors=_expressions(spec.selectors),
         extended_resource=spec.extended_resource_name,
     )
 
@@ -228,9 +333,9 @@ class WireTaintRule(Wire):
     spec: _RuleSpec
 
 
-def taint_rule(wire: WireTaintRule) -> records.DeviceTaintRule:
+def taint_rule(wire: WireTaintRule) -> dra.DeviceTaintRule:
     chosen = wire.spec.device_selector
-    return records.DeviceTaintRule(
+    return dra.DeviceTaintRule(
         **common.identity(wire.metadata, namespaced=False),
         selector=(chosen.driver, chosen.pool, chosen.device) if chosen else None,
         taint=common.taint(wire.spec.taint),

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from poolwatch.backends.decoding import dra, node_reports, nodes, pod_wire, pods, policies, workloads
+from poolwatch.backends.decoding import dra, node_reports, nodes, pod_wire, pods, policies, storage, workloads
 from poolwatch.backends.decoding.common import Wire
 from poolwatch.core.gangs.conventions import CONVENTIONS
 from poolwatch.core.model.records import Record, Report
@@ -99,7 +99,8 @@ def _report(raw: Json) -> Report:
 
 
 _DRA, _KUEUE = "resource.k8s.io", "kueue.x-k8s.io"
-_DRA_PODS, _PINS = "verdicts for DRA pods", "whether pods with volumes can move"
+_STORAGE = "storage.k8s.io"
+_DRA_PODS, _VOLUMES = "verdicts for DRA pods", "verdicts and moves for pods with volumes"
 
 NODE = _kind("Node", "nodes", nodes.WireNode, nodes.node, "pools and free GPUs", namespaced=False)
 POD = _kind("Pod", "pods", pod_wire.Pod, pods.pod, "holders and free GPUs")
@@ -119,8 +120,22 @@ WATCHED = (
         policies.budget,
         "budgets in plans",
     ),
-    _kind("PersistentVolume", "persistentvolumes", policies.WireVolume, policies.volume, _PINS, False),
-    _kind("PersistentVolumeClaim", "persistentvolumeclaims", policies.WireVolume, policies.volume_claim, _PINS),
+    _kind("Namespace", "namespaces", policies.WireNamespace, policies.namespace, "affinities across namespaces", False),
+    _kind(
+        "PriorityClass",
+        "priorityclasses.scheduling.k8s.io",
+        policies.WirePriorityClass,
+        policies.priority_class,
+        "the priority of a job that has no pods yet",
+        False,
+    ),
+    _kind("PersistentVolume", "persistentvolumes", storage.WireVolume, storage.volume, _VOLUMES, False),
+    _kind("PersistentVolumeClaim", "persistentvolumeclaims", storage.WireVolume, storage.volume_claim, _VOLUMES),
+    _kind("StorageClass", f"storageclasses.{_STORAGE}", storage.WireClass, storage.storage_class, _VOLUMES, False),
+    _kind("CSINode", f"csinodes.{_STORAGE}", storage.WireCsi, storage.csi_node, _VOLUMES, False),
+    _kind("CSIDriver", f"csidrivers.{_STORAGE}", storage.WireCsi, storage.csi_driver, _VOLUMES, False),
+    _kind("CSIStorageCapacity", f"csistoragecapacities.{_STORAGE}", storage.WireCapacity, storage.capacity, _VOLUMES),
+    _kind("VolumeAttachment", f"volumeattachments.{_STORAGE}", storage.WireCsi, storage.attachment, _VOLUMES, False),
     _kind("ResourceQuota", "resourcequotas", policies.WireQuota, policies.quota, "GPU quotas"),
     _kind(
         "ClusterQueue",

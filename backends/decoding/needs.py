@@ -4,14 +4,14 @@ Replicas repeat these parts byte for byte, so each is parsed once and the result
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec.json import decode, encode
 
 from poolwatch.backends.decoding import common, pod_wire
-from poolwatch.backends.decoding.common import Quantities, Scalar
-from poolwatch.core.model.constraints import Constraints, Need, Toleration
-from poolwatch.core.model.records import AntiAffinityTerm
+from poolwatch.backends.decoding.common import LabelSelector, Quantities, Scalar
+from poolwatch.core.model.constraints import Constraints, Disk, HostPort, Need, PodTerm, Selector, Spread, Toleration
 
 _CACHED = 4096
 
@@ -30,7 +30,7 @@ def resizing(wanted: bytes, actual: bytes, infeasible: bool) -> bytes:
 
 
 @lru_cache(maxsize=_CACHED)
-def charged(apps: tuple[bytes, ...], inits: tuple[tuple[bytes, bool], ...], whole: bytes, overhead: bytes) -> Need:
+def charged(apps: tuple[bytes, ...], inits: tuple[tuple[bytes, bool], ...], of_pod: bytes, overhead: bytes) -> Need:
     """Each init container comes with whether it is a sidecar."""
     sidecars: Counter[str] = Counter()
     peak: Counter[str] = Counter()
@@ -40,7 +40,7 @@ def charged(apps: tuple[bytes, ...], inits: tuple[tuple[bytes, bool], ...], whol
         if is_sidecar:
             sidecars = running
     total = sum(map(_asked, apps), sidecars) | peak
-    stated = (decode(whole or b"null", type=pod_wire.Resources | None) or pod_wire.Resources()).requests
+    stated = (decode(of_pod or b"null", type=pod_wire.Resources | None) or pod_wire.Resources()).requests
     for name, count in common.amounts(stated).items():
         if name in ("cpu", "memory") or name.startswith("hugepages-"):
             total[name] = count
@@ -50,46 +50,91 @@ def charged(apps: tuple[bytes, ...], inits: tuple[tuple[bytes, bool], ...], whol
 
 
 @lru_cache(maxsize=_CACHED)
-def constrained(
-    need: Need, selector: bytes, affinity: bytes, tolerations: bytes, spread: bytes, host_port: bool
-) -> Need:
+def constraints(
+    selector: bytes,
+    affinity: bytes,
+    tolerations: bytes,
+    spread: bytes,
+    ports: tuple[HostPort, ...],
+    disks: tuple[Disk, ...],
+) -> Constraints:
     labels = common.equalities(decode(selector or b"null", type=dict[str, Scalar] | None))
     clauses = [(labels,)] if labels else []
     rules = decode(affinity or b"null", type=pod_wire.Affinity | None) or pod_wire.Affinity()
     required = rules.node_affinity and rules.node_affinity.required
     alternatives = [common.node_terms(required)] if required else []
-    spreads = decode(spread or b"null", type=list[pod_wire.Spread] | None) or ()
-    doubts = {
-        "pod affinity": _required(rules.pod_affinity),
-        "pod anti-affinity": _required(rules.pod_anti_affinity),
-        "topology spread": any(rule.when_unsatisfiable != "ScheduleAnyway" for rule in spreads),
-        "host port": host_port,
-    }
-    tolerated = tuple(
-        Toleration(t.key or "", t.operator or "Equal", common.text(t.value), t.effect or "")
-        for t in decode(tolerations or b"null", type=list[pod_wire.Toleration] | None) or ()
-    )
-    unevaluated = tuple(name for name, present in doubts.items() if present)
-    return Need(need.requests, _shared(Constraints((*clauses, *alternatives), tolerated, unevaluated)))
-
-
-@lru_cache(maxsize=_CACHED)
-def _shared(constraints: Constraints) -> Constraints:
-    return constraints
-
-
-def _required(rules: pod_wire.PodAffinity | None) -> list[pod_wire.PodTerm]:
-    return (rules and rules.required) or []
-
-
-@lru_cache(maxsize=_CACHED)
-def anti_affinity_terms(affinity: bytes, namespace: str) -> tuple[AntiAffinityTerm, ...]:
-    rules = decode(affinity, type=pod_wire.Affinity)
-    return tuple(
-        AntiAffinityTerm(
-            common.label_selector(term.label_selector),
-            None if term.namespace_selector is not None else tuple(term.namespaces or (namespace,)),
+    spreads = decode(spread or b"null", type=list[pod_wire.Spread] | None, strict=False) or ()
+    return _shared(
+        Constraints(
+            affinity=(*clauses, *alternatives),
+            tolerations=tuple(
+                map(toleration, decode(tolerations or b"null", type=list[pod_wire.Toleration] | None) or ())
+            ),
+            pod_affinity=_terms(rules.pod_affinity),
+            anti_affinity=_terms(rules.pod_anti_affinity),
+            spread=tuple(_spread(rule) for rule in spreads if rule.when_unsatisfiable != "ScheduleAnyway"),
+            ports=ports,
+            disks=disks,
         )
-        for term in _required(rules.pod_anti_affinity)
-        if term.label_selector
     )
+
+
+@lru_cache(maxsize=_CACHED)
+def toward_others(affinity: bytes, ports: tuple[HostPort, ...], disks: tuple[Disk, ...]) -> Constraints:
+    """Of a pod that will never be placed or moved here, only what keeps other pods away matters."""
+    anti_affinity = _terms(decode(affinity, type=pod_wire.Affinity).pod_anti_affinity) if affinity else ()
+    return _shared(Constraints(anti_affinity=anti_affinity, ports=ports, disks=disks))
+
+
+@lru_cache(maxsize=_CACHED)
+def whole(charge: Need, rules: Constraints, priority: int, priority_class: str, preempts: bool, scheduler: str) -> Need:
+    return Need(charge.requests, rules, priority, priority_class, preempts, scheduler)
+
+
+@lru_cache(maxsize=_CACHED)
+def _shared(rules: Constraints) -> Constraints:
+    return rules
+
+
+def toleration(wire: pod_wire.Toleration) -> Toleration:
+    return Toleration(wire.key or "", wire.operator or "Equal", common.text(wire.value), wire.effect or "")
+
+
+def _selector(wire: LabelSelector | None) -> Selector | None:
+    return None if wire is None else common.label_selector(wire)
+
+
+def _terms(rules: pod_wire.PodAffinity | None) -> tuple[PodTerm, ...]:
+    return tuple(
+        PodTerm(
+            term.topology_key or "",
+            _selector(term.label_selector),
+            tuple(term.namespaces or ()),
+            _selector(term.namespace_selector),
+            tuple(term.match_label_keys or ()),
+            tuple(term.mismatch_label_keys or ()),
+        )
+        for term in (rules and rules.required) or ()
+    )
+
+
+def _spread(wire: pod_wire.Spread) -> Spread:
+    return Spread(
+        PodTerm(wire.topology_key or "", _selector(wire.label_selector), match_keys=tuple(wire.match_label_keys or ())),
+        max_skew=wire.max_skew or 1,
+        min_domains=wire.min_domains or 1,
+        honours_affinity=wire.node_affinity_policy != "Ignore",
+        honours_taints=wire.node_taints_policy == "Honor",
+    )
+
+
+def disks(volumes: list[pod_wire.Volume]) -> Iterator[Disk]:
+    for volume in volumes:
+        if gce := volume.gce_persistent_disk:
+            yield Disk(f"gce/{gce.pd_name or ''}", bool(gce.read_only))
+        elif aws := volume.aws_elastic_block_store:
+            yield Disk(f"ebs/{aws.volume_id or ''}")
+        elif iscsi := volume.iscsi:
+            yield Disk(f"iscsi/{iscsi.iqn or ''}", bool(iscsi.read_only))
+        elif rbd := volume.rbd:
+            yield Disk(f"rbd/{rbd.pool or 'rbd'}/{rbd.image or ''}", bool(rbd.read_only))

@@ -83,14 +83,19 @@ class Owner(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., api_version: _Optional[str] = ..., controller: _Optional[bool] = ...) -> None: ...
 
 class Spec(_message.Message):
-    __slots__ = ("volumes", "containers", "node_selector", "node_name", "affinity", "init_containers", "tolerations", "overhead", "topology_spread_constraints", "scheduling_gates", "resource_claims", "resources", "scheduling_group")
+    __slots__ = ("volumes", "containers", "node_selector", "node_name", "host_network", "affinity", "scheduler_name", "init_containers", "tolerations", "priority_class_name", "priority", "preemption_policy", "overhead", "topology_spread_constraints", "scheduling_gates", "resource_claims", "resources", "scheduling_group")
     VOLUMES_FIELD_NUMBER: _ClassVar[int]
     CONTAINERS_FIELD_NUMBER: _ClassVar[int]
     NODE_SELECTOR_FIELD_NUMBER: _ClassVar[int]
     NODE_NAME_FIELD_NUMBER: _ClassVar[int]
+    HOST_NETWORK_FIELD_NUMBER: _ClassVar[int]
     AFFINITY_FIELD_NUMBER: _ClassVar[int]
+    SCHEDULER_NAME_FIELD_NUMBER: _ClassVar[int]
     INIT_CONTAINERS_FIELD_NUMBER: _ClassVar[int]
     TOLERATIONS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_CLASS_NAME_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
+    PREEMPTION_POLICY_FIELD_NUMBER: _ClassVar[int]
     OVERHEAD_FIELD_NUMBER: _ClassVar[int]
     TOPOLOGY_SPREAD_CONSTRAINTS_FIELD_NUMBER: _ClassVar[int]
     SCHEDULING_GATES_FIELD_NUMBER: _ClassVar[int]
@@ -101,16 +106,21 @@ class Spec(_message.Message):
     containers: _containers.RepeatedCompositeFieldContainer[Container]
     node_selector: _containers.RepeatedScalarFieldContainer[bytes]
     node_name: str
+    host_network: bool
     affinity: Affinity
+    scheduler_name: str
     init_containers: _containers.RepeatedCompositeFieldContainer[Container]
     tolerations: _containers.RepeatedCompositeFieldContainer[Toleration]
+    priority_class_name: str
+    priority: int
+    preemption_policy: str
     overhead: _containers.RepeatedCompositeFieldContainer[Amount]
     topology_spread_constraints: _containers.RepeatedCompositeFieldContainer[Spread]
     scheduling_gates: _containers.RepeatedCompositeFieldContainer[Named]
     resource_claims: _containers.RepeatedCompositeFieldContainer[Claim]
     resources: Resources
     scheduling_group: SchedulingGroup
-    def __init__(self, volumes: _Optional[_Iterable[_Union[Volume, _Mapping]]] = ..., containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., node_selector: _Optional[_Iterable[bytes]] = ..., node_name: _Optional[str] = ..., affinity: _Optional[_Union[Affinity, _Mapping]] = ..., init_containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[Toleration, _Mapping]]] = ..., overhead: _Optional[_Iterable[_Union[Amount, _Mapping]]] = ..., topology_spread_constraints: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., scheduling_gates: _Optional[_Iterable[_Union[Named, _Mapping]]] = ..., resource_claims: _Optional[_Iterable[_Union[Claim, _Mapping]]] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., scheduling_group: _Optional[_Union[SchedulingGroup, _Mapping]] = ...) -> None: ...
+    def __init__(self, volumes: _Optional[_Iterable[_Union[Volume, _Mapping]]] = ..., containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., node_selector: _Optional[_Iterable[bytes]] = ..., node_name: _Optional[str] = ..., host_network: _Optional[bool] = ..., affinity: _Optional[_Union[Affinity, _Mapping]] = ..., scheduler_name: _Optional[str] = ..., init_containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., tolerations: _Optional[_Iterable[_Union[Toleration, _Mapping]]] = ..., priority_class_name: _Optional[str] = ..., priority: _Optional[int] = ..., preemption_policy: _Optional[str] = ..., overhead: _Optional[_Iterable[_Union[Amount, _Mapping]]] = ..., topology_spread_constraints: _Optional[_Iterable[_Union[Spread, _Mapping]]] = ..., scheduling_gates: _Optional[_Iterable[_Union[Named, _Mapping]]] = ..., resource_claims: _Optional[_Iterable[_Union[Claim, _Mapping]]] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., scheduling_group: _Optional[_Union[SchedulingGroup, _Mapping]] = ...) -> None: ...
 
 class Volume(_message.Message):
     __slots__ = ("name", "source")
@@ -121,14 +131,60 @@ class Volume(_message.Message):
     def __init__(self, name: _Optional[str] = ..., source: _Optional[_Union[VolumeSource, _Mapping]] = ...) -> None: ...
 
 class VolumeSource(_message.Message):
-    __slots__ = ("host_path", "persistent_volume_claim", "ephemeral")
+    __slots__ = ("host_path", "gce_persistent_disk", "aws_elastic_block_store", "iscsi", "persistent_volume_claim", "rbd", "ephemeral")
     HOST_PATH_FIELD_NUMBER: _ClassVar[int]
+    GCE_PERSISTENT_DISK_FIELD_NUMBER: _ClassVar[int]
+    AWS_ELASTIC_BLOCK_STORE_FIELD_NUMBER: _ClassVar[int]
+    ISCSI_FIELD_NUMBER: _ClassVar[int]
     PERSISTENT_VOLUME_CLAIM_FIELD_NUMBER: _ClassVar[int]
+    RBD_FIELD_NUMBER: _ClassVar[int]
     EPHEMERAL_FIELD_NUMBER: _ClassVar[int]
-    host_path: Present
+    host_path: HostPath
+    gce_persistent_disk: GceDisk
+    aws_elastic_block_store: AwsDisk
+    iscsi: IscsiDisk
     persistent_volume_claim: ClaimedVolume
+    rbd: RbdDisk
     ephemeral: Present
-    def __init__(self, host_path: _Optional[_Union[Present, _Mapping]] = ..., persistent_volume_claim: _Optional[_Union[ClaimedVolume, _Mapping]] = ..., ephemeral: _Optional[_Union[Present, _Mapping]] = ...) -> None: ...
+    def __init__(self, host_path: _Optional[_Union[HostPath, _Mapping]] = ..., gce_persistent_disk: _Optional[_Union[GceDisk, _Mapping]] = ..., aws_elastic_block_store: _Optional[_Union[AwsDisk, _Mapping]] = ..., iscsi: _Optional[_Union[IscsiDisk, _Mapping]] = ..., persistent_volume_claim: _Optional[_Union[ClaimedVolume, _Mapping]] = ..., rbd: _Optional[_Union[RbdDisk, _Mapping]] = ..., ephemeral: _Optional[_Union[Present, _Mapping]] = ...) -> None: ...
+
+class HostPath(_message.Message):
+    __slots__ = ("path",)
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    def __init__(self, path: _Optional[str] = ...) -> None: ...
+
+class GceDisk(_message.Message):
+    __slots__ = ("pd_name", "read_only")
+    PD_NAME_FIELD_NUMBER: _ClassVar[int]
+    READ_ONLY_FIELD_NUMBER: _ClassVar[int]
+    pd_name: str
+    read_only: bool
+    def __init__(self, pd_name: _Optional[str] = ..., read_only: _Optional[bool] = ...) -> None: ...
+
+class AwsDisk(_message.Message):
+    __slots__ = ("volume_id",)
+    VOLUME_ID_FIELD_NUMBER: _ClassVar[int]
+    volume_id: str
+    def __init__(self, volume_id: _Optional[str] = ...) -> None: ...
+
+class IscsiDisk(_message.Message):
+    __slots__ = ("iqn", "read_only")
+    IQN_FIELD_NUMBER: _ClassVar[int]
+    READ_ONLY_FIELD_NUMBER: _ClassVar[int]
+    iqn: str
+    read_only: bool
+    def __init__(self, iqn: _Optional[str] = ..., read_only: _Optional[bool] = ...) -> None: ...
+
+class RbdDisk(_message.Message):
+    __slots__ = ("image", "pool", "read_only")
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    READ_ONLY_FIELD_NUMBER: _ClassVar[int]
+    image: str
+    pool: str
+    read_only: bool
+    def __init__(self, image: _Optional[str] = ..., pool: _Optional[str] = ..., read_only: _Optional[bool] = ...) -> None: ...
 
 class ClaimedVolume(_message.Message):
     __slots__ = ("claim_name",)
@@ -151,14 +207,16 @@ class Container(_message.Message):
     def __init__(self, name: _Optional[str] = ..., ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., readiness_probe: _Optional[_Union[Present, _Mapping]] = ..., restart_policy: _Optional[str] = ...) -> None: ...
 
 class Port(_message.Message):
-    __slots__ = ("host_port", "container_port", "protocol")
+    __slots__ = ("host_port", "container_port", "protocol", "host_ip")
     HOST_PORT_FIELD_NUMBER: _ClassVar[int]
     CONTAINER_PORT_FIELD_NUMBER: _ClassVar[int]
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    HOST_IP_FIELD_NUMBER: _ClassVar[int]
     host_port: int
     container_port: int
     protocol: str
-    def __init__(self, host_port: _Optional[int] = ..., container_port: _Optional[int] = ..., protocol: _Optional[str] = ...) -> None: ...
+    host_ip: str
+    def __init__(self, host_port: _Optional[int] = ..., container_port: _Optional[int] = ..., protocol: _Optional[str] = ..., host_ip: _Optional[str] = ...) -> None: ...
 
 class Resources(_message.Message):
     __slots__ = ("limits", "requests")
@@ -239,14 +297,20 @@ class PodAffinity(_message.Message):
     def __init__(self, required: _Optional[_Iterable[_Union[PodTerm, _Mapping]]] = ...) -> None: ...
 
 class PodTerm(_message.Message):
-    __slots__ = ("label_selector", "namespaces", "namespace_selector")
+    __slots__ = ("label_selector", "namespaces", "topology_key", "namespace_selector", "match_label_keys", "mismatch_label_keys")
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
     NAMESPACES_FIELD_NUMBER: _ClassVar[int]
+    TOPOLOGY_KEY_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    MATCH_LABEL_KEYS_FIELD_NUMBER: _ClassVar[int]
+    MISMATCH_LABEL_KEYS_FIELD_NUMBER: _ClassVar[int]
     label_selector: Selector
     namespaces: _containers.RepeatedScalarFieldContainer[str]
+    topology_key: str
     namespace_selector: Selector
-    def __init__(self, label_selector: _Optional[_Union[Selector, _Mapping]] = ..., namespaces: _Optional[_Iterable[str]] = ..., namespace_selector: _Optional[_Union[Selector, _Mapping]] = ...) -> None: ...
+    match_label_keys: _containers.RepeatedScalarFieldContainer[str]
+    mismatch_label_keys: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, label_selector: _Optional[_Union[Selector, _Mapping]] = ..., namespaces: _Optional[_Iterable[str]] = ..., topology_key: _Optional[str] = ..., namespace_selector: _Optional[_Union[Selector, _Mapping]] = ..., match_label_keys: _Optional[_Iterable[str]] = ..., mismatch_label_keys: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Selector(_message.Message):
     __slots__ = ("match_labels", "match_expressions")
@@ -269,10 +333,24 @@ class Toleration(_message.Message):
     def __init__(self, key: _Optional[str] = ..., operator: _Optional[str] = ..., value: _Optional[str] = ..., effect: _Optional[str] = ...) -> None: ...
 
 class Spread(_message.Message):
-    __slots__ = ("when_unsatisfiable",)
+    __slots__ = ("max_skew", "topology_key", "when_unsatisfiable", "label_selector", "min_domains", "node_affinity_policy", "node_taints_policy", "match_label_keys")
+    MAX_SKEW_FIELD_NUMBER: _ClassVar[int]
+    TOPOLOGY_KEY_FIELD_NUMBER: _ClassVar[int]
     WHEN_UNSATISFIABLE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
+    MIN_DOMAINS_FIELD_NUMBER: _ClassVar[int]
+    NODE_AFFINITY_POLICY_FIELD_NUMBER: _ClassVar[int]
+    NODE_TAINTS_POLICY_FIELD_NUMBER: _ClassVar[int]
+    MATCH_LABEL_KEYS_FIELD_NUMBER: _ClassVar[int]
+    max_skew: int
+    topology_key: str
     when_unsatisfiable: str
-    def __init__(self, when_unsatisfiable: _Optional[str] = ...) -> None: ...
+    label_selector: Selector
+    min_domains: int
+    node_affinity_policy: str
+    node_taints_policy: str
+    match_label_keys: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, max_skew: _Optional[int] = ..., topology_key: _Optional[str] = ..., when_unsatisfiable: _Optional[str] = ..., label_selector: _Optional[_Union[Selector, _Mapping]] = ..., min_domains: _Optional[int] = ..., node_affinity_policy: _Optional[str] = ..., node_taints_policy: _Optional[str] = ..., match_label_keys: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Named(_message.Message):
     __slots__ = ("name",)

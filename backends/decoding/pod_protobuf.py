@@ -33,7 +33,7 @@ def decode_run(run: bytes) -> tuple[list[Pod | bytes], dict[str, str] | None]:
     shared.DiscardUnknownFields()
     found = [
         _filled(template, item)
-        if (template := _template(common_part.SerializeToString())) and item.metadata.name
+        if (template := _template(common_part.SerializeToString(), bool(item.spec.node_name))) and item.metadata.name
         else msgspec.json.encode(plain(item))
         for item, common_part in zip(whole.items, shared.items, strict=True)
     ]
@@ -41,16 +41,18 @@ def decode_run(run: bytes) -> tuple[list[Pod | bytes], dict[str, str] | None]:
 
 
 @lru_cache(maxsize=2048)
-def _template(encoded: bytes) -> _Template | None:
+def _template(encoded: bytes, bound: bool) -> _Template | None:
     shared = SharedPod.FromString(encoded)
-    text = msgspec.json.encode(plain(shared) | {"metadata": {"name": "template"}})
+    body = plain(shared) | {"metadata": {"name": "template"}}
+    body.get("spec", {})["nodeName"] = "any" if bound else None
+    text = msgspec.json.encode(body)
     try:
         pod = POD.decode(text)
     except MalformedObject:
         return None
     assert isinstance(pod, Pod)
-    # These depend on the pod's namespace, its name, or the nodes that it names.
-    if pod.anti_affinity or b'"ephemeral"' in text or (pod.need.constraints.affinity and b'"matchFields"' in text):
+    # These depend on the pod's name, or the nodes that it names.
+    if b'"ephemeral"' in text or (pod.need.constraints.affinity and b'"matchFields"' in text):
         return None
     scheduled = unready = None
     for index, condition in enumerate(shared.status.conditions):
@@ -68,7 +70,7 @@ def _filled(template: _Template, item: Any) -> Pod:
     scheduled_at = None if scheduled is None else _moment(status.conditions[scheduled].last_transition_time)
     # Slices, since iterating over a repeated field ends with an exception, which is slow.
     kept = [entry for entry in metadata.annotations[:] if entry.startswith(_KEPT_ENTRIES)]
-    finished = pod.finished
+    finished, started_at = pod.finished, _moment(status.start_time)
     statuses = status.init_container_statuses[:] + status.container_statuses[:] if has_devices or finished else []
     ends = [_moment(each.state.terminated.finished_at) for each in statuses] if finished else None
     return replace(
@@ -84,7 +86,8 @@ def _filled(template: _Template, item: Any) -> Pod:
         terminating=metadata.HasField("deletion_timestamp"),
         devices=pods.devices(statuses) if has_devices else (),
         ip=status.pod_ip or None,
-        placed_at=(scheduled_at or _moment(status.start_time) or created_at) if node else None,
+        placed_at=(scheduled_at or started_at or created_at) if node else None,
+        started_at=started_at,
         unready_since=None if unready is None else _moment(status.conditions[unready].last_transition_time),
         finished_at=max(filter(None, ends), default=None) if ends else None,
     )

@@ -18,9 +18,14 @@ class Spec(common.Wire):
     containers: list[Container] | None = None
     node_selector: Raw = common.ABSENT
     node_name: str | None = None
+    host_network: bool | None = None
     affinity: Raw = common.ABSENT
+    scheduler_name: str | None = None
     init_containers: list[Container] | None = None
     tolerations: Raw = common.ABSENT
+    priority_class_name: str | None = None
+    priority: int | None = None
+    preemption_policy: str | None = None
     overhead: Raw = common.ABSENT
     topology_spread_constraints: Raw = common.ABSENT
     scheduling_gates: list[Named] | None = None
@@ -31,9 +36,37 @@ class Spec(common.Wire):
 
 class Volume(common.Wire):
     name: str | None = None
-    host_path: Present | None = None
+    host_path: HostPath | None = None
+    gce_persistent_disk: GceDisk | None = None
+    aws_elastic_block_store: AwsDisk | None = None
+    iscsi: IscsiDisk | None = None
     persistent_volume_claim: ClaimedVolume | None = None
+    rbd: RbdDisk | None = None
     ephemeral: Present | None = None
+
+
+class HostPath(common.Wire):
+    path: str | None = None
+
+
+class GceDisk(common.Wire):
+    pd_name: str | None = None
+    read_only: bool | None = None
+
+
+class AwsDisk(common.Wire):
+    volume_id: str | None = field(name="volumeID", default=None)
+
+
+class IscsiDisk(common.Wire):
+    iqn: str | None = None
+    read_only: bool | None = None
+
+
+class RbdDisk(common.Wire):
+    image: str | None = None
+    pool: str | None = None
+    read_only: bool | None = None
 
 
 class ClaimedVolume(common.Wire):
@@ -52,6 +85,7 @@ class Port(common.Wire):
     host_port: int | None = None
     container_port: int | None = None
     protocol: str | None = None
+    host_ip: str | None = field(name="hostIP", default=None)
 
 
 class Resources(common.Wire):
@@ -76,7 +110,10 @@ class PodAffinity(common.Wire):
 class PodTerm(common.Wire):
     label_selector: common.LabelSelector | None = None
     namespaces: list[str] | None = None
+    topology_key: str | None = None
     namespace_selector: common.LabelSelector | None = None
+    match_label_keys: list[str] | None = None
+    mismatch_label_keys: list[str] | None = None
 
 
 class Toleration(common.Wire):
@@ -87,7 +124,14 @@ class Toleration(common.Wire):
 
 
 class Spread(common.Wire):
+    max_skew: int | None = None
+    topology_key: str | None = None
     when_unsatisfiable: str | None = None
+    label_selector: common.LabelSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
+    match_label_keys: list[str] | None = None
 
 
 class Named(common.Wire):

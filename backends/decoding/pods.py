@@ -11,7 +11,7 @@ from msgspec import Raw
 from poolwatch.backends.decoding import common, needs, pod_wire
 from poolwatch.backends.decoding.common import Condition, Scalar, moment
 from poolwatch.core.gangs.conventions import MARK_KEYS, SCHEDULING_GROUP
-from poolwatch.core.model.constraints import Need
+from poolwatch.core.model.constraints import DEFAULT_SCHEDULER, HostPort, Need
 from poolwatch.core.model.records import ClaimRef, Container, DeviceId, Pod
 from poolwatch.core.planning.movability import PIN_ANNOTATIONS
 
@@ -36,11 +36,10 @@ def pod(wire: pod_wire.Pod) -> Pod:
     fields = common.identity(metadata)
     statuses = (status.init_container_statuses or []) + (status.container_statuses or [])
     claims = _claims(spec, status) if spec.resource_claims or status.extended_resource_claim_status else ()
-    affinity = bytes(spec.affinity)
     ready, unready_since, scheduled_at, unschedulable, disruption, resize = _conditions(status.conditions or [])
     if resize is not None:
         _charge_resize(spec, statuses, resize == "Infeasible")
-    volumes = [v for v in spec.volumes or () if v.persistent_volume_claim or v.ephemeral or v.host_path]
+    volumes = spec.volumes or []
     finished = status.phase in ("Succeeded", "Failed")
     return Pod(
         **fields,
@@ -50,13 +49,10 @@ def pod(wire: pod_wire.Pod) -> Pod:
         node=sys.intern(spec.node_name) if spec.node_name else None,
         phase=sys.intern(status.phase or "Pending"),
         reason=status.reason or "",
-        need=_need(spec, affinity, bool(claims)),
+        need=_need(spec, volumes, bool(claims)),
         claims=claims,
         volume_claims=_volume_claims(metadata.name, volumes) if volumes else (),
-        host_path=bool(volumes) and any(volume.host_path for volume in volumes),
-        anti_affinity=needs.anti_affinity_terms(affinity, fields["namespace"])
-        if b"podAntiAffinity" in affinity
-        else (),
+        host_paths=tuple([sys.intern(v.host_path.path or "") for v in volumes if v.host_path]),
         gates=tuple(gate.name or "" for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
         nominated=status.nominated_node_name or None,
         unschedulable=unschedulable,
@@ -69,6 +65,7 @@ def pod(wire: pod_wire.Pod) -> Pod:
         ip=status.pod_ip,
         # A pod that was created with its node was never scheduled, and holds from the start.
         placed_at=(scheduled_at or moment(status.start_time) or fields["created_at"]) if spec.node_name else None,
+        started_at=moment(status.start_time),
         unready_since=unready_since,
         finished_at=_finished_at(statuses) if finished else None,
     )
@@ -120,7 +117,7 @@ def _charge_resize(spec: pod_wire.Spec, statuses: list[pod_wire.ContainerStatus]
         )
 
 
-def _need(spec: pod_wire.Spec, affinity: bytes, has_claims: bool) -> Need:
+def _need(spec: pod_wire.Spec, volumes: list[pod_wire.Volume], has_claims: bool) -> Need:
     apps, inits = spec.containers or (), spec.init_containers or ()
     need = needs.charged(
         tuple([bytes(container.resources) for container in apps]),
@@ -130,15 +127,22 @@ def _need(spec: pod_wire.Spec, affinity: bytes, has_claims: bool) -> Need:
         bytes(spec.resources),
         bytes(spec.overhead),
     )
-    if not has_claims and not _extended(need):
-        return need  # It will never be placed or moved here, so its constraints do not matter.
-    return needs.constrained(
+    listening = [*apps, *(c for c in inits if c.restart_policy == "Always")] if inits else apps
+    ports = tuple([p for c in listening if c.ports for p in _ports(bytes(c.ports), bool(spec.host_network))[1]])
+    disks = tuple(needs.disks(volumes)) if volumes else ()
+    affinity = bytes(spec.affinity)
+    if spec.node_name and not has_claims and not _extended(need):
+        rules = needs.toward_others(affinity if b"podAntiAffinity" in affinity else b"", ports, disks)
+    else:
+        spread = bytes(spec.topology_spread_constraints)
+        rules = needs.constraints(bytes(spec.node_selector), affinity, bytes(spec.tolerations), spread, ports, disks)
+    return needs.whole(
         need,
-        bytes(spec.node_selector),
-        affinity,
-        bytes(spec.tolerations),
-        bytes(spec.topology_spread_constraints),
-        any(_ports(bytes(container.ports))[1] for container in apps if container.ports),
+        rules,
+        spec.priority or 0,
+        spec.priority_class_name or "",
+        spec.preemption_policy != "Never",
+        spec.scheduler_name or DEFAULT_SCHEDULER,
     )
 
 
@@ -148,11 +152,15 @@ def _extended(need: Need) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _ports(raw: bytes) -> tuple[tuple[int, ...], bool]:
-    """The TCP ports that a container declares, and whether any is also the host's."""
+def _ports(raw: bytes, host_network: bool = False) -> tuple[tuple[int, ...], tuple[HostPort, ...]]:
+    """The TCP ports that a container declares, and those that it takes of the host."""
     ports = msgspec.json.decode(raw, type=list[pod_wire.Port] | None, strict=False) or []
     served = tuple(port.container_port or 0 for port in ports if port.protocol in (None, "TCP"))
-    return served, any(port.host_port for port in ports)
+    return served, tuple(
+        HostPort(number, port.protocol or "TCP", "" if port.host_ip == "0.0.0.0" else port.host_ip or "")
+        for port in ports
+        if (number := port.host_port or (port.container_port if host_network else 0))
+    )
 
 
 def _claims(spec: pod_wire.Spec, status: pod_wire.Status) -> tuple[ClaimRef, ...]:

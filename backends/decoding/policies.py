@@ -1,9 +1,9 @@
-"""What limits or ties a pod: disruption budgets, volumes, quotas and queues."""
+"""What limits or ties a pod: disruption budgets, priorities, namespaces, quotas and queues."""
 
 from typing import Any
 
 from poolwatch.backends.decoding import common
-from poolwatch.backends.decoding.common import Identity, LabelSelector, NodeSelector, Quantities, Wire
+from poolwatch.backends.decoding.common import Identity, LabelSelector, Metadata, Quantities, Wire
 from poolwatch.core.model import records
 from poolwatch.core.model.quantity import amount
 
@@ -14,6 +14,7 @@ class _BudgetSpec(Wire):
 
 class _BudgetStatus(Wire):
     disruptions_allowed: int = 0
+    disrupted_pods: dict[str, Any] | None = None
 
 
 class WireBudget(Wire):
@@ -23,42 +24,37 @@ class WireBudget(Wire):
 
 
 def budget(wire: WireBudget) -> records.Budget:
-    selector = wire.spec and wire.spec.selector
+    selector, status = wire.spec and wire.spec.selector, wire.status or _BudgetStatus()
     return records.Budget(
         **common.identity(wire.metadata),
         selector=common.label_selector(selector) if selector else None,
-        allows=wire.status is not None and wire.status.disruptions_allowed > 0,
+        allowed=status.disruptions_allowed,
+        disrupted=tuple(sorted(status.disrupted_pods or ())),
     )
 
 
-class _VolumeAffinity(Wire):
-    required: NodeSelector | None = None
+class WireNamespace(Wire):
+    metadata: Metadata
 
 
-class _VolumeSpec(Wire):
-    local: Any = None
-    host_path: Any = None
-    node_affinity: _VolumeAffinity | None = None
-    volume_name: str | None = None
+def namespace(wire: WireNamespace) -> records.Namespace:
+    return records.Namespace(
+        **common.identity(wire.metadata, namespaced=False), labels=common.texts(wire.metadata.labels)
+    )
 
 
-class WireVolume(Wire):
+class WirePriorityClass(Wire):
     metadata: Identity
-    spec: _VolumeSpec
+    value: int = 0
+    global_default: bool | None = None
+    preemption_policy: str | None = None
 
 
-def volume(wire: WireVolume) -> records.Volume:
-    required = wire.spec.node_affinity.required if wire.spec.node_affinity else None
-    on_one_node = common.only_node(required) is not None
-    return records.Volume(
-        **common.identity(wire.metadata, namespaced=False),
-        local=wire.spec.local is not None or wire.spec.host_path is not None or on_one_node,
-        affinity=common.node_terms(required) if required else None,
+def priority_class(wire: WirePriorityClass) -> records.PriorityClass:
+    fields = common.identity(wire.metadata, namespaced=False)
+    return records.PriorityClass(
+        **fields, value=wire.value, default=bool(wire.global_default), preempts=wire.preemption_policy != "Never"
     )
-
-
-def volume_claim(wire: WireVolume) -> records.VolumeClaim:
-    return records.VolumeClaim(**common.identity(wire.metadata), volume=wire.spec.volume_name or None)
 
 
 class _QuotaBody(Wire):

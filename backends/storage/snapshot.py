@@ -7,12 +7,14 @@ from msgspec import Struct
 
 from poolwatch.backends.storage.formats import bodies, loading, storing
 from poolwatch.backends.storage.formats.reports import Report, load_report, store_report
+from poolwatch.backends.storage.formats.scheduling import store_scheduling, with_scheduling
+from poolwatch.backends.storage.formats.scheduling_bodies import Scheduling
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.inventory.parts import FleetParts, parts_of
 from poolwatch.core.model.fleet import Fleet, Movability
 from poolwatch.core.words import LATEST_TIME
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Format(Struct):
@@ -38,6 +40,8 @@ class Saved(_Format):
     # Replicas share a mobility, so each is written once, and each placement has its position here.
     mobilities: tuple[bodies.Mobility, ...]
     mobility_of: tuple[int, ...]
+    # Since format 2. A past moment has none.
+    scheduling: Scheduling | None = None
 
 
 def detail(fleet: Fleet) -> Any:
@@ -61,6 +65,7 @@ def detail(fleet: Fleet) -> Any:
         ),
         mobilities=tuple(map(storing.movability, positions)),
         mobility_of=mobility_of,
+        scheduling=store_scheduling(parts.snapshot, parts) if parts.snapshot else None,
     )
     return msgspec.json.decode(msgspec.json.encode(saved))
 
@@ -72,7 +77,8 @@ def restore(name: str, raw: bytes) -> tuple[FleetParts, float, Saved]:
         saved = msgspec.json.decode(raw, type=Saved)
         if not _plausible(saved):
             raise ValueError("a value is out of range")
-        return _loaded(saved), saved.at, saved
+        parts = _loaded(saved)
+        return with_scheduling(parts, saved.scheduling) if saved.scheduling else parts, saved.at, saved
     except (ValueError, IndexError, msgspec.DecodeError) as error:
         raise PoolwatchError(f"Cannot read {name}: it is a damaged Poolwatch snapshot ({error})") from None
 
@@ -96,6 +102,7 @@ def _plausible(saved: Saved) -> bool:
     parts = saved.parts
     supplies = [supply for host in parts.hosts for supply in host.supplies]
     needs = [*(mobility.need for mobility in saved.mobilities), *(waiting.need for waiting in parts.pending)]
+    needs += saved.scheduling.needs if saved.scheduling else ()
     nodes = [host.node for host in parts.hosts if host.node]
     amounts = [count for need in needs for _, count in need.requests]
     amounts += (count for node in nodes for count in (*node.capacity.values(), *node.allocatable.values()))
@@ -105,12 +112,15 @@ def _plausible(saved: Saved) -> bool:
     times = [at for pod in pods for at in (pod.created_at, pod.placed_at, pod.unready_since, pod.finished_at)]
     times += (at for p in parts.placements for at in (p.placed_at, p.released_at, p.released_after))
     times += (gang.waiting_since for gang in parts.gangs)
+    tables = (saved.scheduling or Scheduling()).tables
     return (
         0 < saved.at < LATEST_TIME
         and all(at is None or 0 <= at < LATEST_TIME for at in times)
         and all(0 <= count < 2**80 for count in amounts)
         and all(supply.resources and 0 <= supply.allocatable <= supply.capacity for supply in supplies)
         and all(mobility.pin is not None or mobility.owner for mobility in saved.mobilities)
+        and all(host.node is None or host.node.name == host.name for host in parts.hosts)
+        and all(all(claim.spec.requests) for claim in (*tables.claims, *tables.templates))
         and all(0 < placement.count < 2**80 for placement in parts.placements)
         and all(waiting.count > 0 and 0 <= waiting.wanted <= waiting.count < 2**80 for waiting in parts.pending)
     )

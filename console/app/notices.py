@@ -7,6 +7,7 @@ from poolwatch.widgets.keys import shown
 from poolwatch.widgets.text import Cell, local_time, toned
 
 _STEP = 5
+_BEHIND = 2
 
 
 def data_age(session: Session) -> str:
@@ -20,6 +21,8 @@ def data_age(session: Session) -> str:
     age = session.source.now() - (session.source.contact_at() or fleet.at)
     if fleet.origin.stale:
         return f"{duration(age)} old"
+    if (behind := session.verdicts_behind) >= _BEHIND:
+        return f"verdicts {duration(behind)} old"
     # In steps, so that an idle console has next to nothing to send to the terminal.
     return f"<{_STEP}s" if age < _STEP else duration(age // _STEP * _STEP)
 

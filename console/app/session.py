@@ -43,6 +43,8 @@ class Session:
         self._unjudged = asyncio.Event()
         self._urgent = asyncio.Event()
         self._quick = False
+        # When the oldest change that the verdicts on screen do not know of was shown.
+        self._behind_since: float | None = None
         # Set once the first load has ended, well or badly.
         self.loaded = asyncio.Event()
         self.task = asyncio.create_task(self._run())
@@ -50,6 +52,7 @@ class Session:
     async def close(self) -> None:
         """Returns once the history is written."""
         self.task.cancel()
+        self._analyst.interrupt.requested = True
         self.loaded.set()
         await asyncio.gather(self.task, return_exceptions=True)
         self._thread.shutdown(wait=False, cancel_futures=True)
@@ -67,6 +70,11 @@ class Session:
         self.moment = self.moment if self._quick else Moment(self._wanted, self.options.namespace)
         self._urgent.set()
         self._offer()
+
+    @property
+    def verdicts_behind(self) -> float:
+        """By how many seconds the verdicts on screen trail the counts."""
+        return time.monotonic() - self._behind_since if self._behind_since and self.moment.judged else 0.0
 
     @property
     def _wanted(self) -> Fleet:
@@ -96,6 +104,7 @@ class Session:
         if not self._wanted.origin.loading:
             self._unjudged.set()
         if not self._quick:
+            self._behind_since = self._behind_since or time.monotonic()
             self.moment = replace(self.moment, fleet=self._wanted)
             self.changed()
 
@@ -109,6 +118,7 @@ class Session:
             took = time.monotonic() - started
             self._quick = took < _AT_A_GLANCE
             if not self._urgent.is_set():
+                self._behind_since = None if judged.fleet is self._wanted else started
                 self.moment = replace(judged, fleet=self._wanted)
                 self.changed()
             with suppress(TimeoutError):

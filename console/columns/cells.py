@@ -1,5 +1,6 @@
 """Cells that several tables share."""
 
+from poolwatch.core.model.constraints import Need
 from poolwatch.core.words import UNKNOWN, counted, number
 from poolwatch.widgets.text import Cell, toned
 
@@ -28,3 +29,10 @@ def count_cell(value: int | None, tone: str) -> Cell:
 
 def or_least(value: float | None) -> float:
     return -1 if value is None else value
+
+
+def priority_text(need: Need) -> str:
+    if need.priority is None:
+        return UNKNOWN
+    named = f" ({need.priority_class})" if need.priority_class else ""
+    return f"{need.priority:,}{named}{'' if need.preempts else ', never preempts'}"

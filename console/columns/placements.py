@@ -7,7 +7,7 @@ from poolwatch.console.columns.cells import amount
 from poolwatch.core.accounting.usage import Usage
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.wording.outcomes import holdup_text
-from poolwatch.core.words import UNKNOWN, age, duration, some, timestamp
+from poolwatch.core.words import UNKNOWN, age, duration, number, some, timestamp
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.text import Cell, local_time, toned
 
@@ -49,6 +49,9 @@ def placement_columns(at: float, short: bool = False, wanted: str = "") -> list[
         Column("GPUS", lambda p: amount(p.count, p.unit), True, lambda p: -p.count),
         Column("UUID", lambda p: identities(p, short, wanted), order=lambda p: (not p.gpus, p.gpus), rank=1),
         Column("FOR", lambda p: age(p.placed_at, at), True, lambda p: p.placed_at or at, rank=2),
+        Column(
+            "PRIO", lambda p: number(p.movability.need.priority), True, lambda p: -p.movability.need.precedence, rank=5
+        ),
         Column("STATUS", placement_status, order=lambda p: not (p.trouble or p.stale), least=8),
     ]
 

@@ -47,6 +47,7 @@ def explain(
     from poolwatch.console.wording.answers import whether_it_fits, why_it_waits
     from poolwatch.core.diagnosis import explain as answers
     from poolwatch.core.diagnosis.analysis import Analyst
+    from poolwatch.core.diagnosis.trial import would_fit
 
     if (pod is None) == (gpus is None):
         raise click.UsageError("give either a pod, as NS/POD, or --gpus N")
@@ -59,7 +60,7 @@ def explain(
         document, lines = explanation_json(found), why_it_waits(found, fleet.at)
     else:
         requests = {name: count for name, count in (("cpu", cpu), ("memory", memory)) if count}
-        fit = answers.would_fit(fleet, Analyst(), gpus or 0, requests, pool, options.namespace)
+        fit = would_fit(fleet, Analyst(), gpus or 0, requests, pool, options.namespace)
         document, lines = fit_json(fit), whether_it_fits(fit)
     if form == "json":
         print_json(document | marks(fleet))

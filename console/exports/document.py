@@ -6,11 +6,12 @@ import msgspec
 
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import warnings_of
-from poolwatch.core.diagnosis.explain import Explanation, Fit
+from poolwatch.core.diagnosis.explain import Explanation
 from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.diagnosis.trial import Fit
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Quota, Waiting
 from poolwatch.core.model.profiles import Profile
-from poolwatch.core.model.verdicts import Verdict, VerdictKind
+from poolwatch.core.model.verdicts import Preemption, Verdict, VerdictKind
 from poolwatch.core.planning.fragmentation import Fragmentation
 from poolwatch.core.planning.plans import Plan
 from poolwatch.core.wording.outcomes import closed_because, holdup_text, reason_text
@@ -108,6 +109,7 @@ def placement_json(placement: Placement) -> Json:
         "end_reason": placement.end_reason,
         "stale": placement.stale,
         "trouble": holdup_text(placement.trouble) or None,
+        "priority": placement.movability.need.priority,
     }
 
 
@@ -121,6 +123,18 @@ def pending_json(waiting: Waiting, verdict: Verdict) -> Json:
         "moves": verdict.moves,
         "summary": summary(verdict),
         "created_at": _time(waiting.pod.created_at),
+        "obstacle": verdict.obstacle and verdict.obstacle.value,
+        "priority": waiting.need.priority,
+        "preemption": verdict.preemption and _preemption(verdict.preemption),
+    }
+
+
+def _preemption(preemption: Preemption) -> Json:
+    return {
+        "node": preemption.node,
+        "victims": [{"namespace": namespace, "pod": pod} for namespace, pod in preemption.victims],
+        "gangs": [title for title, _ in preemption.gangs],
+        "under_way": preemption.under_way,
     }
 
 
@@ -128,7 +142,8 @@ def explanation_json(explanation: Explanation) -> Json:
     return pending_json(explanation.waiting, explanation.verdict) | {
         "pool": explanation.verdict.pool,
         "nearest": [
-            {"node": found.state.name, "shortfall": refusals_text(found.refusals)} for found in explanation.nearest
+            {"node": found.state.name, "shortfall": refusals_text(found.refusals, found.offer.supply.unit)}
+            for found in explanation.nearest
         ],
         "scheduler": explanation.waiting.pod.unschedulable,
         "advice": explanation.advice,

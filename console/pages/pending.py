@@ -11,8 +11,9 @@ from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, 
 from poolwatch.console.wording import answers
 from poolwatch.console.wording.parts import commands_in
 from poolwatch.core.diagnosis.analysis import Analyst
-from poolwatch.core.diagnosis.explain import explain, find_waiting, would_fit
+from poolwatch.core.diagnosis.explain import explain, find_waiting
 from poolwatch.core.diagnosis.seating import plan_pod
+from poolwatch.core.diagnosis.trial import would_fit
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Waiting
 from poolwatch.core.model.records import Key

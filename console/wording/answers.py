@@ -1,13 +1,14 @@
 """Why a pod waits, whether a job would fit, and the moves that open a seat."""
 
-from poolwatch.console.columns.cells import state_word
+from poolwatch.console.columns.cells import priority_text, state_word
 from poolwatch.console.wording.parts import Lines, commands, fact, facts, section
-from poolwatch.core.diagnosis.explain import Explanation, Fit
+from poolwatch.core.diagnosis.explain import Explanation
+from poolwatch.core.diagnosis.trial import Fit
 from poolwatch.core.model.fleet import Quota, Waiting
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.verdicts import VerdictKind
 from poolwatch.core.planning.plans import Move, Plan
-from poolwatch.core.wording.verdicts import refusals_text, summary
+from poolwatch.core.wording.verdicts import obstacle_text, preemption_text, refusals_text, summary
 from poolwatch.core.words import age, counted, number, some
 from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, spans, toned
@@ -27,6 +28,11 @@ def _verdict(explanation: Explanation) -> Cell:
     return fact("Verdict", [*spans(state_word(verdict.verdict)), f": {summary(verdict)}", (also, "dim")])
 
 
+def _preemption(explanation: Explanation) -> Lines:
+    if preemption := explanation.verdict.preemption:
+        yield fact("Preemption", toned(f"it {preemption_text(preemption)}", "warn"))
+
+
 def _remedy(explanation: Explanation) -> Lines:
     if explanation.advice:
         yield fact("Remedy", explanation.advice)
@@ -35,9 +41,14 @@ def _remedy(explanation: Explanation) -> Lines:
 
 def gist(explanation: Explanation) -> Lines:
     yield _verdict(explanation)
+    yield from _preemption(explanation)
     yield from _remedy(explanation)
     yield from facts(
-        "Nearest", (f"{found.state.name}: {refusals_text(found.refusals)}" for found in explanation.nearest)
+        "Nearest",
+        (
+            f"{found.state.name}: {refusals_text(found.refusals, found.offer.supply.unit)}"
+            for found in explanation.nearest
+        ),
     )
 
 
@@ -57,11 +68,19 @@ def why_it_waits(explanation: Explanation, at: float) -> Lines:
     yield [(f"{pod.namespace}/{pod.name}", "bold"), f" has waited {age(pod.created_at, at)}"]
     yield fact("Workload", waiting.workload)
     yield _asks(waiting)
+    yield fact("Priority", priority_text(waiting.need))
     yield _verdict(explanation)
+    if explanation.verdict.obstacle:
+        yield fact("In the way", obstacle_text(explanation.verdict.obstacle))
+    yield from _preemption(explanation)
     yield from facts(
-        "Nearest", (f"{found.state.name}: {refusals_text(found.refusals)}" for found in explanation.nearest)
+        "Nearest",
+        (
+            f"{found.state.name}: {refusals_text(found.refusals, found.offer.supply.unit)}"
+            for found in explanation.nearest
+        ),
     )
-    if pod.nominated:
+    if pod.nominated and not explanation.verdict.preemption:
         yield fact("Nominated", f"to {pod.nominated}, where the scheduler is making room by preemption")
     if pod.unschedulable:
         yield fact("Scheduler", toned(pod.unschedulable, "dim"))

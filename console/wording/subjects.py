@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from poolwatch.console.columns.cells import percent, state_word
+from poolwatch.console.columns.cells import percent, priority_text, state_word
 from poolwatch.console.columns.placements import placement_status, wanted_first
 from poolwatch.console.moment import Moment
 from poolwatch.console.wording.parts import Lines, fact, facts
@@ -116,6 +116,8 @@ def about_placement(placement: Placement, at: float) -> Lines:
         yield fact("Status", toned("the claim is allocated, and no pod uses it", "bad"))
     elif p.trouble:
         yield fact("Status", toned(holdup_text(p.trouble), "bad"))
+    if p.pod:
+        yield fact("Priority", priority_text(p.movability.need))
     yield fact("Movable", f"no: {pin_text(p.movability.pin)}" if p.movability.pin else "yes")
     yield from facts("UUIDs", [toned(gpu, "accent") for gpu in p.gpus] or [toned(_NO_IDENTITY, "dim")])
     if p.identity_source:

@@ -1,16 +1,28 @@
-"""Scores and verdicts for a Fleet. Unchanged pools and identical pods are worked out once."""
+"""Scores and verdicts for a Fleet. Unchanged pools and similar pods are worked out once."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from poolwatch.core.diagnosis import verdicts
-from poolwatch.core.model.fleet import Fleet
+from poolwatch.core.diagnosis.verdicts import Diagnosis
+from poolwatch.core.errors import Interrupt
+from poolwatch.core.model.constraints import DEFAULT_SCHEDULER
+from poolwatch.core.model.fleet import Fleet, Waiting
+from poolwatch.core.model.outcomes import GangState
 from poolwatch.core.model.records import Key
-from poolwatch.core.model.verdicts import Verdict
+from poolwatch.core.model.snapshot import Snapshot, pod_info
+from poolwatch.core.model.verdicts import Preemption, Verdict, VerdictKind
 from poolwatch.core.planning import fragmentation
 from poolwatch.core.planning.fragmentation import Fragmentation, Outlook
 from poolwatch.core.planning.planner import PoolPlanner
+from poolwatch.core.scheduling.demand import recorded_info
+from poolwatch.core.scheduling.differences import Differences, differences
+from poolwatch.core.scheduling.preemption import Forecast, under_way
+from poolwatch.core.scheduling.scheduler import PodFit, Scheduler
+
+# A pod with one of these is not yet, or not known to be, refused for want of room.
+_NO_PREEMPTION = (VerdictKind.GATED, VerdictKind.FITS, VerdictKind.UNKNOWN)
 
 
 class Analysis(Struct, frozen=True):
@@ -22,41 +34,100 @@ class Analysis(Struct, frozen=True):
 
 
 class Analyst:
-    """Keeps what it has worked out from one Fleet to the next. For use by one thread at a time."""
+    """Keeps what it has worked out from one Fleet to the next. For use by one thread at a time.
+
+    Any other thread may set `interrupt.requested`. Work in hand then raises Interrupted, and all after it too.
+    """
 
     def __init__(self) -> None:
+        self.interrupt = Interrupt()
+        self._scheduler = Scheduler(Snapshot())
         self._planners: dict[str, PoolPlanner] = {}
+        self._fleet: Fleet | None = None
 
-    def planners(self, fleet: Fleet) -> list[PoolPlanner]:
-        known = self._planners
+    def _follow(self, fleet: Fleet) -> None:
+        if fleet is self._fleet:
+            return
+        changed = Differences()
+        if fleet.snapshot is not self._scheduler.index.snapshot:
+            changed = differences(self._scheduler.index, fleet.snapshot)
+            self._scheduler = Scheduler(fleet.snapshot)
+        kept, self._fleet = self._planners, fleet
         self._planners = {
             pool.name: planner
-            if (planner := known.get(pool.name)) and planner.pool is pool
-            else PoolPlanner(pool, fleet.rules.sizes)
+            if (planner := kept.get(pool.name)) and planner.follow(pool, self._scheduler, changed)
+            else PoolPlanner(pool, fleet.rules.sizes, self._scheduler, self.interrupt)
             for pool in fleet.pools
         }
+
+    def scheduler(self, fleet: Fleet) -> Scheduler:
+        self._follow(fleet)
+        return self._scheduler
+
+    def planners(self, fleet: Fleet) -> list[PoolPlanner]:
+        self._follow(fleet)
         return list(self._planners.values())
 
     def planner(self, fleet: Fleet, pool: str) -> PoolPlanner:
-        self.planners(fleet)
+        self._follow(fleet)
         return self._planners[fleet.pool(pool).name]
 
+    def fit(self, fleet: Fleet, waiting: Waiting) -> PodFit:
+        return self.scheduler(fleet).fit(pod_info(waiting.pod) if fleet.snapshot.whole else recorded_info(waiting))
+
+    def diagnosis(self, fleet: Fleet, waiting: Waiting, pool: PoolPlanner | None = None) -> Diagnosis:
+        return Diagnosis(fleet, waiting, self.fit(fleet, waiting), [pool] if pool else self.planners(fleet), bool(pool))
+
+    def verdicts(self, diagnoses: Sequence[Diagnosis]) -> list[Verdict]:
+        """With their forecasts of preemption."""
+        alike: dict[Hashable, Diagnosis] = {}
+        keys = [(d.waiting.resource, d.waiting.wanted, d.waiting.pod.gates, d.among, d.fit) for d in diagnoses]
+        alike.update(zip(keys, diagnoses, strict=True))
+        found: dict[Hashable, Verdict] = {}
+        families: dict[Hashable, list[Hashable]] = {}
+        for key, diagnosis in sorted(alike.items(), key=lambda entry: entry[1].fit.pod.need.requests):
+            self.interrupt.check()
+            fit, verdict = diagnosis.fit, diagnosis.verdict()
+            found[key] = verdict
+            if stopping := None if verdict.verdict in _NO_PREEMPTION else under_way(fit):
+                found[key] = replace(verdict, preemption=_with_gangs(diagnosis.fleet, stopping))
+            elif verdict.verdict not in _NO_PREEMPTION and _may_preempt(fit):
+                families.setdefault((fit.signature, fit.pod.need.precedence, diagnosis.among), []).append(key)
+        for family in families.values():
+            eldest, told = alike[family[0]], dict[Preemption, Preemption]()
+            forecast = Forecast([alike[key].fit for key in family], self.interrupt).run(eldest.among)
+            for position, preemption in forecast.items():
+                told[preemption] = told.get(preemption) or _with_gangs(eldest.fleet, preemption)
+                found[family[position]] = replace(found[family[position]], preemption=told[preemption])
+        return [found[key] for key in keys]
+
     def analyse(self, fleet: Fleet) -> Analysis:
-        planners = self.planners(fleet)
+        planners, index = self.planners(fleet), self._scheduler.index
+        matching = {rules: index.matching(*rules.affinity) for rules in {w.need.constraints for w in fleet.pending}}
         scores, outlooks = {}, {}
         for planner in planners:
-            if planner.pool.free is not None:
-                pending = [w for w in fleet.pending if planner.usable_by(w.resource, w.count, w.need.constraints)]
-                scores[planner.pool.name] = fragmentation.score(planner, pending, fleet.rules, fleet.at)
-                outlooks[planner.pool.name] = fragmentation.outlook(planner, fleet.rules.sizes[-1])
-        by_kind: dict[object, Verdict] = {}
-        by_pod = {}
-        for waiting in fleet.pending:
-            kind = (waiting.resource, waiting.count, waiting.wanted, waiting.need, waiting.pod.gates)
-            if kind not in by_kind:
-                by_kind[kind] = verdicts.verdict_for(fleet, waiting, planners)
-            by_pod[waiting.pod.key] = by_kind[kind]
-        return Analysis(scores, outlooks, by_pod)
+            if (pool := planner.pool).free is not None:
+                asking = (w for w in fleet.pending if w.resource in pool.resources)
+                pending = [w for w in asking if (planner.largest(matching[w.need.constraints]) or 0) >= w.count]
+                scores[pool.name] = fragmentation.score(planner, pending, fleet.rules, fleet.at)
+                outlooks[pool.name] = fragmentation.outlook(planner, fleet.rules.sizes[-1])
+        verdicts = self.verdicts([self.diagnosis(fleet, waiting) for waiting in fleet.pending])
+        return Analysis(scores, outlooks, {w.pod.key: found for w, found in zip(fleet.pending, verdicts, strict=True)})
+
+
+def _may_preempt(fit: PodFit) -> bool:
+    """Other schedulers choose their victims in ways of their own, and a past moment lacks the pods with no GPU."""
+    need, index = fit.pod.need, fit.scheduler.index
+    known = index.snapshot.whole and need.scheduler == DEFAULT_SCHEDULER and not fit.doubted
+    return known and need.preempts and need.precedence > index.lowest_priority
+
+
+def _with_gangs(fleet: Fleet, preemption: Preemption) -> Preemption:
+    victims = set(preemption.victims)
+    several = (gang for gang in fleet.gangs if gang.ranks[1:] and gang.state is not GangState.FINISHED)
+    near = (gang for gang in several if any(namespace == gang.namespace for namespace, _ in victims))
+    hit = (gang for gang in near if any(rank.pod and rank.pod.key in victims for rank in gang.ranks))
+    return replace(preemption, gangs=tuple((gang.title, gang.held) for gang in hit))
 
 
 def analyse(fleet: Fleet) -> Analysis:

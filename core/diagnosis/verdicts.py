@@ -1,176 +1,162 @@
-"""Why a pod waits."""
+"""Why a pod waits: from what the filters say of each node, and what moves would do."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from msgspec import Struct
-
-from poolwatch.core.health.node_health import CORDON
-from poolwatch.core.model.constraints import Selector, Taint
-from poolwatch.core.model.fleet import Fleet, NodeState, Offer, Waiting
-from poolwatch.core.model.outcomes import Fault, FaultKind
+from poolwatch.core.model.fleet import Fleet, Waiting
 from poolwatch.core.model.vendors import CLASS_RESOURCE
-from poolwatch.core.model.verdicts import Ground, GroundKind, Refusal, Rule, Verdict, VerdictKind
+from poolwatch.core.model.verdicts import (
+    OBSTACLES,
+    Ground,
+    GroundKind,
+    Obstacle,
+    Rule,
+    Verdict,
+    VerdictKind,
+    verdict_of,
+)
 from poolwatch.core.planning.planner import PoolPlanner
+from poolwatch.core.scheduling.bitsets import union
+from poolwatch.core.scheduling.preemption import under_way
+from poolwatch.core.scheduling.scheduler import PodFit
+
+# What the release of other pods can cure.
+_PASSING = (Rule.GPUS, Rule.GPUS_UNLIKE, Rule.RESOURCE, Rule.NOMINATED, Rule.NOT_EVALUATED)
 
 
-class Obstacles(Struct, frozen=True):
-    """Everything that keeps one pod off one node."""
+class _Cause(NamedTuple):
+    verdict: VerdictKind
+    obstacle: Obstacle | None
+    # Worked out only for the cause that is told.
+    ground: Ground | GroundKind
+    nodes: int = 0
 
-    state: NodeState
-    offer: Offer
-    gpus: int
-    unmet: Selector
-    taints: tuple[Taint, ...]
-    short: tuple[tuple[str, int], ...]
-    closed: tuple[Fault, ...]
 
-    @property
-    def kinds(self) -> list[str]:
-        found = {
-            "gpus": self.gpus,
-            "selector": self.unmet,
-            "taint": self.taints,
-            "cpu-memory": self.short,
-            "closed": self.closed,
-        }
-        return [kind for kind, present in found.items() if present]
+class Diagnosis:
+    """Of one waiting pod. With `only`, the nodes of those pools are all that it may have."""
 
-    def shortfall(self, waiting: Waiting) -> float:
-        """What is short besides GPUs, as shares of what the pod asks for."""
-        return sum(count / waiting.need.of(resource) for resource, count in self.short)
+    def __init__(
+        self, fleet: Fleet, waiting: Waiting, fit: PodFit, planners: Sequence[PoolPlanner], only: bool = False
+    ) -> None:
+        self.fleet, self.waiting, self.fit = fleet, waiting, fit
+        self._index = fit.scheduler.index
+        self.offering = [planner for planner in planners if waiting.resource in planner.pool.resources]
+        self._matching = self._index.matching(*fit.pod.need.constraints.affinity)
+        self.usable = [p for p in self.offering if (p.largest(self._matching) or -1) >= waiting.wanted]
+        # A class can select devices of several pools.
+        loose = planners if fit.pod.claims and not only else self.offering
+        self._pools = [*self.usable, *(planner for planner in loose if planner not in self.usable)]
+        self.among = union(planner.nodes() for planner in self._pools)
 
-    @property
-    def refusals(self) -> tuple[Refusal, ...]:
-        return (
-            *(Refusal(Rule.CLOSED, fault=fault) for fault in self.closed),
-            *([Refusal(Rule.GPUS, self.offer.supply.unit, self.gpus)] if self.gpus else []),
-            *(Refusal(Rule.RESOURCE, *short) for short in self.short),
-            *(Refusal(Rule.NODE_LABEL, requirement=requirement) for requirement in self.unmet),
-            *(Refusal(Rule.TAINT, taint=taint) for taint in self.taints),
+    def verdict(self) -> Verdict:
+        blind = self.fleet.origin.blind
+        if "Node" in blind or (self.waiting.resource.startswith(CLASS_RESOURCE) and "ResourceSlice" in blind):
+            return self._told([_unknown(GroundKind.NODES_HIDDEN)])
+        gated = [*self._gates()]
+        if any(planner.pool.free is None for planner in self.usable):
+            return self._told([*gated, _unknown(GroundKind.HOLDERS_HIDDEN)])
+        screen = self.fit.screen(self.among)
+        doubted = screen.pop(Rule.NOT_EVALUATED, 0)
+        causes = [*gated, *self._sole_obstacles(screen)]
+        if passing := self.among & ~union(screen.values()):
+            doubt = _unknown(GroundKind.NOT_EVALUATED, passing & doubted)
+            return self._told(
+                [*causes, doubt if doubt.nodes else _Cause(VerdictKind.FITS, None, GroundKind.ROOM, passing)]
+            )
+        if stopping := under_way(self.fit):
+            ground = Ground(GroundKind.VICTIMS_STOPPING, stopping.node, names=tuple(map("/".join, stopping.victims)))
+            node = 1 << self._index.numbers[stopping.node]
+            return self._told([_Cause(VerdictKind.CAPACITY, Obstacle.PREEMPTING, ground, node)])
+        causes += self._too_large_or_unmatched()
+        if causes == gated:
+            causes += self._refused_everywhere(screen)
+        seatings = ((planner.seat(self.waiting.wanted, self.fit), planner) for planner in self.usable)
+        if seated := [(seating, planner) for seating, planner in seatings if seating.solution.steps]:
+            (board, _, solution), planner = min(seated, key=lambda entry: len(entry[0].solution.steps))
+            ground = Ground(GroundKind.MOVES, board.states[solution.seat_node or 0].name, len(solution.steps))
+            causes.append(_Cause(VerdictKind.FRAGMENTATION, Obstacle.GPUS, ground))
+            return self._told(causes, len(solution.steps), planner.pool.name)
+        return self._told(causes) if causes else self._shortage()
+
+    def _gates(self) -> Iterator[_Cause]:
+        if gates := self.waiting.pod.gates:
+            yield _Cause(VerdictKind.GATED, Obstacle.GATE, Ground(GroundKind.GATES, names=gates))
+
+    def _too_large_or_unmatched(self) -> Iterator[_Cause]:
+        if not self.offering:
+            yield _Cause(
+                VerdictKind.TOO_LARGE, Obstacle.NO_NODE, Ground(GroundKind.NOT_OFFERED, names=(self.waiting.resource,))
+            )
+            return
+        affinity = self.fit.pod.need.constraints.affinity
+        matching = [size for planner in self.offering if (size := planner.largest(self._matching)) is not None]
+        largest = max(matching or [planner.largest() or 0 for planner in self.offering])
+        if largest < self.waiting.wanted:
+            which = GroundKind.LARGEST_MATCHING_NODE if matching and affinity else GroundKind.LARGEST_NODE
+            yield _Cause(
+                VerdictKind.TOO_LARGE, Obstacle.GPUS, Ground(which, count=largest, unit=self.offering[0].pool.unit)
+            )
+        if not matching:
+            wanted = tuple(str(term) for alternatives in affinity for terms in alternatives for term in terms)
+            yield _Cause(VerdictKind.SELECTOR, Obstacle.SELECTOR, Ground(GroundKind.NO_MATCH, names=wanted))
+
+    def _sole_obstacles(self, screen: dict[Rule, int]) -> Iterator[_Cause]:
+        """Each that is all that keeps the pod off some node."""
+        refused = _by_obstacle(screen)
+        for obstacle, nodes in refused.items():
+            others = union(each for other, each in refused.items() if other is not obstacle)
+            if obstacle is not Obstacle.GPUS:
+                if alone := nodes & ~others & union(planner.open_nodes for planner in self.usable):
+                    yield _Cause(verdict_of(obstacle), obstacle, GroundKind.REFUSED, alone)
+
+    def _refused_everywhere(self, screen: dict[Rule, int]) -> Iterator[_Cause]:
+        """Where more free GPUs would not help, the obstacle that refuses the most nodes."""
+        nodes = (
+            union(planner.nodes(self.waiting.wanted) & planner.open_nodes for planner in self.usable) & self._matching
         )
+        refused = _by_obstacle({rule: each & nodes for rule, each in screen.items() if rule not in _PASSING})
+        if nodes and union(refused.values()) == nodes:
+            obstacle = max(refused, key=lambda each: refused[each].bit_count())
+            yield _Cause(verdict_of(obstacle), obstacle, GroundKind.REFUSED_EVERYWHERE, refused[obstacle])
 
-    @property
-    def ground(self) -> Ground:
-        return Ground(GroundKind.REFUSED, self.state.name, refusals=self.refusals)
+    def _nearest(self, cause: _Cause) -> tuple[int, PoolPlanner] | None:
+        nodes = cause.nodes
+        if cause.obstacle is Obstacle.RESOURCE:
+            nodes = 1 << self.fit.resources.closest(nodes)
+        found = ((planner.roomiest(nodes), planner) for planner in self._pools)
+        return next(((node, planner) for node, planner in found if node is not None), None)
 
+    def _told(self, causes: list[_Cause], moves: int | None = None, pool: str | None = None) -> Verdict:
+        kinds = tuple(kind for kind in VerdictKind if any(cause.verdict is kind for cause in causes))
+        ordered = sorted(causes, key=lambda cause: kinds.index(cause.verdict))
+        told, located = ordered[0], next((cause for cause in ordered if cause.nodes), None)
+        nearest = self._nearest(located) if located else None
+        name = self._index.name(nearest[0]) if nearest and located is told else None
+        ground = told.ground
+        if isinstance(ground, GroundKind):
+            refusals = self.fit.refusals(nearest[0]) if nearest and name and told.obstacle else ()
+            if ground is GroundKind.REFUSED_EVERYWHERE:
+                refusals = tuple(refusal for refusal in refusals if refusal.obstacle is told.obstacle)
+            ground = Ground(ground, name or "", unit=nearest[1].pool.unit if nearest else "gpu", refusals=refusals)
+        pool = pool or (nearest[1].pool.name if nearest else None)
+        return Verdict(told.verdict, kinds, ground, told.obstacle, moves, pool, name)
 
-def obstacles(waiting: Waiting, state: NodeState, offer: Offer) -> Obstacles:
-    node = state.host.node
-    assert node is not None
-    constraints = waiting.need.constraints
-    closed = (Fault(FaultKind.CORDONED),) if node.cordoned and constraints.untolerated((CORDON,)) else ()
-    asked = ((name, n) for name, n in waiting.need.requests if n and name not in offer.supply.resources)
-    return Obstacles(
-        state,
-        offer,
-        gpus=max(0, waiting.wanted - offer.room),
-        unmet=constraints.unmet(node.name, node.labels),
-        taints=tuple(t for t in constraints.untolerated(node.taints) if not (closed and t.key == CORDON.key)),
-        short=tuple((name, n - left) for name, n in asked if n > (left := state.spare.get(name, 0))),
-        closed=closed + state.host.faults,
-    )
-
-
-def offering(waiting: Waiting, planners: Sequence[PoolPlanner]) -> list[PoolPlanner]:
-    return [planner for planner in planners if waiting.resource in planner.pool.resources]
-
-
-def usable(waiting: Waiting, planners: Sequence[PoolPlanner]) -> list[PoolPlanner]:
-    return [s for s in planners if s.usable_by(waiting.resource, waiting.count, waiting.need.constraints)]
-
-
-def verdict_for(fleet: Fleet, waiting: Waiting, planners: Sequence[PoolPlanner]) -> Verdict:
-    by_claim = waiting.resource.startswith(CLASS_RESOURCE)
-    if "Node" in fleet.origin.blind or (by_claim and "ResourceSlice" in fleet.origin.blind):
-        return _verdict({VerdictKind.UNKNOWN: Ground(GroundKind.NODES_HIDDEN)}, {})
-    pools = usable(waiting, planners)
-    causes = dict(_static_causes(waiting, offering(waiting, planners)))
-    if any(planner.pool.free is None for planner in pools):
-        causes.setdefault(VerdictKind.UNKNOWN, Ground(GroundKind.HOLDERS_HIDDEN))
-        return _verdict(causes, {})
-    nearest: dict[VerdictKind, Obstacles] = {}
-    for kind, ground, found in _node_causes(waiting, pools):
-        causes.setdefault(kind, ground)
-        nearest.setdefault(kind, found)
-    if VerdictKind.FITS in causes or VerdictKind.UNKNOWN in causes:
-        return _verdict(causes, nearest)
-    plans = [(planner.seat(waiting.wanted, waiting.need), planner) for planner in pools]
-    if seated := [(solution, planner) for solution, planner in plans if solution.steps]:
-        solution, planner = min(seated, key=lambda entry: len(entry[0].steps))
-        node = planner.board.states[solution.seat_node or 0].name
-        causes[VerdictKind.FRAGMENTATION] = Ground(GroundKind.MOVES, node, len(solution.steps))
-        return _verdict(causes, nearest, len(solution.steps), planner.pool.name)
-    if causes:
-        return _verdict(causes, nearest)
-    return _shortage(waiting, pools)
+    def _shortage(self) -> Verdict:
+        wanted = self.waiting.wanted
+        roomiest = max(self.usable, key=lambda planner: planner.pool.free or 0).pool
+        enough = [(planner.pool.free or 0) >= wanted for planner in self.usable]
+        causes = (VerdictKind.STUCK,) * any(enough) + (VerdictKind.CAPACITY,) * (not all(enough))
+        kind = GroundKind.NO_MOVES if any(enough) else GroundKind.TOO_FEW
+        ground = Ground(kind, roomiest.name, roomiest.free or 0, roomiest.unit, wanted)
+        return Verdict(causes[0], causes, ground, Obstacle.GPUS, pool=roomiest.name)
 
 
-def _verdict(
-    causes: dict[VerdictKind, Ground],
-    nearest: dict[VerdictKind, Obstacles],
-    moves: int | None = None,
-    pool: str | None = None,
-) -> Verdict:
-    ordered = tuple(cause for cause in VerdictKind if cause in causes)
-    pool = pool or next((nearest[cause].offer.supply.pool for cause in ordered if cause in nearest), None)
-    node = nearest[ordered[0]].state.name if ordered[0] in nearest else None
-    return Verdict(ordered[0], ordered, causes[ordered[0]], moves, pool, node)
+def _unknown(ground: GroundKind, nodes: int = 0) -> _Cause:
+    return _Cause(VerdictKind.UNKNOWN, Obstacle.NOT_EVALUATED, ground, nodes)
 
 
-def _static_causes(waiting: Waiting, planners: Sequence[PoolPlanner]) -> Iterator[tuple[VerdictKind, Ground]]:
-    if waiting.pod.gates:
-        yield VerdictKind.GATED, Ground(GroundKind.GATES, names=waiting.pod.gates)
-    constraints = waiting.need.constraints
-    matching = [size for planner in planners if (size := planner.largest_matching(constraints)) is not None]
-    largest = max(matching or [planner.largest for planner in planners], default=0)
-    if not planners:
-        yield VerdictKind.TOO_LARGE, Ground(GroundKind.NOT_OFFERED, names=(waiting.resource,))
-    elif largest < waiting.count:
-        which = GroundKind.LARGEST_MATCHING_NODE if matching and constraints.affinity else GroundKind.LARGEST_NODE
-        yield VerdictKind.TOO_LARGE, Ground(which, count=largest, unit=planners[0].pool.unit)
-    if planners and not matching:
-        wanted = (str(term) for alternatives in constraints.affinity for terms in alternatives for term in terms)
-        yield VerdictKind.SELECTOR, Ground(GroundKind.NO_MATCH, names=tuple(wanted))
-
-
-def _node_causes(waiting: Waiting, planners: Sequence[PoolPlanner]) -> Iterator[tuple[VerdictKind, Ground, Obstacles]]:
-    unevaluated = waiting.need.constraints.unevaluated
-    seen = set()
-    crowded: list[Obstacles] = []
-    for planner in planners:
-        for state, offer in planner.offers:
-            if offer.room < waiting.wanted:
-                break
-            found = obstacles(waiting, state, offer)
-            kinds = found.kinds or [VerdictKind.FITS]
-            if len(kinds) > 1 or kinds[0] in seen:
-                continue
-            if kinds == [VerdictKind.FITS] and unevaluated:
-                yield VerdictKind.UNKNOWN, Ground(GroundKind.NOT_EVALUATED, state.name, names=unevaluated), found
-            elif kinds == [VerdictKind.FITS]:
-                yield VerdictKind.FITS, Ground(GroundKind.ROOM, state.name), found
-            elif not offer.open:
-                continue
-            elif kinds == [VerdictKind.CPU_MEMORY]:
-                crowded.append(found)
-                continue
-            else:
-                yield VerdictKind(kinds[0]), found.ground, found
-            seen.add(kinds[0])
-    if crowded:
-        nearest = min(crowded, key=lambda found: (found.shortfall(waiting), found.state.name))
-        yield VerdictKind.CPU_MEMORY, nearest.ground, nearest
-
-
-def _shortage(waiting: Waiting, planners: Sequence[PoolPlanner]) -> Verdict:
-    roomiest = max(planners, key=lambda planner: planner.pool.free or 0).pool
-    figures = roomiest.name, roomiest.free or 0, roomiest.unit, waiting.wanted
-    enough = [(planner.pool.free or 0) >= waiting.wanted for planner in planners]
-    if any(enough):
-        causes: tuple[VerdictKind, ...] = (
-            (VerdictKind.STUCK,) if all(enough) else (VerdictKind.STUCK, VerdictKind.CAPACITY)
-        )
-        return Verdict(VerdictKind.STUCK, causes, Ground(GroundKind.NO_MOVES, *figures), pool=roomiest.name)
-    return Verdict(
-        VerdictKind.CAPACITY, (VerdictKind.CAPACITY,), Ground(GroundKind.TOO_FEW, *figures), pool=roomiest.name
-    )
+def _by_obstacle(screen: dict[Rule, int]) -> dict[Obstacle, int]:
+    found: dict[Obstacle, int] = {}
+    for rule, nodes in screen.items():
+        found[OBSTACLES[rule]] = found.get(OBSTACLES[rule], 0) | nodes
+    return {obstacle: found[obstacle] for obstacle in Obstacle if found.get(obstacle)}

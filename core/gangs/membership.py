@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from poolwatch.core.gangs.conventions import BY_TABLE, CONVENTIONS, GROUP_KEYS, JOB, Convention
 from poolwatch.core.gangs.state import Declared, assess
-from poolwatch.core.model.cluster import Cluster, Index, is_job
+from poolwatch.core.model.cluster import Cluster, is_job
 from poolwatch.core.model.constraints import selects
 from poolwatch.core.model.fleet import Gang
+from poolwatch.core.model.indexes import Index
 from poolwatch.core.model.label_selector import parse_selector
 from poolwatch.core.model.outcomes import GangState, ReasonKind
 from poolwatch.core.model.records import Group, Key, Owner, Pod

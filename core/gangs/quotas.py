@@ -30,8 +30,8 @@ def counts(quota_key: str) -> str:
 
 def _charge(cluster: Cluster, quota_key: str, pod: Pod) -> int:
     resource = counts(quota_key)
-    claimed = (request for claim in claims_of(cluster, pod) for request in claim.requests)
-    by_claim = sum(r.count for r in claimed if vendors.CLASS_RESOURCE + r.device_class == resource)
+    claimed = (request for claim in claims_of(cluster, pod) for request in claim.spec.first_choices)
+    by_claim = sum(r.count or 1 for r in claimed if vendors.CLASS_RESOURCE + r.device_class == resource)
     # A limit is at least its request. Kubernetes takes no quota on the limits of an extended resource.
     return by_claim + pod.need.of(resource.removeprefix("count/" if "/" in resource else "limits."))
 

@@ -13,14 +13,15 @@ from poolwatch.core.inventory.identity import report_on
 from poolwatch.core.inventory.invalidation import Invalidation
 from poolwatch.core.inventory.placements import Placer, driver_resource, plugin_holdings
 from poolwatch.core.inventory.releases import Releases
+from poolwatch.core.inventory.snapshots import SnapshotBook
 from poolwatch.core.inventory.store import Store
 from poolwatch.core.inventory.tally import group_pools, settle, with_node
-from poolwatch.core.model import records
+from poolwatch.core.model import dra
 from poolwatch.core.model.changes import Change
 from poolwatch.core.model.cluster import OPENRL_WORKLOAD
 from poolwatch.core.model.constraints import Toleration
 from poolwatch.core.model.fleet import Fleet, Host, NodeState, Origin, Placement, Pool, Quota, Waiting
-from poolwatch.core.model.records import Key
+from poolwatch.core.model.records import Key, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 from poolwatch.core.scheduling import demand
@@ -38,10 +39,10 @@ class Inventory:
         self._gangs = GangBook(self._cluster, every_gang)
         self._invalid = Invalidation(self._cluster, self._devices, self._gangs)
         self._releases = Releases(self._cluster)
+        self._snapshots = SnapshotBook(self._cluster)
 
         self._tolerated: Counter[str] = Counter()
         self._tolerating: dict[Key, tuple[Toleration, ...]] = {}
-        self._anti_affinity_terms: set[records.AntiAffinityTerm] = set()
         self._states: dict[str, NodeState] = {}
         self._pools: dict[str, Pool] = {}
         self._regroup = False
@@ -77,10 +78,7 @@ class Inventory:
             self._blind = origin.blind
             self._invalid.nodes.update(self._states)
             self._pools, self._regroup = {}, True
-        cluster.anti_affinity_terms = +cluster.anti_affinity_terms
-        if cluster.anti_affinity_terms.keys() != self._anti_affinity_terms:
-            self._anti_affinity_terms = set(cluster.anti_affinity_terms)
-            self._invalid.touch(self._invalid.gpu_pods)
+        self._invalid.settle()
         self._refresh_tolerated()
         self._refresh_nodes(at)
         self._refresh_pending()
@@ -88,7 +86,9 @@ class Inventory:
             self._quotas, self._invalid.quotas = tuple(gpu_quotas(cluster, self._gangs.gangs)), False
         pools = group_pools(self._states.values() if self._regroup else (), origin, self._pools)
         self._pools, self._regroup = {pool.name: pool for pool in pools}, False
+        tables, self._invalid.tables = self._invalid.tables, set()
         return Fleet(
+            snapshot=self._snapshots.snapshot(tables, self._invalid.nominated, self._devices.published, origin.blind),
             at=at,
             origin=origin,
             rules=cluster.rules,
@@ -147,7 +147,10 @@ class Inventory:
         added = False
         for name in dirty | self._hosts.refresh(accepted, aliases):
             before = self._states.get(name)
-            state = self._settle(name, before, at)
+            keys = sorted(self._invalid.on_node["Pod", name])
+            pods = [pod for key in keys if not (pod := self._cluster.pods[key]).finished]
+            state = self._settle(name, before, pods, at)
+            self._snapshots.learn(name, state, pods)
             (self._ghosts.add if state and not state.host.node else self._ghosts.discard)(name)
             if state == before:
                 continue
@@ -170,7 +173,7 @@ class Inventory:
                 self._pools.pop(name, None)
                 self._regroup = True
 
-    def _claims_on(self, name: str) -> list[records.Claim]:
+    def _claims_on(self, name: str) -> list[dra.Claim]:
         if not self._cluster.claims:
             return []
         keys = {
@@ -194,11 +197,10 @@ class Inventory:
             return None
         return Facts(node, hardware, node_health.faults(node, pods), self._devices.counters_on(name))
 
-    def _settle(self, name: str, before: NodeState | None, at: float) -> NodeState | None:
+    def _settle(self, name: str, before: NodeState | None, pods: list[Pod], at: float) -> NodeState | None:
         cluster = self._cluster
         host = self._hosts.hosts.get(name) or Host(name, cluster.nodes.get(("", name)))
         previous = before.placements if before else ()
-        pods = [pod for key in self._invalid.on_node["Pod", name] if not (pod := cluster.pods[key]).finished]
         placer = Placer(cluster, host, previous)
         placements = placer.place(
             (pod for pod in pods if pod.key in self._invalid.gpu_pods),
@@ -217,6 +219,6 @@ class Inventory:
                     load[resource] = load.get(resource, 0) + count
         return settle(host, placements, load, report)
 
-    def _awaited(self, claim: records.Claim) -> bool:
+    def _awaited(self, claim: dra.Claim) -> bool:
         users = self._invalid.dependants["ResourceClaim", claim.namespace, claim.name]
         return "Pod" in self._blind or any(not self._cluster.pods[key].finished for key in users)

@@ -2,8 +2,11 @@
 
 from msgspec.structs import replace
 
-from poolwatch.core.model.cluster import Cluster, Index
-from poolwatch.core.model.records import Device, Key, Slice
+from poolwatch.core.model.cluster import Cluster
+from poolwatch.core.model.dra import Device, DevicePool, Slice, SliceDevice
+from poolwatch.core.model.indexes import Index
+from poolwatch.core.model.records import Key
+from poolwatch.core.model.vendors import DRIVERS
 
 
 def split_device(device_id: str) -> tuple[str, str, str]:
@@ -21,6 +24,8 @@ class DeviceBook:
         self._counters: dict[Key, tuple[tuple[str, int], ...]] = {}
         self._pools: Index[str, Key] = Index()
         self._changed: set[Key] = set()
+        # The devices of every driver, for the scheduling snapshot.
+        self.published: dict[str, DevicePool] = {}
         self.warnings: dict[Key, str] = {}
 
     def track(self, record: Slice, present: bool) -> None:
@@ -58,6 +63,7 @@ class DeviceBook:
             before = self._devices.pop(pool, ())
             self._counters.pop(pool, None)
             self.warnings.pop(pool, None)
+            self.published.pop("/".join(pool), None)
             if pool in self._slices:
                 self._read(pool)
             for present, devices in ((False, before), (True, self._devices.get(pool, ()))):
@@ -70,21 +76,39 @@ class DeviceBook:
         slices = [self._cluster.slices[key] for key in sorted(self._slices[pool])]
         generation = max(record.generation for record in slices)
         newest = [record for record in slices if record.generation == generation]
-        devices = {device.id: self._tainted(device) for record in newest for device in record.devices}
-        self._devices[pool] = tuple(devices.values())
-        self._counters[pool] = tuple(counter for record in newest for counter in record.counters)
-        if len(newest) < newest[0].siblings:
+        listed = tuple({device.id: self._tainted(device) for record in newest for device in record.devices}.values())
+        counters = tuple(counter for record in newest for counter in record.counters)
+        self.published["/".join(pool)] = DevicePool(listed, counters, len(newest) >= newest[0].siblings)
+        self._devices[pool] = tuple(_gpu(device) for device in listed if device.form)
+        self._counters[pool] = counters
+        if pool[0] in DRIVERS and len(newest) < newest[0].siblings:
             self.warnings[pool] = (
                 f"DRA pool {pool[1]} shows {len(newest)} of its {newest[0].siblings} ResourceSlices, "
                 "so some of its GPUs may be missing"
             )
-        elif any(device.node is None for device in devices.values()):
+        elif any(device.node is None for device in self._devices[pool]):
             self.warnings[pool] = f"DRA pool {pool[1]} has GPUs that belong to no one node; they are not counted"
 
-    def _tainted(self, device: Device) -> Device:
-        for rule in self._cluster.taint_rules.values():
-            if rule.selector and rule.taint.blocks and not device.fault:
-                pairs = zip(rule.selector, split_device(device.id), strict=True)
-                if all(wanted in (None, found) for wanted, found in pairs):
-                    return replace(device, fault=f"taint {rule.taint}")
+    def _tainted(self, device: SliceDevice) -> SliceDevice:
+        for _, rule in sorted(self._cluster.taint_rules.items()):
+            pairs = zip(rule.selector or (), split_device(device.id), strict=False)
+            if rule.selector and all(wanted in (None, found) for wanted, found in pairs):
+                device = replace(device, taints=(*device.taints, rule.taint))
         return device
+
+
+def _gpu(device: SliceDevice) -> Device:
+    texts = {name.removeprefix(f"{device.driver}/"): str(v) for name, kind, v in device.attributes if kind == "string"}
+    blocking = next((taint for taint in device.taints if taint.blocks), None)
+    return Device(
+        id=device.id,
+        driver=device.driver,
+        node=device.node,
+        form=device.form or "gpu",
+        product=texts.get("productName") or texts.get("model") or None,
+        uuid=None if device.form == "vfio" else texts.get("uuid") or None,  # A vfio UUID is made up.
+        parent=texts.get("parentUUID"),
+        profile=texts.get("profile") or texts.get("partitionProfile"),
+        fault=f"taint {blocking}" if blocking else None,
+        consumes=device.consumes,
+    )

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from poolwatch.core.model import vendors
 from poolwatch.core.model.constraints import Value
-from poolwatch.core.model.records import Device, Node
+from poolwatch.core.model.dra import Device
+from poolwatch.core.model.records import Node
 
 _SHAPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 _MODEL_LABELS = (

@@ -1,5 +1,6 @@
 """What must be worked out again when a record changes. Each kind has one method here that says so."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -7,9 +8,12 @@ from poolwatch.core.gangs.conventions import BY_TABLE
 from poolwatch.core.gangs.membership import GangBook, table_of
 from poolwatch.core.inventory.devices import DeviceBook, split_device
 from poolwatch.core.inventory.store import Edit
-from poolwatch.core.model import records
-from poolwatch.core.model.cluster import OPENRL_WORKLOAD, Cluster, Index, is_openrl
+from poolwatch.core.model import dra, records, volumes
+from poolwatch.core.model.cluster import OPENRL_WORKLOAD, Cluster, is_openrl
+from poolwatch.core.model.constraints import Selector, selects
+from poolwatch.core.model.indexes import Index, PodQuery, query_of
 from poolwatch.core.model.records import Key, Pod
+from poolwatch.core.model.snapshot import TABLES
 from poolwatch.core.scheduling import demand
 
 # A table, a namespace and a name. A whole namespace has the name ''.
@@ -18,7 +22,6 @@ Reference = tuple[str, str, str]
 
 def _references(pod: Pod) -> Iterator[Reference]:
     """The other records that a GPU pod's placement depends on."""
-    yield "PodDisruptionBudget", pod.namespace, ""
     for ref in pod.claims:
         yield (
             ("ResourceClaim", pod.namespace, ref.claim) if ref.claim else ("ResourceClaimTemplate", pod.namespace, "")
@@ -29,13 +32,39 @@ def _references(pod: Pod) -> Iterator[Reference]:
         yield OPENRL_WORKLOAD, pod.namespace, pod.owner.name
 
 
+class _PodsByLabel:
+    """GPU pods by those of their labels that some selector has asked about."""
+
+    def __init__(self, cluster: Cluster, gpu_pods: set[Key]) -> None:
+        self._pods, self._keys = cluster.pods, gpu_pods
+        self._by_label: dict[str, Index[str | None, Key]] = {}
+
+    def mark(self, pod: Pod, present: bool) -> None:
+        for label, index in self._by_label.items():
+            index.mark(pod.labels.get(label), pod.key, present)
+
+    def _with(self, label: str) -> Index[str | None, Key]:
+        if label not in self._by_label:
+            self._by_label[label] = Index()
+            for key in self._keys:
+                self._by_label[label].mark(self._pods[key].labels.get(label), key, True)
+        return self._by_label[label]
+
+    def selected(self, selector: Selector) -> list[Key]:
+        options = ([self._with(r.key)[value] for value in r.values] for r in selector if r.operator == "In")
+        fewest = min(options, key=lambda sets: sum(map(len, sets)), default=[self._keys])
+        return [key for keys in fewest for key in keys if selects(selector, self._pods[key].labels)]
+
+
 class Invalidation:
-    """`nodes`, `pods` and `quotas` are out of date. Whoever redoes them clears them."""
+    """`nodes`, `pods`, `tables` and `quotas` are out of date. Whoever redoes them clears them."""
 
     def __init__(self, cluster: Cluster, devices: DeviceBook, gangs: GangBook) -> None:
         self.nodes: set[str] = set()
         self.pods: set[Key] = set()
+        self.tables: set[str] = set()
         self.quotas = False
+        self.nominated: set[Key] = set()
         self.gpu_pods: set[Key] = set()
         # By table and node.
         self.on_node: Index[tuple[str, str], Key] = Index()
@@ -43,7 +72,13 @@ class Invalidation:
         self.dependants: Index[Reference, Key] = Index()
         self._cluster, self._devices, self._gangs = cluster, devices, gangs
         self._volume_users: Index[str, Key] = Index()
+        self._labelled = _PodsByLabel(cluster, self.gpu_pods)
+        # How many bound pods have each anti-affinity.
+        self._shunning: Counter[PodQuery] = Counter()
+        self._shunning_changed: set[PodQuery] = set()
         self._by_table: dict[str, Callable[[str, Any, bool], None]] = {
+            # Some kinds matter only to the scheduling snapshot, which takes them as they are.
+            **dict.fromkeys(TABLES, lambda _table, _record, _present: None),
             "Node": self._node,
             "NodeReport": self._node,
             "Scrape": self._node,
@@ -65,6 +100,7 @@ class Invalidation:
 
     def notice(self, edit: Edit) -> None:
         table, (namespace, name), before, after, _ = edit
+        self.tables.add(table)
         if table != "Pod":
             self.touch(self.dependants[table, namespace, name])
             self.touch(self.dependants[table, namespace, ""])
@@ -76,6 +112,16 @@ class Invalidation:
         if table in BY_TABLE and getattr(before, "owner", None) != getattr(after, "owner", None):
             for reference in self._gangs.descendants(table, edit.key):
                 self.touch(self.dependants[reference])
+
+    def settle(self) -> None:
+        """Call it before redoing anything. A pod's update takes its anti-affinity away and brings it back."""
+        for query in self._shunning_changed:
+            self.touch(self._labelled.selected(query.selector))
+            if self._shunning[query]:
+                self._cluster.anti_affinities.add(query, query.selector)
+            else:
+                self._cluster.anti_affinities.discard(query)
+        self._shunning_changed.clear()
 
     def touch(self, pod_keys: Iterable[Key]) -> None:
         for key in pod_keys:
@@ -95,23 +141,31 @@ class Invalidation:
             self.nodes.add(pod.node)
         if pod.owner and (table := table_of(pod.owner)):
             self.dependants.mark((table, pod.namespace, pod.owner.name), key, present)
-        for term in pod.anti_affinity if pod.holds else ():
-            self._cluster.anti_affinity_terms[term] += 1 if present else -1
+        if pod.nominated and not pod.node and not pod.finished:
+            (self.nominated.add if present else self.nominated.discard)(key)
+        for term in pod.need.constraints.anti_affinity if pod.holds else ():
+            if query := query_of(term, pod.namespace, pod.labels):
+                self._shunning[query] += 1 if present else -1
+                if self._shunning[query] == present:
+                    self._shunning_changed ^= {query}
+                if not self._shunning[query]:
+                    del self._shunning[query]
         if demand.may_hold_gpus(self._cluster, pod):
             (self.gpu_pods.add if present else self.gpu_pods.discard)(key)
             self.pods.add(key)
+            self._labelled.mark(pod, present)
             for reference in _references(pod):
                 self.dependants.mark(reference, key, present)
             for claim in demand.claims_of(self._cluster, pod) if pod.claims else ():
                 self.nodes.update([claim.node] if claim.node else ())
 
-    def _slice(self, _table: str, record: records.Slice, present: bool) -> None:
+    def _slice(self, _table: str, record: dra.Slice, present: bool) -> None:
         self._devices.track(record, present)
 
-    def _taint_rule(self, _table: str, _rule: records.DeviceTaintRule, _present: bool) -> None:
+    def _taint_rule(self, _table: str, _rule: dra.DeviceTaintRule, _present: bool) -> None:
         self._devices.retaint()
 
-    def _claim(self, table: str, claim: records.Claim, present: bool) -> None:
+    def _claim(self, table: str, claim: dra.Claim, present: bool) -> None:
         self._gangs.claim_changed(claim.key)
         if claim.devices:
             node = claim.node or split_device(claim.devices[0])[1]
@@ -123,21 +177,27 @@ class Invalidation:
             self.on_node.mark((table, assignment.node), assignment.key, present)
             self.nodes.add(assignment.node)
 
-    def _device_class(self, _table: str, _record: records.DeviceClass, _present: bool) -> None:
+    def _device_class(self, _table: str, _record: dra.DeviceClass, _present: bool) -> None:
         self._gangs.classes_changed()
         self.quotas = True
         self.touch(self.gpu_pods)
 
-    def _volume_claim(self, _table: str, claim: records.VolumeClaim, present: bool) -> None:
+    def _volume_claim(self, _table: str, claim: volumes.VolumeClaim, present: bool) -> None:
         if claim.volume:
             self._volume_users.mark(claim.volume, claim.key, present)
 
-    def _volume(self, _table: str, volume: records.Volume, _present: bool) -> None:
+    def _volume(self, _table: str, volume: volumes.Volume, _present: bool) -> None:
         for namespace, name in self._volume_users[volume.name]:
             self.touch(self.dependants["PersistentVolumeClaim", namespace, name])
 
-    def _budget(self, table: str, budget: records.Budget, present: bool) -> None:
-        self._cluster.in_namespace.mark((table, budget.namespace), budget.key, present)
+    def _budget(self, _table: str, budget: records.Budget, present: bool) -> None:
+        if budget.selector is None:
+            return
+        self.touch(key for key in self._labelled.selected(budget.selector) if key[0] == budget.namespace)
+        if present:
+            self._cluster.budget_selectors.add(budget.key, budget.selector, budget.namespace)
+        else:
+            self._cluster.budget_selectors.discard(budget.key)
 
     def _quota(self, table: str, record: records.Record, present: bool) -> None:
         self._cluster.in_namespace.mark((table, record.namespace), record.key, present)

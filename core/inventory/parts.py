@@ -3,9 +3,11 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from poolwatch.core.inventory.snapshots import partial_snapshot
 from poolwatch.core.inventory.tally import group_pools, settle
 from poolwatch.core.model.fleet import Fleet, Gang, Host, Origin, Placement, Quota, Waiting
 from poolwatch.core.model.rules import Rules
+from poolwatch.core.model.snapshot import Snapshot
 from poolwatch.core.model.telemetry import NodeReport
 
 
@@ -17,6 +19,8 @@ class FleetParts(Struct, frozen=True, kw_only=True):
     pending: tuple[Waiting, ...] = ()
     gangs: tuple[Gang, ...] = ()
     quotas: tuple[Quota, ...] = ()
+    # A history keeps none.
+    snapshot: Snapshot | None = None
 
 
 def parts_of(fleet: Fleet) -> FleetParts:
@@ -29,6 +33,7 @@ def parts_of(fleet: Fleet) -> FleetParts:
         pending=fleet.pending,
         gangs=fleet.gangs,
         quotas=fleet.quotas,
+        snapshot=fleet.snapshot if fleet.snapshot.whole else None,
     )
 
 
@@ -55,6 +60,7 @@ def assemble(parts: FleetParts, at: float, origin: Origin, rules: Rules) -> Flee
         gangs=parts.gangs,
         quotas=parts.quotas,
         warnings=origin.warnings,
+        snapshot=parts.snapshot or partial_snapshot(nodes.values(), parts.pending, rules.gpu_resources),
     )
 
 

@@ -9,12 +9,13 @@ from poolwatch.core.inventory.devices import split_device
 from poolwatch.core.inventory.endings import ended
 from poolwatch.core.inventory.identity import Identity, identity, reports_on
 from poolwatch.core.model.cluster import Cluster, is_openrl
+from poolwatch.core.model.dra import Claim, Device
 from poolwatch.core.model.fleet import Host, Movability, Placement
 from poolwatch.core.model.outcomes import (
     Pin,
     PinKind,
 )
-from poolwatch.core.model.records import Assignment, Claim, Device, Key, Pod
+from poolwatch.core.model.records import Assignment, Key, Pod
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 from poolwatch.core.planning.movability import movability, pin_entangled
 from poolwatch.core.scheduling.demand import plugin_asks

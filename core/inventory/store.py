@@ -31,6 +31,7 @@ class Store:
         """Each edit has been made when it is yielded, and the next one has not."""
         if (table := self._tables.get(change.table)) is None:
             return
+        self.cluster.seen.add(change.table)
         for key, record, hidden in self._writes(change):
             if (before := table.get(key)) != record:
                 if record is None:

@@ -3,30 +3,33 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 from msgspec.structs import replace
 
+from poolwatch.core.model.dra import Device
 from poolwatch.core.model.fleet import Host, NodeState, Offer, Origin, Placement, Pool, Supply
-from poolwatch.core.model.records import Device
+from poolwatch.core.model.records import Node
 from poolwatch.core.model.telemetry import NodeReport
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 
 _NO_LIMIT = 2**31
 
 
+def spare_after(node: Node, requests: Iterable[tuple[str, int]]) -> dict[str, int]:
+    spare = dict(node.allocatable or node.capacity)
+    spare.setdefault("pods", _NO_LIMIT)
+    for name, count in requests:
+        spare[name] = spare.get(name, 0) - count
+    return spare
+
+
 def settle(host: Host, placements: tuple[Placement, ...], load: dict[str, int], report: NodeReport | None) -> NodeState:
     if host.node is None:
         return NodeState(host, (), placements, load, {}, report)
-    spare = dict(host.node.allocatable or host.node.capacity)
-    spare.setdefault("pods", _NO_LIMIT)
-    for name, count in load.items():
-        spare[name] = spare.get(name, 0) - count
-    charged = set()
-    for placement in placements:
-        if placement.pod is not None and (pod := (placement.namespace, placement.pod)) not in charged:
-            charged.add(pod)
-            for name, count in placement.movability.need.requests:
-                spare[name] = spare.get(name, 0) - count
+    # A pod with GPUs of several kinds has a placement for each.
+    needs = {(p.namespace, p.pod): p.movability.need for p in placements if p.pod is not None}
+    spare = spare_after(host.node, chain(load.items(), *(need.requests for need in needs.values())))
     usable = not host.node.cordoned and not host.faults
     offers = (_offer(host, supply, placements, usable) for supply in host.supplies)
     return NodeState(host, tuple(offer for offer in offers if offer.total), placements, load, spare, report)

@@ -1,39 +1,17 @@
 """The records of one cluster, with the look-ups that the rules share."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
-from typing import Any, Generic, TypeVar
+from collections import defaultdict
+from typing import Any
 
-from poolwatch.core.model import records
+from poolwatch.core.model import dra, records, volumes
+from poolwatch.core.model.indexes import Index, PodQuery, SelectorIndex
 from poolwatch.core.model.records import Group, Key, Owner, Pod
 from poolwatch.core.model.rules import Rules
+from poolwatch.core.model.snapshot import TABLES
 
-_K = TypeVar("_K", bound=Hashable)
-_V = TypeVar("_V", bound=Hashable)
 _LONGEST_CHAIN = 8
 # The table of OpenRL's Workloads. Histories and snapshots name it, so it keeps the bare kind.
 OPENRL_WORKLOAD = "Workload"
-
-
-class Index(Generic[_K, _V]):
-    """A map to sets that keeps no empty set."""
-
-    def __init__(self) -> None:
-        self._sets: dict[_K, set[_V]] = {}
-
-    def __getitem__(self, key: _K) -> Iterable[_V]:
-        return self._sets.get(key, ())
-
-    def __contains__(self, key: _K) -> bool:
-        return key in self._sets
-
-    def mark(self, key: _K, value: _V, present: bool) -> None:
-        if present:
-            self._sets.setdefault(key, set()).add(value)
-        elif key in self._sets:
-            self._sets[key].discard(value)
-            if not self._sets[key]:
-                del self._sets[key]
 
 
 class Cluster:
@@ -41,14 +19,14 @@ class Cluster:
         self.rules = rules
         self.nodes: dict[Key, records.Node] = {}
         self.pods: dict[Key, Pod] = {}
-        self.slices: dict[Key, records.Slice] = {}
-        self.claims: dict[Key, records.Claim] = {}
-        self.templates: dict[Key, records.Claim] = {}
-        self.classes: dict[Key, records.DeviceClass] = {}
-        self.taint_rules: dict[Key, records.DeviceTaintRule] = {}
+        self.slices: dict[Key, dra.Slice] = {}
+        self.claims: dict[Key, dra.Claim] = {}
+        self.templates: dict[Key, dra.Claim] = {}
+        self.classes: dict[Key, dra.DeviceClass] = {}
+        self.taint_rules: dict[Key, dra.DeviceTaintRule] = {}
         self.budgets: dict[Key, records.Budget] = {}
-        self.volumes: dict[Key, records.Volume] = {}
-        self.volume_claims: dict[Key, records.VolumeClaim] = {}
+        self.volumes: dict[Key, volumes.Volume] = {}
+        self.volume_claims: dict[Key, volumes.VolumeClaim] = {}
         self.quotas: dict[Key, records.ResourceQuota] = {}
         self.cluster_queues: dict[Key, records.ClusterQueue] = {}
         self.local_queues: dict[Key, records.LocalQueue] = {}
@@ -58,16 +36,12 @@ class Cluster:
         # The objects that declare gangs, by kind and API group.
         self.groups: defaultdict[str, dict[Key, Group]] = defaultdict(dict)
         self.tables: dict[str, dict[Key, Any]] = {
+            # Of these, the ones that have no attribute here are only handed on to the scheduling snapshot.
+            **{table: getattr(self, attribute, {}) for table, attribute in TABLES.items()},
             "Node": self.nodes,
             "Pod": self.pods,
             "ResourceSlice": self.slices,
-            "ResourceClaim": self.claims,
-            "ResourceClaimTemplate": self.templates,
-            "DeviceClass": self.classes,
             "DeviceTaintRule": self.taint_rules,
-            "PodDisruptionBudget": self.budgets,
-            "PersistentVolume": self.volumes,
-            "PersistentVolumeClaim": self.volume_claims,
             "ResourceQuota": self.quotas,
             "ClusterQueue": self.cluster_queues,
             "LocalQueue": self.local_queues,
@@ -75,9 +49,16 @@ class Cluster:
             "NodeReport": self.reports,
             "Scrape": self.scrapes,
         }
+        # The kinds that the source has given any word of.
+        self.seen: set[str] = set()
         # Keys by the namespace, for the kinds that are looked up that way.
         self.in_namespace: Index[tuple[str, str], Key] = Index()
-        self.anti_affinity_terms: Counter[records.AntiAffinityTerm] = Counter()
+        self.budget_selectors: SelectorIndex[Key] = SelectorIndex()
+        # The anti-affinities of the pods that are bound.
+        self.anti_affinities: SelectorIndex[PodQuery] = SelectorIndex()
+
+    def budgets_of(self, pod: Pod) -> list[records.Budget]:
+        return [self.budgets[key] for key in sorted(self.budget_selectors.matching(pod.labels, pod.namespace))]
 
     def group(self, namespace: str, owner: Owner) -> Group | None:
         # Owners are found by name: saved and hand-edited files often carry UIDs that do not match.

@@ -1,6 +1,7 @@
 """What a pod needs of a node, and the scheduler's rules for matching the two."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -10,6 +11,8 @@ class Value(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 NODE_NAME = "metadata.name"
+DEFAULT_SCHEDULER = "default-scheduler"
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class Requirement(Value, frozen=True):
@@ -71,7 +74,60 @@ class Toleration(Value, frozen=True):
     def covers(self, taint: Taint) -> bool:
         if (self.effect and self.effect != taint.effect) or (self.key and self.key != taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            numbers = _DECIMAL.fullmatch(self.value) and _DECIMAL.fullmatch(taint.value)
+            return bool(numbers) and Requirement(self.key, self.operator, (self.value,)).holds(taint.value)
         return self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value)
+
+
+def untolerated(taints: Iterable[Taint], tolerations: Sequence[Toleration]) -> tuple[Taint, ...]:
+    return tuple(t for t in taints if t.blocks and not any(each.covers(t) for each in tolerations))
+
+
+def unmet(alternatives: Alternatives, node: str, labels: Mapping[str, str]) -> Selector:
+    """The requirements that keep a pod off a node, by the alternative that comes closest."""
+    failures = [
+        tuple(r for r in terms if not r.holds(node if r.key == NODE_NAME else labels.get(r.key)))
+        for terms in alternatives
+    ]
+    return min(failures, key=len, default=(Requirement("an empty node affinity", ""),))
+
+
+class PodTerm(Value, frozen=True):
+    """A required affinity or anti-affinity. With no namespace and no selector of them, it means the pod's own."""
+
+    topology_key: str
+    # None selects no pod.
+    selector: Selector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    match_keys: tuple[str, ...] = ()
+    mismatch_keys: tuple[str, ...] = ()
+
+
+class Spread(Value, frozen=True):
+    """A topology spread constraint that is not `ScheduleAnyway`."""
+
+    term: PodTerm
+    max_skew: int = 1
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+
+class HostPort(Value, frozen=True):
+    """An empty `address` stands for all of the node's."""
+
+    port: int
+    protocol: str = "TCP"
+    address: str = ""
+
+
+class Disk(Value, frozen=True):
+    """A disk named in the pod itself. Two pods on one node can mount it only if both are `shareable`."""
+
+    name: str
+    shareable: bool = False
 
 
 class Constraints(Value, frozen=True, cache_hash=True):
@@ -79,22 +135,19 @@ class Constraints(Value, frozen=True, cache_hash=True):
 
     affinity: tuple[Alternatives, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    pod_affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    disks: tuple[Disk, ...] = ()
+    # Rules that it has and that cannot be judged, as in a past moment.
     unevaluated: tuple[str, ...] = ()
 
     def unmet(self, node: str, labels: Mapping[str, str]) -> Selector:
-        """The requirements that keep the pod off a node, by the alternative that comes closest."""
-        unmet: list[Requirement] = []
-        for alternatives in self.affinity:
-            failures = [
-                [r for r in terms if not r.holds(node if r.key == NODE_NAME else labels.get(r.key))]
-                for terms in alternatives
-            ]
-            failures = failures or [[Requirement("an empty node affinity", "")]]
-            unmet.extend(min(failures, key=lambda failed: len(failed)))
-        return tuple(unmet)
+        return tuple(requirement for alternatives in self.affinity for requirement in unmet(alternatives, node, labels))
 
     def untolerated(self, taints: tuple[Taint, ...]) -> tuple[Taint, ...]:
-        return tuple(t for t in taints if t.blocks and not any(o.covers(t) for o in self.tolerations))
+        return untolerated(taints, self.tolerations)
 
 
 class Need(Value, frozen=True, cache_hash=True):
@@ -102,6 +155,16 @@ class Need(Value, frozen=True, cache_hash=True):
 
     requests: tuple[tuple[str, int], ...] = ()
     constraints: Constraints = Constraints()
+    # None where it was not recorded.
+    priority: int | None = None
+    priority_class: str = ""
+    preempts: bool = True
+    scheduler: str = DEFAULT_SCHEDULER
+
+    @property
+    def precedence(self) -> int:
+        """The priority as the scheduler compares it."""
+        return self.priority or 0
 
     def of(self, resource: str) -> int:
         for name, count in self.requests:

@@ -6,9 +6,11 @@ from msgspec import Struct
 
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.constraints import Need, Value
+from poolwatch.core.model.dra import Device
 from poolwatch.core.model.outcomes import Fault, FaultKind, GangState, Holdup, Pin, RankState, Reason
-from poolwatch.core.model.records import Container, Device, Node, Owner, Pod
+from poolwatch.core.model.records import Container, Node, Owner, Pod
 from poolwatch.core.model.rules import Rules
+from poolwatch.core.model.snapshot import Snapshot
 from poolwatch.core.model.telemetry import NodeReport
 from poolwatch.core.words import near_names
 
@@ -62,7 +64,7 @@ class Host(Value, frozen=True):
 
 
 class Movability(Value, frozen=True, cache_hash=True):
-    """What it would take to move a pod. Replicas share one."""
+    """What it would take to move a pod. Replicas share one. `need` is as a history keeps it."""
 
     need: Need = Need()
     owner: Owner | None = None
@@ -175,7 +177,10 @@ class Pool(Value, frozen=True):
 
 
 class Waiting(Value, frozen=True):
-    """A GPU pod with no node. `wanted` is below `count` where a claim of its own is already allocated."""
+    """A GPU pod with no node. `wanted` is below `count` where a claim is already allocated, or takes fewer at a pinch.
+
+    `need` is as a history keeps it.
+    """
 
     pod: Pod
     workload: str
@@ -302,6 +307,7 @@ class Fleet(Struct, frozen=True, kw_only=True):
     gangs: tuple[Gang, ...] = ()
     quotas: tuple[Quota, ...] = ()
     warnings: tuple[str, ...] = ()
+    snapshot: Snapshot = Snapshot()
 
     @property
     def complete(self) -> bool:

@@ -65,6 +65,7 @@ class PinKind(StrEnum):
     SHARED_CLAIM = auto()
     SHARED_DEVICE = auto()
     NOT_EVALUATED = auto()
+    NOWHERE_ELSE = auto()
     NO_POD = auto()
     NOT_RECORDED = auto()
 

@@ -13,21 +13,26 @@ _BINARY = ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _LARGEST = 2**63 - 1
 
 
-@lru_cache(maxsize=4096)
-def amount(resource: str, quantity: str | int | float) -> int:
-    """The whole number that the scheduler works with: millicores for CPU, else units, rounded up."""
+def exact(quantity: str | int | float) -> Fraction | None:
+    """None if it is no quantity."""
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if match is None:
-        raise ValueError(f"{str(quantity)[:40]!r} is not a valid quantity of {resource}")
+        return None
     digits, exponent, suffix = match.groups()
     value = Fraction(digits) * Fraction(10) ** int(exponent or _DECIMAL.get(suffix, 0))
-    if suffix in _BINARY:
-        value *= 1024 ** (_BINARY.index(suffix) + 1)
-    if resource.removeprefix("requests.").removeprefix("limits.") == "cpu":
+    return value * 1024 ** (_BINARY.index(suffix) + 1) if suffix in _BINARY else value
+
+
+@lru_cache(maxsize=4096)
+def amount(resource: str, quantity: str | int | float, scale: int = 1) -> int:
+    """The whole number that the scheduler works with: millicores for CPU, else units, rounded up."""
+    if (value := exact(quantity)) is None:
+        raise ValueError(f"{str(quantity)[:40]!r} is not a valid quantity of {resource}")
+    if resource.removeprefix("requests.").removeprefix("limits.") == "cpu" and scale == 1:
         value *= 1000
     if value > _LARGEST:
         raise ValueError(f"{quantity!r} is too large a quantity of {resource}")
-    return math.ceil(value)
+    return math.ceil(value * scale)
 
 
 def size_in_bytes(count: int) -> str:

@@ -1,6 +1,6 @@
 """Slim records: the few fields of each Kubernetes object that the rules read. Times are Unix seconds."""
 
-from poolwatch.core.model.constraints import Alternatives, Need, Selector, Taint, Value
+from poolwatch.core.model.constraints import Need, Selector, Taint, Value
 from poolwatch.core.model.outcomes import ReasonKind
 from poolwatch.core.model.telemetry import NodeReport
 
@@ -66,13 +66,6 @@ class ClaimRef(Value, frozen=True):
     replaces: tuple[str, ...] = ()
 
 
-class AntiAffinityTerm(Value, frozen=True):
-    """A required anti-affinity term, which also keeps the pods that it selects away."""
-
-    selector: Selector
-    namespaces: tuple[str, ...] | None
-
-
 class Pod(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
@@ -83,8 +76,7 @@ class Pod(Record, frozen=True, kw_only=True):
     need: Need = Need()
     claims: tuple[ClaimRef, ...] = ()
     volume_claims: tuple[str, ...] = ()
-    host_path: bool = False
-    anti_affinity: tuple[AntiAffinityTerm, ...] = ()
+    host_paths: tuple[str, ...] = ()
     gates: tuple[str, ...] = ()
     nominated: str | None = None
     # The scheduler's own words, if it has tried and failed.
@@ -97,6 +89,7 @@ class Pod(Record, frozen=True, kw_only=True):
     devices: tuple[DeviceId, ...] = ()
     ip: str | None = None
     placed_at: float | None = None
+    started_at: float | None = None
     unready_since: float | None = None
     finished_at: float | None = None
 
@@ -113,67 +106,21 @@ class Pod(Record, frozen=True, kw_only=True):
         return self.labels.get(key) or self.annotations.get(key)
 
 
-class Device(Value, frozen=True):
-    id: str  # driver/pool/name, as pod status spells it
-    driver: str
-    node: str | None
-    form: str = "gpu"  # or partition, vfio
-    product: str | None = None
-    uuid: str | None = None
-    parent: str | None = None
-    profile: str | None = None
-    fault: str | None = None
-    consumes: tuple[tuple[str, int], ...] = ()
+class Namespace(Record, frozen=True, kw_only=True):
+    labels: dict[str, str] = {}
 
 
-class Slice(Record, frozen=True, kw_only=True):
-    driver: str
-    pool: str
-    generation: int = 0
-    siblings: int = 1
-    devices: tuple[Device, ...] = ()
-    counters: tuple[tuple[str, int], ...] = ()
-
-
-class DeviceRequest(Value, frozen=True):
-    device_class: str
-    count: int = 1
-    unevaluated: bool = False
-
-
-class Claim(Record, frozen=True, kw_only=True):
-    """A ResourceClaim, or a template for one. `devices` is None until it is allocated."""
-
-    requests: tuple[DeviceRequest, ...] = ()
-    devices: tuple[str, ...] | None = None
-    node: str | None = None
-    consumers: tuple[str, ...] = ()
-    allocated_at: float | None = None
-
-
-class DeviceClass(Record, frozen=True, kw_only=True):
-    expressions: str = ""
-    extended_resource: str | None = None
-
-
-class DeviceTaintRule(Record, frozen=True, kw_only=True):
-    # Driver, pool and device; None matches any.
-    selector: tuple[str | None, str | None, str | None] | None = None
-    taint: Taint
+class PriorityClass(Record, frozen=True, kw_only=True):
+    value: int = 0
+    default: bool = False
+    preempts: bool = True
 
 
 class Budget(Record, frozen=True, kw_only=True):
     selector: Selector | None = None
-    allows: bool = False
-
-
-class Volume(Record, frozen=True, kw_only=True):
-    local: bool = False
-    affinity: Alternatives | None = None
-
-
-class VolumeClaim(Record, frozen=True, kw_only=True):
-    volume: str | None = None
+    allowed: int = 0
+    # The pods whose eviction it has already counted.
+    disrupted: tuple[str, ...] = ()
 
 
 class Limit(Value, frozen=True):

@@ -23,6 +23,11 @@ def is_plugin_resource(name: str, extra: tuple[str, ...]) -> bool:
     return name in extra or _PLUGIN_RESOURCE.fullmatch(name) is not None
 
 
+def is_gpu_resource(name: str, extra: tuple[str, ...]) -> bool:
+    """Of a device plugin, or a DeviceClass spelled as a resource."""
+    return name.startswith(CLASS_RESOURCE) or is_plugin_resource(name, extra)
+
+
 def vendor_of(resource: str) -> str:
     return resource.partition("/")[0]
 

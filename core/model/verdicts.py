@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 
 from poolwatch.core.model.constraints import Requirement, Taint, Value
 from poolwatch.core.model.outcomes import Fault
+from poolwatch.core.model.records import Key
 
 
 class VerdictKind(StrEnum):
@@ -21,25 +22,118 @@ class VerdictKind(StrEnum):
     CAPACITY = auto()
 
 
+class Obstacle(StrEnum):
+    """What is in the way, more finely than a verdict says. In order of precedence; the values are released."""
+
+    GATE = auto()
+    NOT_EVALUATED = "not-evaluated"
+    NO_NODE = "no-node"
+    SELECTOR = auto()
+    VOLUME = auto()
+    DEVICES = auto()
+    POD_AFFINITY = "pod-affinity"
+    ANTI_AFFINITY = "anti-affinity"
+    SPREAD = auto()
+    HOST_PORT = "host-port"
+    TAINT = auto()
+    RESOURCE = auto()
+    PREEMPTING = auto()
+    NOMINATED = auto()
+    GPUS = auto()
+
+
 class Rule(StrEnum):
-    """The ways in which a node can refuse a pod."""
+    """The ways in which a node can refuse a pod. The comments say what a Refusal's `subject` and `detail` are."""
 
     CLOSED = auto()
-    GPUS = auto()
-    RESOURCE = auto()
+    GPUS = auto()  # the resource
+    RESOURCE = auto()  # the resource
+    NOT_OFFERED = auto()  # the resource
     NODE_LABEL = auto()
     TAINT = auto()
+    HOST_PORT = auto()  # the port and protocol
+    NO_TOPOLOGY = auto()  # the label that an affinity needs
+    POD_AFFINITY = auto()  # the topology key, and the selector
+    ANTI_AFFINITY = auto()  # the topology key
+    SHUNNED = auto()  # the topology key of another pod's anti-affinity
+    NO_SPREAD_LABEL = auto()  # the topology key
+    SPREAD = auto()  # the topology key, and its value here
+    VOLUME_MISSING = auto()  # the claim, as in the next six
+    VOLUME_UNBOUND = auto()
+    VOLUME_ELSEWHERE = auto()
+    VOLUME_UNPROVIDED = auto()
+    VOLUME_IN_USE = auto()
+    VOLUME_LIMIT = auto()  # the driver
+    CLAIM_MISSING = auto()  # the claim, or its class
+    CLAIM_ELSEWHERE = auto()  # the claim
+    CLAIM_FULL = auto()  # the claim
+    NO_SUCH_DEVICE = auto()  # the class
+    DEVICE_HELD = auto()  # the class, and a device
+    DEVICES_UNLIKE = auto()  # the attribute
+    GPUS_UNLIKE = auto()  # the attribute
+    NOMINATED = auto()
+    NOT_EVALUATED = auto()  # the rule, and why
+
+
+OBSTACLES = {
+    Rule.CLOSED: Obstacle.GPUS,
+    Rule.GPUS: Obstacle.GPUS,
+    Rule.GPUS_UNLIKE: Obstacle.GPUS,
+    Rule.RESOURCE: Obstacle.RESOURCE,
+    Rule.NOT_OFFERED: Obstacle.RESOURCE,
+    Rule.NODE_LABEL: Obstacle.SELECTOR,
+    Rule.TAINT: Obstacle.TAINT,
+    Rule.HOST_PORT: Obstacle.HOST_PORT,
+    Rule.NO_TOPOLOGY: Obstacle.POD_AFFINITY,
+    Rule.POD_AFFINITY: Obstacle.POD_AFFINITY,
+    Rule.ANTI_AFFINITY: Obstacle.ANTI_AFFINITY,
+    Rule.SHUNNED: Obstacle.ANTI_AFFINITY,
+    Rule.NO_SPREAD_LABEL: Obstacle.SPREAD,
+    Rule.SPREAD: Obstacle.SPREAD,
+    Rule.VOLUME_MISSING: Obstacle.VOLUME,
+    Rule.VOLUME_UNBOUND: Obstacle.VOLUME,
+    Rule.VOLUME_ELSEWHERE: Obstacle.VOLUME,
+    Rule.VOLUME_UNPROVIDED: Obstacle.VOLUME,
+    Rule.VOLUME_IN_USE: Obstacle.VOLUME,
+    Rule.VOLUME_LIMIT: Obstacle.VOLUME,
+    Rule.CLAIM_MISSING: Obstacle.DEVICES,
+    Rule.CLAIM_ELSEWHERE: Obstacle.DEVICES,
+    Rule.CLAIM_FULL: Obstacle.DEVICES,
+    Rule.NO_SUCH_DEVICE: Obstacle.DEVICES,
+    Rule.DEVICE_HELD: Obstacle.DEVICES,
+    Rule.DEVICES_UNLIKE: Obstacle.DEVICES,
+    Rule.NOMINATED: Obstacle.NOMINATED,
+    Rule.NOT_EVALUATED: Obstacle.NOT_EVALUATED,
+}
+# The verdict that an obstacle gives where it alone keeps a pod off a node. Any other is a placement rule.
+_VERDICTS = {
+    Obstacle.NOT_EVALUATED: VerdictKind.UNKNOWN,
+    Obstacle.TAINT: VerdictKind.TAINT,
+    Obstacle.RESOURCE: VerdictKind.CPU_MEMORY,
+    Obstacle.NOMINATED: VerdictKind.CAPACITY,
+    Obstacle.GPUS: VerdictKind.CAPACITY,
+}
+
+
+def verdict_of(obstacle: Obstacle) -> VerdictKind:
+    return _VERDICTS.get(obstacle, VerdictKind.SELECTOR)
 
 
 class Refusal(Value, frozen=True):
-    """One thing that keeps a pod off a node. `subject` is a resource or a unit, of which `count` are short."""
+    """One thing that keeps a pod off a node. `count` is a shortfall or a limit, and `pods` are those in the way."""
 
     rule: Rule
     subject: str = ""
     count: int = 0
+    detail: str = ""
     requirement: Requirement | None = None
     taint: Taint | None = None
     fault: Fault | None = None
+    pods: tuple[Key, ...] = ()
+
+    @property
+    def obstacle(self) -> Obstacle:
+        return OBSTACLES[self.rule]
 
 
 class GroundKind(StrEnum):
@@ -53,6 +147,8 @@ class GroundKind(StrEnum):
     ROOM = auto()
     NOT_EVALUATED = auto()
     REFUSED = auto()
+    REFUSED_EVERYWHERE = auto()
+    VICTIMS_STOPPING = auto()
     MOVES = auto()
     NO_MOVES = auto()
     TOO_FEW = auto()
@@ -70,12 +166,28 @@ class Ground(Value, frozen=True):
     refusals: tuple[Refusal, ...] = ()
 
 
+class Preemption(Value, frozen=True):
+    """Whom the scheduler would evict for a pod, or with `under_way` has already told to stop."""
+
+    node: str
+    victims: tuple[Key, ...]
+    under_way: bool = False
+    # How many of the victims a disruption budget protects.
+    over_budget: int = 0
+    # The titles of the gangs that lose a rank, each with the GPUs that it holds.
+    gangs: tuple[tuple[str, int], ...] = ()
+
+
 class Verdict(Value, frozen=True):
+    """The verdict is the answer without preemption."""
+
     verdict: VerdictKind
     causes: tuple[VerdictKind, ...]
     ground: Ground
+    obstacle: Obstacle | None = None
     moves: int | None = None
     # The pool in which moves would seat it, in which it is stuck, or of the node that the ground names.
     pool: str | None = None
     # The node whose room or obstacle the ground tells of.
     node: str | None = None
+    preemption: Preemption | None = None

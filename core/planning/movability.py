@@ -1,5 +1,6 @@
 """Whether a pod may be moved, and if not, why."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -8,11 +9,11 @@ from msgspec.structs import replace
 
 from poolwatch.core.gangs.conventions import MEMBER_KEYS
 from poolwatch.core.model.cluster import Cluster
-from poolwatch.core.model.constraints import Need, selects
+from poolwatch.core.model.constraints import Need
 from poolwatch.core.model.fleet import Movability, Placement
 from poolwatch.core.model.outcomes import Pin, PinKind
 from poolwatch.core.model.records import Budget, Owner, Pod
-from poolwatch.core.scheduling.demand import claims_of, resolved_need
+from poolwatch.core.scheduling.demand import claims_of, recorded_need, unknown_objects, volumes_of
 
 _RECREATE = ("ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "CloneSet")
 PIN_ANNOTATIONS = {
@@ -23,10 +24,8 @@ PIN_ANNOTATIONS = {
 
 
 def movability(cluster: Cluster, pod: Pod) -> Movability:
-    need = resolved_need(cluster, pod)
-    candidates = (cluster.budgets[key] for key in cluster.in_namespace["PodDisruptionBudget", pod.namespace])
-    budgets = [b for b in candidates if b.selector is not None and selects(b.selector, pod.labels)]
-    pin = _owner_pin(cluster, pod) or _marked_pin(pod) or _budget_pin(budgets) or _ties(cluster, pod, need)
+    need, budgets = recorded_need(cluster, pod), cluster.budgets_of(pod)
+    pin = _owner_pin(cluster, pod) or _marked_pin(pod) or _budget_pin(budgets) or _ties(cluster, pod)
     # Only a move needs the owner, and without it the pods of many Jobs share a value.
     return _shared(need, None if pin and pin.kind is PinKind.JOB else pod.owner, pin, bool(budgets))
 
@@ -74,19 +73,23 @@ def _marked_pin(pod: Pod) -> Pin | None:
 def _budget_pin(budgets: list[Budget]) -> Pin | None:
     if len(budgets) > 1:
         return Pin(PinKind.SEVERAL_BUDGETS)
-    return Pin(PinKind.BUDGET, budgets[0].name) if budgets and not budgets[0].allows else None
+    return Pin(PinKind.BUDGET, budgets[0].name) if budgets and budgets[0].allowed < 1 else None
 
 
-def _ties(cluster: Cluster, pod: Pod, need: Need) -> Pin | None:
-    if pod.host_path:
+def _is_shared(path: str, shared: Sequence[str]) -> bool:
+    plain = posixpath.normpath(path) + "/"
+    return any(plain.startswith(each.rstrip("/") + "/") for each in shared)
+
+
+def _ties(cluster: Cluster, pod: Pod) -> Pin | None:
+    if not all(_is_shared(path, cluster.rules.shared_host_paths) for path in pod.host_paths):
         return Pin(PinKind.LOCAL_VOLUME, "hostPath")
-    for name in pod.volume_claims:
-        claim = cluster.volume_claims.get((pod.namespace, name))
-        volume = cluster.volumes.get(("", claim.volume or "")) if claim else None
+    if not pod.volume_claims and not pod.claims:
+        return None
+    for volume in volumes_of(cluster, pod):
         if volume and volume.local:
             return Pin(PinKind.LOCAL_VOLUME, volume.name)
-    if pod.claims and any(len(claim.consumers) > 1 for claim in claims_of(cluster, pod)):
+    if any(len(claim.consumers) > 1 for claim in claims_of(cluster, pod)):
         return Pin(PinKind.SHARED_CLAIM)
-    if need.constraints.unevaluated:
-        return Pin(PinKind.NOT_EVALUATED, ", ".join(need.constraints.unevaluated))
-    return None
+    doubts = unknown_objects(cluster, pod)
+    return Pin(PinKind.NOT_EVALUATED, ", ".join(doubts)) if doubts else None

@@ -1,37 +1,105 @@
-"""What is worked out about one pool, kept for as long as the pool does not change."""
+"""What is worked out about one pool, kept for as long as its scheduling inputs do not change."""
 
 from collections import Counter
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import NamedTuple
 
-from poolwatch.core.model.constraints import Constraints, Need
+from msgspec.structs import replace
+
+from poolwatch.core.errors import Interrupt
 from poolwatch.core.model.fleet import NodeState, Offer, Pool
 from poolwatch.core.planning.packing import solve
-from poolwatch.core.planning.packing.board import Board
+from poolwatch.core.planning.packing.board import Board, Shape, is_only_reserved
 from poolwatch.core.planning.packing.greedy import Greedy
 from poolwatch.core.planning.packing.solve import Solution
+from poolwatch.core.scheduling.bitsets import bits_of, first, union
+from poolwatch.core.scheduling.differences import Differences
+from poolwatch.core.scheduling.scheduler import PodFit, Scheduler
+
+
+class Seating(NamedTuple):
+    board: Board
+    seat: Shape
+    solution: Solution
+
+
+class _Solved(NamedTuple):
+    amounts: tuple[int, ...]
+    solution: Solution
+    # What its node has to spare after the moves.
+    spare: int
+
+
+def _inputs(state: NodeState) -> object:
+    """Not its report, nor the health of its pods."""
+    return (
+        state.host,
+        state.offers,
+        state.spare,
+        [(p.key, p.pool, p.count, p.devices, p.movability) for p in state.placements],
+    )
 
 
 class PoolPlanner:
-    def __init__(self, pool: Pool, sizes: tuple[int, ...]) -> None:
+    def __init__(self, pool: Pool, sizes: tuple[int, ...], scheduler: Scheduler, interrupt: Interrupt) -> None:
         self.pool = pool
-        self._sizes = sizes
+        self._sizes, self._scheduler, self._interrupt = sizes, scheduler, interrupt
         self._slots: dict[tuple[int, int | None], Solution] = {}
-        self._seats: dict[tuple[int, Need], Solution] = {}
-        self._largest_matching: dict[Constraints, int | None] = {}
+        self._seat_board: Board | None = None
+        self._seats: dict[Hashable, list[_Solved]] = {}
+
+    def follow(self, pool: Pool, scheduler: Scheduler, changed: Differences) -> bool:
+        """Moves on to a later moment. Returns False, and is then of no more use, if its work no longer holds."""
+        if changed.sweeping or len(pool.nodes) != len(self.pool.nodes) or pool.free != self.pool.free:
+            return False
+        before, now = self._scheduler.index.snapshot.nodes, scheduler.index.snapshot.nodes
+        for old, new in zip(self.pool.nodes, pool.nodes, strict=True):
+            if (old is not new and _inputs(old) != _inputs(new)) or before[old.name] is not now[new.name]:
+                return False
+        if any(board and board.referee.is_upset_by(changed) for board in (vars(self).get("board"), self._seat_board)):
+            return False
+        self.pool, self._scheduler = pool, scheduler
+        return True
 
     @cached_property
     def board(self) -> Board:
-        return Board(self.pool)
+        return Board(self.pool, self._scheduler, self._interrupt)
 
     @cached_property
     def offers(self) -> list[tuple[NodeState, Offer]]:
-        """Every node of the pool, schedulable or not, the one with the most room first."""
-        offers = ((state, state.offer(self.pool.name)) for state in self.pool.nodes)
-        return sorted(offers, key=lambda entry: -entry[1].room)
+        """Every node of the pool, schedulable or not."""
+        return [(state, state.offer(self.pool.name)) for state in self.pool.nodes]
+
+    def _ranked(self, figure: Callable[[Offer], int]) -> list[tuple[int, int]]:
+        """The nodes that have each value of a figure, as the scheduler's bits, the highest first."""
+        numbers, groups = self._scheduler.index.numbers, dict[int, list[int]]()
+        for state, offer in self.offers:
+            groups.setdefault(figure(offer), []).append(numbers[state.name])
+        return [(value, bits_of(groups[value])) for value in sorted(groups, reverse=True)]
 
     @cached_property
-    def largest(self) -> int:
-        return max(offer.total for _, offer in self.offers)
+    def _by_total(self) -> list[tuple[int, int]]:
+        return self._ranked(lambda offer: offer.total)
+
+    @cached_property
+    def _by_room(self) -> list[tuple[int, int]]:
+        return self._ranked(lambda offer: offer.room)
+
+    @cached_property
+    def open_nodes(self) -> int:
+        return dict(self._ranked(lambda offer: offer.open)).get(True, 0)
+
+    def nodes(self, least: int = 0) -> int:
+        """Those that have at least so many GPUs."""
+        return union(nodes for total, nodes in self._by_total if total >= least)
+
+    def largest(self, among: int = -1) -> int | None:
+        """The GPUs of the largest of some nodes; None if none is in this pool."""
+        return next((total for total, nodes in self._by_total if nodes & among), None)
+
+    def roomiest(self, among: int) -> int | None:
+        return next((first(nodes & among) for _, nodes in self._by_room if nodes & among), None)
 
     @cached_property
     def demand(self) -> Counter[int]:
@@ -48,35 +116,53 @@ class PoolPlanner:
         # A small pool can afford a repack that leads with each size in turn.
         for lead in range(len(seats) if solve.is_small(board) else min(1, len(seats))):
             greedy = Greedy(board, self.open_slots(seats[lead], None).steps)
-            greedy.open_slots(board.shape(seats[lead]), 0)
+            greedy.open_slots(board.seat(seats[lead]), 0)
             layouts.append(board.free(greedy.steps))
             for size in seats[lead + 1 :]:
-                greedy.open_slots(board.shape(size), None)
+                greedy.open_slots(board.seat(size), None)
                 layouts.append(board.free(greedy.steps))
         return layouts
 
-    def largest_matching(self, constraints: Constraints) -> int | None:
-        """The GPUs of the largest node that matches a pod's selector; None if no node does."""
-        if not constraints.affinity:
-            return self.largest
-        if constraints not in self._largest_matching:
-            best = None
-            for state, offer in self.offers:
-                node = state.host.node
-                if node and offer.total > (best or 0) and not constraints.unmet(node.name, node.labels):
-                    best = offer.total
-            self._largest_matching[constraints] = best
-        return self._largest_matching[constraints]
-
-    def usable_by(self, resource: str, count: int, constraints: Constraints) -> bool:
-        return resource in self.pool.resources and (self.largest_matching(constraints) or 0) >= count
-
     def open_slots(self, size: int, wanted: int | None) -> Solution:
         if (size, wanted) not in self._slots:
-            self._slots[size, wanted] = solve.open_slots(self.board, size, wanted)
+            board = self.board
+            refusals = board.referee.refusals
+            self._slots[size, wanted] = _as_proven(board, refusals, solve.open_slots(board, size, wanted))
         return self._slots[size, wanted]
 
-    def seat(self, count: int, need: Need) -> Solution:
-        if (count, need) not in self._seats:
-            self._seats[count, need] = solve.seat_pod(self.board, self.board.shape(count, need))
-        return self._seats[count, need]
+    @cached_property
+    def _has_reserved_nodes(self) -> bool:
+        return any(not offer.open and is_only_reserved(state) for state, offer in self.offers)
+
+    def board_for(self, fit: PodFit) -> Board:
+        """A pod whose rules read other pods needs them as they are now, and not as when the pool last changed."""
+        board = self._seat_board or (None if self._has_reserved_nodes else self.board)
+        if board is None or ((fit.dynamic or fit.nominees) and board.scheduler is not fit.scheduler):
+            board, self._seats = Board(self.pool, self._scheduler, self._interrupt, reserved=True), {}
+        self._seat_board = board
+        return board
+
+    def seat(self, count: int, fit: PodFit) -> Seating:
+        """The moves that seat a pod. It takes no fewer than one that asks for less, so ask for the smallest first."""
+        board = self.board_for(fit)
+        refusals = board.referee.refusals
+        seat, amounts = board.seat(count, fit), tuple(n for _, n in fit.pod.need.requests if n)
+        solved = self._seats.setdefault((count, seat.admitted, fit.signature), [])
+        lesser = [each.solution for each in solved if all(map(int.__le__, each.amounts, amounts))]
+        if hopeless := next((solution for solution in lesser if not solution.steps), None):
+            return Seating(board, seat, hopeless)
+        floor = max(lesser, key=lambda solution: len(solution.steps), default=None)
+        for _, solution, spare in solved if floor else ():
+            if floor and len(solution.steps) == len(floor.steps) and seat.fits(spare):
+                if not fit.nominees or board.referee.seats([*solution.steps], seat, solution.seat_node or 0):
+                    return Seating(board, seat, replace(solution, exact=floor.exact))
+        solution = solve.seat_pod(board, seat)
+        solution = solution if len(solution.steps) == 1 else _as_proven(board, refusals, solution)
+        spare = 0 if solution.seat_node is None else board.after(solution.steps)[solution.seat_node]
+        solved.append(_Solved(amounts, solution, spare))
+        return Seating(board, seat, solution)
+
+
+def _as_proven(board: Board, refusals: int, solution: Solution) -> Solution:
+    ruled = board.referee.refusals != refusals or board.referee.narrowed
+    return replace(solution, exact=False) if ruled else solution

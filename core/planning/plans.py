@@ -54,7 +54,7 @@ def plan_slots(fleet: Fleet, planner: PoolPlanner, size: int, wanted: int | None
     solution = planner.open_slots(size, wanted)
     before = solve.slots(board, board.free(), size)
     reached = solution.opened >= wanted if wanted else bool(solution.opened or before)
-    seat = board.shape(min(size, board.largest or size))
+    seat = board.seat(min(size, board.largest or size))
     count = solution.opened or wanted
     slots = counted(count, f"{'more ' * bool(before)}slot") if count else f"{'more ' * bool(before)}slots"
     notes = [f"{counted(before, 'slot')} of this size can be used now, with no move."] if before else []
@@ -113,7 +113,9 @@ def blockers(board: Board, seat: Shape, steps: Sequence[Step], size: int) -> tup
         left = f"only {counted(loose, unit)}" if loose else "nothing"
         return (f"{board.pool.name} has {left} free outside whole slots",)
     moved = Counter(step.mover.home for step in steps)
-    open_to = (node for node in seat.nodes if board.offers[node].total >= seat.gpus and not seat.fits(spare[node]))
+    open_to = (
+        node for node in board.nodes_for(seat) if board.offers[node].total >= seat.gpus and not seat.fits(spare[node])
+    )
     reasons = []
     for node in sorted(open_to, key=lambda node: (-free[node], node))[:_MOST_BLOCKERS]:
         state = board.states[node]

@@ -86,13 +86,13 @@ def procedure(
 
 def _landing_matters(board: Board, steps: Sequence[Step], held: set[int]) -> bool:
     """False if every replacement has room wherever the earlier ones land."""
-    if any(step.target in held for step in steps):
+    if any(step.target in held or step.mover.shape.fit for step in steps):
         return True
     if len({step.mover.shape for step in steps}) == 1:
         return False
     for earlier, step in enumerate(steps):
         shape = step.mover.shape
-        if sum(shape.fits(board.spare[node]) for node in shape.nodes - held) <= earlier:
+        if sum(shape.fits(board.spare[node]) for node in board.nodes_for(shape) if node not in held) <= earlier:
             return True
     return False
 

@@ -6,10 +6,17 @@ from msgspec.structs import replace
 
 from poolwatch.core.model import vendors
 from poolwatch.core.model.cluster import Cluster, is_openrl
-from poolwatch.core.model.constraints import NODE_NAME, Need, Requirement, selects
+from poolwatch.core.model.constraints import NODE_NAME, Alternatives, Constraints, Need, Requirement
+from poolwatch.core.model.dra import Claim, DeviceAsk
 from poolwatch.core.model.fleet import Waiting
-from poolwatch.core.model.records import Claim, DeviceRequest, Pod
+from poolwatch.core.model.records import Pod
+from poolwatch.core.model.snapshot import PodInfo
 from poolwatch.core.model.vendors import CLASS_RESOURCE
+from poolwatch.core.model.volumes import Volume
+from poolwatch.core.scheduling.dra.selectors import gpus_selected
+
+UNKNOWN_CLAIM = "a ResourceClaim that is not known"
+UNKNOWN_VOLUME = "a volume that is not bound or not known"
 
 
 @lru_cache(maxsize=8192)
@@ -18,9 +25,9 @@ def plugin_asks(need: Need, extra: tuple[str, ...]) -> tuple[tuple[str, int], ..
 
 
 @lru_cache(maxsize=8192)
-def _asks_by_class(need: Need) -> tuple[DeviceRequest, ...]:
+def _asks_by_class(need: Need) -> tuple[DeviceAsk, ...]:
     asks = ((name, n) for name, n in need.requests if n and name.startswith(CLASS_RESOURCE))
-    return tuple(DeviceRequest(name.removeprefix(CLASS_RESOURCE), count) for name, count in asks)
+    return tuple(DeviceAsk(name, name.removeprefix(CLASS_RESOURCE), count) for name, count in asks)
 
 
 def may_want_gpus(pod: Pod, extra: tuple[str, ...]) -> bool:
@@ -41,51 +48,45 @@ def claims_of(cluster: Cluster, pod: Pod) -> list[Claim]:
     return list({claim.key: claim for claim in found if claim}.values())
 
 
-def gpu_class(cluster: Cluster, name: str) -> tuple[str, bool] | None:
-    """The resource that a DeviceClass draws on and whether that is all it selects; None if not a GPU."""
+def gpu_class(cluster: Cluster, name: str) -> str | None:
+    """The resource that a DeviceClass draws on; None if its devices are no GPUs."""
     if name in vendors.DEVICE_CLASSES:
-        return CLASS_RESOURCE + name, True
+        return CLASS_RESOURCE + name
     declared = cluster.classes.get(("", name))
-    text = declared.expressions if declared else name
-    for driver in vendors.DRIVERS:
-        if driver in text:
-            return vendors.class_resource(driver, "partition" if "mig" in text else "gpu"), False
-    return None
+    found = gpus_selected(declared.selectors) if declared else None
+    if declared is None and (driver := next((each for each in vendors.DRIVERS if name.endswith(each)), None)):
+        found = driver, "gpu"
+    return vendors.class_resource(*found) if found else None
 
 
-def _device_asks(cluster: Cluster, pod: Pod) -> tuple[dict[str, int], int, list[str], list[str]]:
-    """GPUs asked for by class, how many are allocated already, the nodes those are on, and doubts."""
+def _device_asks(cluster: Cluster, pod: Pod) -> tuple[dict[str, int], int]:
+    """GPUs asked for by class, and how many of them it can do without: those allocated, or beyond a lesser choice.
+
+    A request for all that match counts as one.
+    """
     asks: dict[str, int] = {}
     allocated = 0
-    nodes, doubts = [], []
-    claims = claims_of(cluster, pod)
-    if len(claims) < len(pod.claims):
-        doubts.append("a ResourceClaim that is not known")
     requests = [] if any(ref.replaces for ref in pod.claims) else list(_asks_by_class(pod.need))
-    for claim in claims:
+    for claim in claims_of(cluster, pod):
         if claim.devices is None:
-            requests += claim.requests
-            continue
-        if claim.node:
-            nodes.append(claim.node)
-        if claim.devices:
-            classes = filter(None, (gpu_class(cluster, request.device_class) for request in claim.requests))
-            resource, _ = next(classes, (CLASS_RESOURCE + claim.devices[0].partition("/")[0], True))
+            requests += claim.spec.first_choices
+            choices = (each for each in claim.spec.requests if each[1:] and gpu_class(cluster, each[0].device_class))
+            allocated += sum((each[0].count or 1) - min(ask.count or 1 for ask in each) for each in choices)
+        elif claim.devices:
+            classes = filter(None, (gpu_class(cluster, ask.device_class) for ask in claim.spec.first_choices))
+            resource = next(classes, CLASS_RESOURCE + claim.devices[0].partition("/")[0])
             asks[resource] = asks.get(resource, 0) + len(claim.devices)
             allocated += len(claim.devices)
     for request in requests:
-        found = gpu_class(cluster, request.device_class)
-        if found:
-            asks[found[0]] = asks.get(found[0], 0) + request.count
-        if found is None or not found[1] or request.unevaluated:
-            doubts.append(f"device selectors of class {request.device_class}")
-    return asks, allocated, nodes, doubts
+        if found := gpu_class(cluster, request.device_class):
+            asks[found] = asks.get(found, 0) + (request.count or 1)
+    return asks, allocated
 
 
 def gpus_asked(cluster: Cluster, pod: Pod) -> int:
     plugin = sum(count for _, count in plugin_asks(pod.need, cluster.rules.gpu_resources))
     if any(ref.replaces for ref in pod.claims):
-        return plugin or sum(request.count for request in _asks_by_class(pod.need))
+        return plugin or sum(request.count or 1 for request in _asks_by_class(pod.need))
     return plugin + sum(_device_asks(cluster, pod)[0].values())
 
 
@@ -94,46 +95,76 @@ def wants_only_other_devices(cluster: Cluster, pod: Pod) -> bool:
     return bool(pod.claims) and len(claims_of(cluster, pod)) == len(pod.claims) and not gpus_asked(cluster, pod)
 
 
-def resolved_need(cluster: Cluster, pod: Pod) -> Need:
-    """The pod's need, with what its volumes and other pods' anti-affinity add."""
-    if not pod.volume_claims and not cluster.anti_affinity_terms and not pod.claims:
-        return pod.need
-    affinity, doubts = [], []
-    for name in pod.volume_claims:
-        claim = cluster.volume_claims.get((pod.namespace, name))
-        volume = cluster.volumes.get(("", claim.volume or "")) if claim else None
-        if volume is None:
-            doubts.append("a volume that is not bound or not known")
-        elif volume.affinity:
-            affinity.append(volume.affinity)
-    for term in cluster.anti_affinity_terms:
-        if (term.namespaces is None or pod.namespace in term.namespaces) and selects(term.selector, pod.labels):
+def unknown_objects(cluster: Cluster, pod: Pod) -> list[str]:
+    doubts = [UNKNOWN_CLAIM] if pod.claims and len(claims_of(cluster, pod)) < len(set(pod.claims)) else []
+    return doubts + [UNKNOWN_VOLUME] * (None in volumes_of(cluster, pod))
+
+
+def volumes_of(cluster: Cluster, pod: Pod) -> list[Volume | None]:
+    claims = (cluster.volume_claims.get((pod.namespace, name)) for name in pod.volume_claims)
+    return [cluster.volumes.get(("", claim.volume or "")) if claim else None for claim in claims]
+
+
+def _is_plain(asks: tuple[DeviceAsk, ...]) -> bool:
+    (first, *others) = asks
+    narrowed = others or first.selectors or first.capacity or first.count is None
+    return first.admin or (first.device_class in vendors.DEVICE_CLASSES and not narrowed)
+
+
+def recorded_need(cluster: Cluster, pod: Pod) -> Need:
+    """The need as a history keeps it, without the other pods and objects: a rule that takes those is only named."""
+    if not pod.volume_claims and not pod.claims and not cluster.anti_affinities:
+        return _narrowed(pod.need, (), ())
+    affinity = [volume.affinity for volume in volumes_of(cluster, pod) if volume and volume.affinity]
+    doubts = unknown_objects(cluster, pod)
+    for query in cluster.anti_affinities.matching(pod.labels):
+        if query.namespace_selector is not None or pod.namespace in query.namespaces:
             doubts.append("pod anti-affinity")
-    for request in (request for claim in claims_of(cluster, pod) for request in claim.requests):
-        found = gpu_class(cluster, request.device_class)
-        if found is None or not found[1] or request.unevaluated:
-            doubts.append(f"device selectors of class {request.device_class}")
+            break
+    for claim in claims_of(cluster, pod):
+        narrow = (asks for asks in claim.spec.requests if claim.spec.constraints or not _is_plain(asks))
+        doubts += (f"device selectors of class {asks[0].device_class}" for asks in narrow)
+        if claim.node and not pod.node:
+            affinity.append(((Requirement(NODE_NAME, "In", (claim.node,)),),))
     return _narrowed(pod.need, tuple(affinity), tuple(doubts))
 
 
 @lru_cache(maxsize=8192)
-def _narrowed(need: Need, affinity: tuple[tuple[tuple[Requirement, ...], ...], ...], doubts: tuple[str, ...]) -> Need:
+def _narrowed(need: Need, affinity: tuple[Alternatives, ...], doubts: tuple[str, ...]) -> Need:
     own = need.constraints
-    unevaluated = tuple(dict.fromkeys(own.unevaluated + doubts))
-    return replace(need, constraints=replace(own, affinity=own.affinity + affinity, unevaluated=unevaluated))
+    rules = {
+        "pod affinity": own.pod_affinity,
+        "pod anti-affinity": own.anti_affinity,
+        "topology spread": own.spread,
+        "host port": own.ports,
+        "an in-tree disk": own.disks,
+    }
+    named = (*own.unevaluated, *(name for name, present in rules.items() if present), *doubts)
+    if not named and not affinity:
+        return need
+    kept = Constraints(own.affinity + affinity, own.tolerations, unevaluated=tuple(dict.fromkeys(named)))
+    return replace(need, constraints=kept)
+
+
+@lru_cache(maxsize=8192)
+def counted_need(need: Need, resource: str, count: int) -> Need:
+    """With GPUs of this resource among its requests, whether or not it claims them."""
+    return replace(need, requests=tuple(sorted((dict(need.requests) | {resource: count}).items())))
+
+
+def recorded_info(waiting: Waiting) -> PodInfo:
+    need = counted_need(waiting.need, waiting.resource, waiting.wanted)
+    return PodInfo(waiting.pod.namespace, waiting.pod.name, need=need, nominated=waiting.pod.nominated)
 
 
 def waiting(cluster: Cluster, pod: Pod) -> Waiting | None:
     if pod.node is not None or pod.finished or pod.terminating:
         return None
-    by_class, allocated, nodes, doubts = _device_asks(cluster, pod)
+    by_class, allocated = _device_asks(cluster, pod)
     plugin = () if any(ref.replaces for ref in pod.claims) else plugin_asks(pod.need, cluster.rules.gpu_resources)
     asks = [*by_class.items(), *plugin]
     if not asks:
         return None
-    if len(asks) > 1 and by_class:
-        doubts.append("GPUs of several kinds")
-    pinned = tuple(((Requirement(NODE_NAME, "In", (node,)),),) for node in nodes)
-    need = _narrowed(resolved_need(cluster, pod), pinned, tuple(doubts))
+    need = _narrowed(recorded_need(cluster, pod), (), ("GPUs of several kinds",) * bool(asks[1:] and by_class))
     resource, count = asks[0]
     return Waiting(pod, cluster.workload_of(pod), resource, count, max(0, count - allocated), need)

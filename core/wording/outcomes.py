@@ -20,6 +20,7 @@ _PINS = {
     PinKind.SHARED_CLAIM: ("shared claim", ""),
     PinKind.SHARED_DEVICE: ("shared device", ""),
     PinKind.NOT_EVALUATED: ("not evaluated", "{}"),
+    PinKind.NOWHERE_ELSE: ("its own rules", "no other node of the pool admits it"),
     PinKind.NO_POD: ("claim with no pod", ""),
     PinKind.NOT_RECORDED: ("not recorded", ""),
 }

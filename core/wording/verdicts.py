@@ -1,29 +1,96 @@
 """Verdicts and refusals in words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from poolwatch.core.model.quantity import describe
-from poolwatch.core.model.verdicts import Ground, GroundKind, Refusal, Rule, Verdict
+from poolwatch.core.model.records import Key
+from poolwatch.core.model.verdicts import Ground, GroundKind, Obstacle, Preemption, Refusal, Rule, Verdict
 from poolwatch.core.wording.outcomes import fault_text
 from poolwatch.core.words import counted, some
 
+_REFUSALS = {
+    Rule.NOT_OFFERED: "offers no {subject}",
+    Rule.HOST_PORT: "host port {subject} is taken by {pods}",
+    Rule.NO_TOPOLOGY: "lacks the label {subject} that its pod affinity needs",
+    Rule.POD_AFFINITY: "no pod with {detail} shares its {subject}",
+    Rule.ANTI_AFFINITY: "it must not share a {subject} with {pods}",
+    Rule.SHUNNED: "{pods} will not share a {subject} with it",
+    Rule.NO_SPREAD_LABEL: "lacks the label {subject} that it spreads over",
+    Rule.SPREAD: "{subject}={detail} would be over its skew of {count}",
+    Rule.VOLUME_MISSING: "volume claim {subject} {detail}",
+    Rule.VOLUME_UNBOUND: "volume claim {subject} is not bound",
+    Rule.VOLUME_ELSEWHERE: "volume {subject} needs {detail}",
+    Rule.VOLUME_UNPROVIDED: "class {detail} has no volume for claim {subject} here",
+    Rule.VOLUME_IN_USE: "volume {subject} is in use by {pods}",
+    Rule.VOLUME_LIMIT: "{subject} can attach no more than {count} here",
+    Rule.CLAIM_MISSING: "{subject} {detail}",
+    Rule.CLAIM_ELSEWHERE: "claim {subject} is allocated on another node",
+    Rule.CLAIM_FULL: "claim {subject} has all the pods that it can take",
+    Rule.NO_SUCH_DEVICE: "too few devices of class {subject} match its claim",
+    Rule.DEVICE_HELD: "device {detail} of class {subject} is held by {pods}",
+    Rule.DEVICES_UNLIKE: "no set of devices meets its claim's {subject}",
+    Rule.GPUS_UNLIKE: "the free GPUs do not meet its claim's {subject}",
+    Rule.NOMINATED: "the room is kept for {pods}",
+}
+# Short, for a column.
+_OBSTACLES = {
+    Obstacle.GATE: "a gate",
+    Obstacle.NOT_EVALUATED: "not evaluated",
+    Obstacle.NO_NODE: "no such node",
+    Obstacle.SELECTOR: "its selector",
+    Obstacle.VOLUME: "a volume",
+    Obstacle.DEVICES: "its device claim",
+    Obstacle.POD_AFFINITY: "pod affinity",
+    Obstacle.ANTI_AFFINITY: "anti-affinity",
+    Obstacle.SPREAD: "topology spread",
+    Obstacle.HOST_PORT: "a host port",
+    Obstacle.TAINT: "a taint",
+    Obstacle.RESOURCE: "another resource",
+    Obstacle.PREEMPTING: "its victims",
+    Obstacle.NOMINATED: "a nominated pod",
+    Obstacle.GPUS: "too few GPUs",
+}
 
-def refusal_text(refusal: Refusal) -> str:
+
+def obstacle_text(obstacle: Obstacle | None) -> str:
+    return _OBSTACLES[obstacle] if obstacle else "nothing"
+
+
+def pod_names(pods: Iterable[Key], most: int = 2) -> str:
+    return some(["/".join(pod) for pod in pods], most)
+
+
+def refusal_text(refusal: Refusal, unit: str = "gpu") -> str:
     match refusal.rule:
         case Rule.CLOSED:
             return fault_text(refusal.fault) if refusal.fault else "closed"
         case Rule.GPUS:
-            return f"{counted(refusal.count, refusal.subject)} short"
+            return f"{counted(refusal.count, unit)} short"
         case Rule.RESOURCE:
             return f"{describe(refusal.subject, refusal.count)} short"
         case Rule.NODE_LABEL:
             return f"lacks {refusal.requirement}"
         case Rule.TAINT:
             return f"taint {refusal.taint} not tolerated"
+        case Rule.NOT_EVALUATED:
+            return refusal.subject + (f" ({refusal.detail})" if refusal.detail else "")
+    pods = pod_names(refusal.pods) or "another pod"
+    return _REFUSALS[refusal.rule].format(
+        subject=refusal.subject, detail=refusal.detail, count=refusal.count, pods=pods
+    )
 
 
-def refusals_text(refusals: Iterable[Refusal]) -> str:
-    return ", ".join(map(refusal_text, refusals)) or "has room"
+def refusals_text(refusals: Sequence[Refusal], unit: str = "gpu") -> str:
+    certain = [refusal_text(refusal, unit) for refusal in refusals if refusal.rule is not Rule.NOT_EVALUATED]
+    return ", ".join(dict.fromkeys(certain)) or "has room"
+
+
+def preemption_text(preemption: Preemption) -> str:
+    victims = pod_names(preemption.victims, 3)
+    does = f"waits for {victims} to stop" if preemption.under_way else f"would preempt {victims}"
+    budget = f", {preemption.over_budget} against a disruption budget" if preemption.over_budget else ""
+    gangs = [f"{title} ({counted(held, 'gpu')})" for title, held in preemption.gangs]
+    return f"{does} on {preemption.node}{budget}" + (f"; that stops all of {some(gangs)}" if gangs else "")
 
 
 def summary(verdict: Verdict) -> str:
@@ -50,9 +117,13 @@ def _ground(ground: Ground) -> str:
         case GroundKind.ROOM:
             return f"{place} can take it now"
         case GroundKind.NOT_EVALUATED:
-            return f"{place} has room, but this is not evaluated: {', '.join(ground.names)}"
+            return f"{place} has room, but this is not evaluated: {', '.join(map(refusal_text, ground.refusals))}"
         case GroundKind.REFUSED:
-            return f"{place}: {refusals_text(ground.refusals)}"
+            return f"{place}: {refusals_text(ground.refusals, ground.unit)}"
+        case GroundKind.REFUSED_EVERYWHERE:
+            return f"no node will do; {place}: {refusals_text(ground.refusals, ground.unit)}"
+        case GroundKind.VICTIMS_STOPPING:
+            return f"it waits for {some(ground.names)} to stop on {place}"
         case GroundKind.MOVES:
             return f"{counted(ground.count, 'move')} would seat it on {place}"
         case GroundKind.NO_MOVES:

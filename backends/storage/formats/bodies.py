@@ -41,6 +41,10 @@ class Constraints(Body, frozen=True):
 class Need(Body, frozen=True, cache_hash=True):
     requests: Amounts = ()
     constraints: Constraints = Constraints()
+    priority: int | None = None
+    priority_class: str = ""
+    preempts: bool = True
+    scheduler: str = "default-scheduler"
 
 
 class Owner(Body, frozen=True):

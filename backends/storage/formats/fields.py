@@ -4,8 +4,9 @@ The body's fields decide, so a renamed attribute raises here, and nothing is dro
 """
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -30,3 +31,8 @@ def each_stored(body: type[_Made], values: Iterable[object]) -> tuple[_Made, ...
 
 def each_loaded(kind: type[_Made], bodies: Iterable[Struct]) -> tuple[_Made, ...]:
     return tuple([kind(**asdict(body)) for body in bodies])
+
+
+def mirrored(value: object, kind: Any) -> Any:
+    """Between a body and a class whose fields agree all the way down. A test holds each such pair to that."""
+    return msgspec.convert(value, kind, from_attributes=True)

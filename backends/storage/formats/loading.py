@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.storage.formats import bodies, outcomes
 from poolwatch.backends.storage.formats.fields import each_loaded, loaded
-from poolwatch.core.model import records
+from poolwatch.core.model import dra, records
 from poolwatch.core.model.constraints import Constraints, Need, Requirement, Taint, Toleration
 from poolwatch.core.model.fleet import Gang, Host, Movability, Placement, Quota, Rank, Supply, Waiting
 from poolwatch.core.model.outcomes import (
@@ -38,7 +38,7 @@ def host(body: bodies.Host) -> Host:
         body,
         "typed_faults",
         node=body.node and node(body.node),
-        supplies=tuple([loaded(Supply, s, devices=each_loaded(records.Device, s.devices)) for s in body.supplies]),
+        supplies=tuple([loaded(Supply, s, devices=each_loaded(dra.Device, s.devices)) for s in body.supplies]),
         faults=outcomes.load_faults(body),
     )
 
@@ -47,6 +47,7 @@ def _pod(body: bodies.Pod) -> records.Pod:
     return loaded(
         records.Pod,
         body,
+        "host_path",
         owner=body.owner and loaded(records.Owner, body.owner),
         need=need(body.need),
         claims=each_loaded(records.ClaimRef, body.claims),

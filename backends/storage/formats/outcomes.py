@@ -34,6 +34,7 @@ _PINS = {
     PinKind.SHARED_CLAIM: "shared claim",
     PinKind.SHARED_DEVICE: "shared device",
     PinKind.NOT_EVALUATED: "not evaluated: {}",
+    PinKind.NOWHERE_ELSE: "its own rules",
     PinKind.NO_POD: "claim with no pod",
     PinKind.NOT_RECORDED: "not recorded",
 }
@@ -68,9 +69,12 @@ def store_fault(fault: Fault) -> bodies.Typed:
     return bodies.Typed(fault.kind.value, fault.subject, fault.count)
 
 
+def load_fault(typed: bodies.Typed) -> Fault:
+    return Fault(FaultKind(typed.kind), typed.subject, typed.count)
+
+
 def load_faults(host: bodies.Host) -> tuple[Fault, ...]:
-    typed = (Fault(FaultKind(each.kind), each.subject, each.count) for each in host.typed_faults)
-    return tuple(typed if host.typed_faults else map(_fault_in, host.faults))
+    return tuple(map(load_fault, host.typed_faults) if host.typed_faults else map(_fault_in, host.faults))
 
 
 def _fault_in(text: str) -> Fault:

@@ -50,6 +50,7 @@ def _pod(value: records.Pod, charged: Need) -> bodies.Pod:
         value,
         owner=value.owner and stored(bodies.Owner, value.owner),
         need=need(charged),
+        host_path=bool(value.host_paths),
         claims=each_stored(bodies.ClaimRef, value.claims),
         containers=each_stored(bodies.Container, value.containers),
         devices=each_stored(bodies.DeviceId, value.devices),

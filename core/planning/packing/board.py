@@ -2,15 +2,23 @@
 
 All of a node's spare resources are packed into one integer, a biased field each. Taking a pod's needs is
 then one subtraction, and they fit if the bias bit of every field that the pod asks for is still set.
+All other rules are the filters': those that never change give a shape its nodes, and the referee asks the rest.
 """
 
-from collections.abc import Iterable
-from itertools import combinations, islice
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import combinations, compress, islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from poolwatch.core.model.constraints import Constraints, Need
+from poolwatch.core.errors import Interrupt
 from poolwatch.core.model.fleet import NodeState, Offer, Placement, Pool
+from poolwatch.core.model.outcomes import FaultKind, Pin, PinKind
+from poolwatch.core.model.snapshot import PodInfo
+from poolwatch.core.planning.packing.referee import Referee
+from poolwatch.core.scheduling.bitsets import members, union
+from poolwatch.core.scheduling.scheduler import PodFit, Scheduler
 
 _WIDTH = 96
 _BIAS = 1 << (_WIDTH - 1)
@@ -23,13 +31,15 @@ def gpus_in(spare: int) -> int:
 
 
 class Shape(Struct, frozen=True, eq=False):
-    """What a pod or a seat takes, and the nodes that admit it. Equal pods share one."""
+    """What a pod or a seat takes, and the nodes that admit it, as the scheduler's bits. Equal pods share one."""
 
     number: int
     gpus: int
     takes: int
     mask: int
-    nodes: frozenset[int]
+    admitted: int
+    # Set if the filters must be asked at each step, because their answers depend on where other pods are.
+    fit: PodFit | None = None
 
     def fits(self, spare: int) -> bool:
         return (spare - self.takes) & self.mask == self.mask
@@ -39,6 +49,7 @@ class Mover(Struct, frozen=True, eq=False):
     placement: Placement
     shape: Shape
     home: int
+    pod: PodInfo
     # True if an earlier step brought it here, so that it is now a replacement with another name.
     again: bool = False
 
@@ -49,16 +60,25 @@ class Step(Struct, frozen=True):
 
 
 class Board:
-    def __init__(self, pool: Pool) -> None:
-        self.pool = pool
+    """With `reserved`, it also has the nodes whose taints are not routine, for the pods that tolerate them."""
+
+    def __init__(self, pool: Pool, scheduler: Scheduler, interrupt: Interrupt, reserved: bool = False) -> None:
+        self.pool, self.scheduler, self.interrupt = pool, scheduler, interrupt
         entries = ((state, state.offer(pool.name)) for state in pool.nodes)
-        usable = [(state, offer) for state, offer in entries if offer.open]
+        usable = [(state, offer) for state, offer in entries if offer.open or (reserved and is_only_reserved(state))]
         self.states: list[NodeState] = [state for state, _ in usable]
         self.offers: list[Offer] = [offer for _, offer in usable]
         self.largest = max((offer.total for offer in self.offers), default=0)
+        # Each node's number in the scheduler, its bit, and the way back.
+        self.numbers = [scheduler.index.numbers[state.name] for state in self.states]
+        self.bits = [1 << number for number in self.numbers]
+        self.local = {number: node for node, number in enumerate(self.numbers)}
+        self.every_node = union(self.bits)
+        self.referee = Referee(scheduler, self.numbers)
         self._shifts: dict[str, int] = {}
-        self._shapes: dict[tuple[int, Need | None], Shape] = {}
-        self._admitting: dict[Constraints, frozenset[int]] = {}
+        self._shapes: dict[Hashable, Shape] = {}
+        self._shape_of: dict[tuple[int, PodFit], Shape] = {}
+        self._pins: dict[str, Pin] = {}
         for name in sorted({name for state in self.states for name in state.spare} - set(pool.resources)):
             self._shifts[name] = _WIDTH * (len(self._shifts) + 1)
         self.spare = [self._pack(state, offer) for state, offer in usable]
@@ -68,44 +88,84 @@ class Board:
         gpus = offer.room or min(0, offer.supply.allocatable - offer.held)
         return _BIAS + gpus + sum((_BIAS + state.spare.get(name, 0)) << at for name, at in self._shifts.items())
 
-    def _movers(self, index: int) -> list[Mover]:
-        faulty = {device.id for device in self.offers[index].supply.devices if device.fault}
-        movers = [
-            Mover(placement, self.shape(placement.count, placement.movability.need), index)
-            for placement in self.states[index].placements
-            if placement.movability.pin is None and placement.pool == self.pool.name
-            if faulty.isdisjoint(placement.devices)
-        ]
+    def _movers(self, node: int) -> list[Mover]:
+        self.interrupt.check()
+        faulty = {device.id for device in self.offers[node].supply.devices if device.fault}
+        movers = []
+        for placement in self.states[node].placements:
+            if placement.movability.pin or placement.pool != self.pool.name or not faulty.isdisjoint(placement.devices):
+                continue
+            if pod := self.scheduler.index.pod_on(self.numbers[node], (placement.namespace, placement.pod or "")):
+                shape = self._mover_shape(placement.count, pod)
+                if shape.admitted & ~self.bits[node] or len(self.bits) == 1:
+                    movers.append(Mover(placement, shape, node, pod))
+                else:
+                    doubts = ", ".join(pod.need.constraints.unevaluated)
+                    self._pins[placement.key] = Pin(PinKind.NOT_EVALUATED if doubts else PinKind.NOWHERE_ELSE, doubts)
         return sorted(movers, key=lambda mover: (-mover.shape.gpus, mover.shape.number))
 
-    def shape(self, gpus: int, need: Need | None = None) -> Shape:
-        """With no need, a seat for any job of that many GPUs."""
-        if (gpus, need) not in self._shapes:
-            asked = [(name, n) for name, n in need.requests if n and name not in self.pool.resources] if need else []
-            known = [(self._shifts[name], count) for name, count in asked if name in self._shifts]
-            nodes = self._admitted(need.constraints) if need else frozenset(range(len(self.states)))
-            self._shapes[gpus, need] = Shape(
-                number=len(self._shapes),
-                gpus=gpus,
-                takes=gpus + sum(count << at for at, count in known),
-                mask=_BIAS + sum(_BIAS << at for at, _ in known),
-                nodes=nodes if len(known) == len(asked) else frozenset(),
-            )
-        return self._shapes[gpus, need]
+    def _mover_shape(self, gpus: int, pod: PodInfo) -> Shape:
+        fit = self.scheduler.fit(pod, replacement=True)
+        if (gpus, fit) not in self._shape_of:
+            self.referee.watch(fit)
+            self._shape_of[gpus, fit] = self._shape(gpus, fit, self.referee.prospects(fit) & ~fit.doubted)
+        return self._shape_of[gpus, fit]
 
-    def _admitted(self, constraints: Constraints) -> frozenset[int]:
-        if constraints not in self._admitting:
-            self._admitting[constraints] = frozenset(
-                index
-                for index, state in enumerate(self.states)
-                if (node := state.host.node)
-                if not (node.taints and constraints.untolerated(node.taints))
-                if not (constraints.affinity and constraints.unmet(node.name, node.labels))
-            )
-        return self._admitting[constraints]
+    def seat(self, gpus: int, fit: PodFit | None = None) -> Shape:
+        """With no pod, a seat for any job of that many GPUs."""
+        return self._shape(gpus, fit, self.referee.seat_prospects(fit, self.every_node) if fit else self.every_node)
+
+    def _shape(self, gpus: int, fit: PodFit | None, admitted: int) -> Shape:
+        requests = fit.pod.need.requests if fit else ()
+        asked = [(name, n) for name, n in requests if n and name not in self.pool.resources]
+        known = [(self._shifts[name], count) for name, count in asked if name in self._shifts]
+        takes = gpus + sum(count << at for at, count in known)
+        admitted = admitted & self.every_node if len(known) == len(asked) else 0
+        ruled = fit if fit and (fit.dynamic or fit.nominees) else None
+        if (key := (takes, admitted, ruled and ruled.signature)) not in self._shapes:
+            mask = _BIAS + sum(_BIAS << at for at, _ in known)
+            self._shapes[key] = Shape(len(self._shapes), gpus, takes, mask, admitted, ruled)
+        return self._shapes[key]
+
+    def nodes_for(self, shape: Shape) -> Sequence[int]:
+        if shape.admitted == self.every_node:
+            return range(len(self.bits))
+        return [self.local[number] for number in members(shape.admitted)]
 
     def pinned(self, node: int) -> list[Placement]:
-        return [p for p in self.states[node].placements if p.movability.pin and p.pool == self.pool.name]
+        """With the pins that only the board can tell."""
+        own = (p for p in self.states[node].placements if p.pool == self.pool.name)
+        pins = ((p, self._pins.get(p.key)) for p in own)
+        return [
+            replace(p, movability=replace(p.movability, pin=pin)) if pin else p
+            for p, pin in pins
+            if pin or p.movability.pin
+        ]
+
+    def blockers(self, seat: Shape, node: int) -> tuple[list[Mover], int] | None:
+        """The pods whose rules keep a seat off a node, and the nodes that they must leave. None if one cannot move."""
+        pods, zone = self.referee.blockers(seat.fit, node, self.every_node) if seat.fit else ([], 0)
+        homes = ((pod, self.residents[self.local[at]] if at in self.local else ()) for pod, at in pods)
+        found = [next((mover for mover in movers if mover.pod.key == pod.key), None) for pod, movers in homes]
+        return None if None in found else ([*dict.fromkeys(filter(None, found))], zone)
+
+    @cached_property
+    def mobile(self) -> list[list[Mover]]:
+        """Each node's pods that could ever move: those with room somewhere once other such pods have left."""
+        free = sum(self.free())
+        roomiest = list(self.spare)
+        waiting = [mover for movers in self.residents for mover in movers if mover.shape.gpus <= free]
+        mobile: list[list[Mover]] = [[] for _ in self.residents]
+        while waiting:
+            self.interrupt.check()
+            sizes = {mover.shape.takes: mover.shape for mover in waiting}.values()
+            room = {s.takes: union(compress(self.bits, map(s.fits, roomiest))) for s in sizes}
+            freed = {m: None for m in waiting if room[m.shape.takes] & m.shape.admitted & ~self.bits[m.home]}
+            for mover in freed:
+                mobile[mover.home].append(mover)
+                roomiest[mover.home] += mover.shape.takes
+            waiting = [mover for mover in waiting if mover not in freed] if freed else []
+        return mobile
 
     def after(self, steps: Iterable[Step]) -> list[int]:
         spare = list(self.spare)
@@ -116,6 +176,10 @@ class Board:
 
     def free(self, steps: Iterable[Step] = ()) -> list[int]:
         return [max(0, gpus_in(spare)) for spare in self.after(steps)]
+
+
+def is_only_reserved(state: NodeState) -> bool:
+    return all(fault.kind is FaultKind.TAINTED for fault in state.host.closures)
 
 
 def clearances(residents: list[Mover], spare: int, takes: int, mask: int, most: int) -> list[tuple[Mover, ...]]:

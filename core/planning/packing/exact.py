@@ -9,6 +9,9 @@ from collections.abc import Mapping
 
 from poolwatch.core.planning.packing.board import Board, Mover, Shape, Step, fewest_departures, gpus_in
 
+# What it costs to ask the filters, in steps of the search.
+_ASKING = 8
+
 
 class OutOfEffort(Exception):
     pass
@@ -22,16 +25,18 @@ class Search:
         self.seats: Mapping[int, int] = {}
         # Whether some moves had room in the end but in no order. Only then can moving a pod twice help.
         self.deadlocked = False
-        self.residents = _mobile(board)
+        self.residents = list(board.mobile)
         self.bound = shorter_than or sum(map(len, self.residents)) + 1
         self._board = board
         self._effort = effort
         self._final = list(board.spare)
         self._leavable = [sum(mover.shape.takes for mover in movers) for movers in self.residents]
         self._steps: list[Step] = []
+        self._booked: list[tuple[Shape, int]] = []
         self._seen: set[tuple[tuple[int, int, int], ...]] = set()
 
     def spend(self, effort: int) -> None:
+        self._board.interrupt.check()
         self._effort -= effort
         if self._effort < 0:
             raise OutOfEffort
@@ -45,6 +50,7 @@ class Search:
     def book(self, seat: Shape, seats: Mapping[int, int]) -> None:
         before = self.best
         self._seen.clear()
+        self._booked = [(seat, node) for node in seats]
         for node, count in seats.items():
             self._final[node] -= count * seat.takes
         try:
@@ -83,8 +89,9 @@ class Search:
 
     def _targets(self, mover: Mover) -> list[int]:
         shape = mover.shape
-        self.spend(len(shape.nodes) // 50)
-        possible = (n for n in shape.nodes if n != mover.home and shape.fits(self._final[n] + self._leavable[n]))
+        nodes = self._board.nodes_for(shape)
+        self.spend(len(nodes) // 50)
+        possible = (n for n in nodes if n != mover.home and shape.fits(self._final[n] + self._leavable[n]))
         return sorted(possible, key=lambda n: (not shape.fits(self._final[n]), gpus_in(self._final[n]), n))
 
     def _try(self, mover: Mover, target: int, masks: dict[int, int]) -> None:
@@ -111,49 +118,36 @@ class Search:
         spare = {node: self._board.spare[node] for step in steps for node in (step.mover.home, step.target)}
         dead_ends: set[int] = set()
         full: set[int] = set()
+        made: list[Step] = []
+        referee = self._board.referee
 
-        def complete(done: int) -> list[Step] | None:
-            if done == (1 << len(steps)) - 1:
-                return []
+        def complete(done: int) -> bool:
             if done in dead_ends:
-                return None
+                return False
+            if done == (1 << len(steps)) - 1:
+                self.spend(sum(_ASKING for seat, _ in self._booked if seat.fit))
+                refused = [node for seat, node in self._booked if not referee.seats(made, seat, node)]
+                full.update(refused)
+                if not refused:
+                    return True
             dead_ends.add(done)
             for index, step in enumerate(steps):
                 if done >> index & 1:
                     continue
-                if not step.mover.shape.fits(spare[step.target]):
+                self.spend(_ASKING if step.mover.shape.fit else 0)
+                if not step.mover.shape.fits(spare[step.target]) or not referee.allows(made, step.mover, step.target):
                     full.add(step.target)
                     continue
                 spare[step.target] -= step.mover.shape.takes
                 spare[step.mover.home] += step.mover.shape.takes
-                if (rest := complete(done | 1 << index)) is not None:
-                    return [step, *rest]
+                made.append(step)
+                if complete(done | 1 << index):
+                    return True
+                made.pop()
                 spare[step.target] += step.mover.shape.takes
                 spare[step.mover.home] -= step.mover.shape.takes
-            return None
+            return False
 
-        ordered = complete(0)
+        ordered = made if complete(0) else None
         self.spend(len(dead_ends) // 4)
         return ordered, full
-
-
-def _mobile(board: Board) -> list[list[Mover]]:
-    """Each node's pods that could ever move: those with room somewhere once other such pods have left."""
-    free = sum(board.free())
-    roomiest = list(board.spare)
-    waiting = [mover for movers in board.residents for mover in movers if mover.shape.gpus <= free]
-    mobile: list[list[Mover]] = [[] for _ in board.residents]
-    while waiting:
-        homes: dict[Shape, list[int]] = {}
-        for shape in {mover.shape for mover in waiting}:
-            fitting = (node for node in shape.nodes if shape.fits(roomiest[node]))
-            homes[shape] = [node for node, _ in zip(fitting, range(2), strict=False)]
-        freed = [mover for mover in waiting if any(node != mover.home for node in homes[mover.shape])]
-        if not freed:
-            break
-        for mover in freed:
-            mobile[mover.home].append(mover)
-            roomiest[mover.home] += mover.shape.takes
-        gone = set(freed)
-        waiting = [mover for mover in waiting if mover not in gone]
-    return mobile

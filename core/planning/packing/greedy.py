@@ -1,9 +1,11 @@
 """The bounded heuristic: empty the cheapest nodes first, into the tightest holes."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from poolwatch.core.planning.packing.board import Board, Mover, Shape, Step, clearances, gpus_in
+from poolwatch.core.scheduling.bitsets import members
 
 # How many ways to clear one node are tried, and how many nodes may be tried as the middle of a chain.
 _CLEARANCES = 6
@@ -19,6 +21,7 @@ class Greedy:
         self.steps: list[Step] = []
         # Cheap nodes that were not cleared, perhaps only because other moves had come first.
         self.regrets: list[int] = []
+        self._board = board
         self._spare = list(board.spare)
         self._residents = [list(movers) for movers in board.residents]
         # No move may cost a slot of any of these sizes.
@@ -26,8 +29,10 @@ class Greedy:
         # Nodes by whether they could still be opened and by free GPUs, so that hopeless ones fill first.
         self._promising = [False] * len(self._spare)
         self._holes: dict[tuple[bool, int], dict[int, None]] = {}
+        self._hole_bits: Counter[tuple[bool, int]] = Counter()
         for node, spare in enumerate(self._spare):
             self._holes.setdefault((False, gpus_in(spare)), {})[node] = None
+            self._hole_bits[False, gpus_in(spare)] |= board.bits[node]
         for step in steps:
             if step.mover.again:
                 self._residents[step.mover.home].append(step.mover)
@@ -46,6 +51,7 @@ class Greedy:
             heapq.heapify(queue)
             failures = 0
             while queue and opened != wanted and failures < _FAILED_CHAINS and self._loose() >= seat.gpus:
+                self._board.interrupt.check()
                 _, cost, node = heapq.heappop(queue)
                 if cost == self._cost(node, seat):
                     mark = len(self.steps)
@@ -64,22 +70,30 @@ class Greedy:
 
     def seat_one(self, seat: Shape) -> tuple[int, list[Step]] | None:
         """The cheapest way found to make room for one pod. The layout is left as it was."""
-        ways = (
-            (node, way)
-            for node in sorted(seat.nodes)
-            for way in clearances(self._residents[node], self._spare[node], seat.takes, seat.mask, 2)
-        )
+        ways = (way for node in self._board.nodes_for(seat) for way in self._ways_to_seat(seat, node))
         ranked = sorted(ways, key=lambda entry: (len(entry[1]), sum(m.shape.gpus for m in entry[1])))
         best: tuple[int, list[Step]] | None = None
         for chains, entries in ((False, ranked), (True, ranked[:_SEAT_NODES])):
-            for node, way in entries:
+            for node, way, zones in entries:
+                self._board.interrupt.check()
                 if best and len(way) + chains >= len(best[1]):
                     break
-                if self._clear(node, way, chains):
-                    if best is None or len(self.steps) < len(best[1]):
+                if way and self._clear(node, way, chains, zones=zones):
+                    shorter = best is None or len(self.steps) < len(best[1])
+                    if shorter and self._board.referee.seats(self.steps, seat, node):
                         best = node, list(self.steps)
                     self._undo(0)
         return best
+
+    def _ways_to_seat(self, seat: Shape, node: int) -> Iterator[tuple[int, tuple[Mover, ...], dict[Mover, int]]]:
+        """Each with the nodes that the pods in the way by a rule must leave."""
+        if (blocked := self._board.blockers(seat, node)) is None:
+            return
+        forced, zone = blocked
+        others = [mover for mover in self._residents[node] if mover not in forced] if forced else self._residents[node]
+        spare = self._spare[node] + sum(mover.shape.takes for mover in forced if mover.home == node)
+        for way in clearances(others, spare, seat.takes, seat.mask, 2):
+            yield node, (*forced, *way), dict.fromkeys(forced, zone)
 
     def _loose(self) -> int:
         size = self._keep[-1]
@@ -95,12 +109,16 @@ class Greedy:
         ways = self._ways(node, seat, 1)
         return (len(ways[0]), sum(mover.shape.gpus for mover in ways[0])) if ways else None
 
-    def _clear(self, node: int, leaving: tuple[Mover, ...], chains: bool, avoid: int | None = None) -> bool:
+    def _clear(
+        self, node: int, leaving: tuple[Mover, ...], chains: bool, avoid: int = 0, zones: Mapping[Mover, int] = {}
+    ) -> bool:
+        """None goes to a node in `avoid`, or in its own zone."""
         mark = len(self.steps)
         for mover in leaving:
-            target = next(self._targets(mover.shape, (node, avoid)), None)
-            if target is None and chains:
-                target = self._make_room(mover)
+            closed = avoid | self._board.bits[node] | self._board.bits[mover.home] | zones.get(mover, 0)
+            target = next(self._targets(mover, closed), None) if mover in self._residents[mover.home] else None
+            if target is None and chains and mover in self._residents[mover.home]:
+                target = self._make_room(mover, closed)
             if target is None:
                 self._undo(mark)
                 return False
@@ -110,29 +128,45 @@ class Greedy:
     def _harmless(self, free: int, after: int) -> bool:
         return after >= 0 and all(after // size >= free // size for size in self._keep)
 
-    def _targets(self, shape: Shape, avoid: tuple[int | None, ...]) -> Iterator[int]:
-        takes, mask, spare = shape.takes, shape.mask, self._spare
+    def _open_to(self, shape: Shape, key: tuple[bool, int]) -> Iterable[int]:
+        """The nodes in one hole that admit a shape."""
+        if (bits := self._hole_bits[key]) & shape.admitted == bits:
+            return self._holes[key]
+        return map(self._board.local.__getitem__, members(bits & shape.admitted))
+
+    def _targets(self, mover: Mover, closed: int) -> Iterator[int]:
+        shape, spare, board = mover.shape, self._spare, self._board
+        takes, mask = shape.takes, shape.mask
         for key in sorted(self._holes):
             if self._harmless(key[1], key[1] - shape.gpus):
-                for node in self._holes[key]:
-                    if (spare[node] - takes) & mask == mask and node in shape.nodes and node not in avoid:
-                        yield node
+                for node in self._open_to(shape, key):
+                    if (spare[node] - takes) & mask == mask and not board.bits[node] & closed:
+                        if board.referee.allows(self.steps, mover, node):
+                            yield node
 
-    def _make_room(self, mover: Mover) -> int | None:
+    def _make_room(self, mover: Mover, closed: int) -> int | None:
         """A chain: move other pods off a node so that this one fits there."""
-        shape = mover.shape
+        shape, mark = mover.shape, len(self.steps)
         options: list[tuple[int, tuple[Mover, ...]]] = []
         for key in sorted(self._holes, key=lambda key: (key[0], -key[1])):
             kept = max((key[1] // size * size for size in self._keep), default=0) if key[1] > 0 else 0
-            for node in self._holes[key]:
-                if node != mover.home and node in shape.nodes and len(options) < _CHAIN_NODES:
-                    others = [m for m in self._residents[node] if m.shape is not shape]
-                    if others:
-                        ways = clearances(others, self._spare[node], shape.takes + kept, shape.mask, 2)
-                        options += [(node, way) for way in ways]
+            for node in self._open_to(shape, key):
+                if len(options) >= _CHAIN_NODES:
+                    break
+                others = [
+                    m
+                    for m in self._residents[node]
+                    if m.shape.takes != shape.takes or m.shape.admitted != shape.admitted
+                ]
+                if others and not self._board.bits[node] & closed:
+                    options += [
+                        (node, way) for way in clearances(others, self._spare[node], shape.takes + kept, shape.mask, 2)
+                    ]
         for node, way in sorted(options, key=lambda option: len(option[1])):
-            if self._clear(node, way, chains=False, avoid=mover.home):
-                return node
+            if self._clear(node, way, chains=False, avoid=closed):
+                if self._board.referee.allows(self.steps, mover, node):
+                    return node
+                self._undo(mark)
         return None
 
     def _set(self, node: int, spare: int, promising: bool) -> None:
@@ -142,6 +176,8 @@ class Greedy:
             del self._holes[key]
         self._spare[node], self._promising[node] = spare, promising
         self._holes.setdefault((promising, gpus_in(spare)), {})[node] = None
+        self._hole_bits[key] ^= self._board.bits[node]
+        self._hole_bits[promising, gpus_in(spare)] |= self._board.bits[node]
 
     def _shift(self, takes: int, source: int, target: int) -> None:
         self._set(source, self._spare[source] + takes, self._promising[source])

@@ -36,6 +36,7 @@ class Shuffle:
         paths: dict[_Arrangement, tuple[_Hop, ...]] = {start: ()}
         queue = [(0, 1, start)]
         while queue:
+            self._board.interrupt.check()
             _, to_go, arrangement = heapq.heappop(queue)
             path = paths[arrangement]
             if not to_go:
@@ -57,7 +58,7 @@ class Shuffle:
             movers = [self._samples[number] for number in numbers]
             spare = self._emptied[node] - sum(mover.shape.takes for mover in movers)
             costs = [0]
-            while node in self._seat.nodes and len(costs) <= self._seats:
+            while self._board.bits[node] & self._seat.admitted and len(costs) <= self._seats:
                 cost = fewest_departures(movers, spare - len(costs) * self._seat.takes, self._seat.mask)
                 if cost is None:
                     break
@@ -81,7 +82,7 @@ class Shuffle:
         for source, numbers in enumerate(arrangement):
             for number in dict.fromkeys(numbers):
                 shape, at = self._samples[number].shape, numbers.index(number)
-                for target in shape.nodes:
+                for target in self._board.nodes_for(shape):
                     if target != source and shape.fits(spare[target]):
                         after = list(arrangement)
                         after[source] = numbers[:at] + numbers[at + 1 :]
@@ -96,6 +97,6 @@ class Shuffle:
             mover = next(mover for mover in residents[source] if mover.shape.number == number)
             residents[source].remove(mover)
             arrived = replace(mover.placement, node=self._board.states[target].name)
-            residents[target].append(Mover(arrived, mover.shape, target, again=True))
+            residents[target].append(Mover(arrived, mover.shape, target, mover.pod, again=True))
             steps.append(Step(mover, target))
         return steps

@@ -47,7 +47,7 @@ def seat_pod(board: Board, seat: Shape) -> Solution:
     if found and len(found[1]) <= 1:
         return solution
     search = Search(board, _EFFORT_IF_SMALL if is_small(board) else _EFFORT_IF_LARGE, len(solution.steps))
-    costs = ((search.least(node, seat, 1), node) for node in seat.nodes)
+    costs = ((search.least(node, seat, 1), node) for node in board.nodes_for(seat))
     exact = True
     try:
         for least, node in sorted((least, node) for least, node in costs if least is not None):
@@ -58,8 +58,7 @@ def seat_pod(board: Board, seat: Shape) -> Solution:
     steps, exact = _unjam(board, search, seat, 1, len(solution.steps), exact)
     if steps is None:
         return Solution(solution.steps, solution.opened, exact, solution.seat_node)
-    after = board.after(steps)
-    seat_node = min((n for n in seat.nodes if seat.fits(after[n])), key=lambda n: (n not in search.seats, n))
+    seat_node = min(_seating(board, seat, steps), key=lambda n: (n not in search.seats, n))
     return Solution(tuple(steps), 1, exact, seat_node)
 
 
@@ -71,7 +70,8 @@ def _unjam(
     # To park a pod, move another and fetch the first back takes three moves.
     if complete and not (search.deadlocked and (shortest is None or shortest > 3)):
         return search.best, True
-    if not is_small(board):
+    # The last resort goes by room alone.
+    if not is_small(board) or seat.fit or any(mover.shape.fit for movers in board.residents for mover in movers):
         return search.best, False
     try:
         return Shuffle(board, seat, seats).shortest(shortest, _ARRANGEMENTS) or search.best, True
@@ -79,11 +79,16 @@ def _unjam(
         return search.best, False
 
 
+def _seating(board: Board, seat: Shape, steps: list[Step]) -> list[int]:
+    after = board.after(steps)
+    return [n for n in board.nodes_for(seat) if seat.fits(after[n]) and board.referee.seats(steps, seat, n)]
+
+
 def open_slots(board: Board, size: int, wanted: int | None) -> Solution:
     """Opens `wanted` more slots of a size, or as many as can be. Falls short only if it must."""
     if not board.largest:
         return Solution()
-    seat, nodes = board.shape(min(size, board.largest)), span(board, size)
+    seat, nodes = board.seat(min(size, board.largest)), span(board, size)
     free = board.free()
     have = sum(count // seat.gpus for count in free)
     ceiling = sum(free) // seat.gpus // nodes - have // nodes

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from poolwatch.backends.files.dump import Dump
 from poolwatch.backends.storage.snapshot import detail, restore
 from poolwatch.core.diagnosis.analysis import Analyst
-from poolwatch.core.diagnosis.explain import explain, would_fit
+from poolwatch.core.diagnosis.explain import explain
 from poolwatch.core.diagnosis.seating import plan_pod
+from poolwatch.core.diagnosis.trial import would_fit
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.inventory.parts import assemble

@@ -5,7 +5,8 @@ import shlex
 import pytest
 
 from poolwatch.core.diagnosis.analysis import Analyst
-from poolwatch.core.diagnosis.explain import explain, find_waiting, would_fit
+from poolwatch.core.diagnosis.explain import explain, find_waiting
+from poolwatch.core.diagnosis.trial import would_fit
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.wording.outcomes import pin_text
@@ -66,9 +67,9 @@ def needing(*expressions):
         ([mover(volumes=[{"name": "v", "hostPath": {"path": "/data"}}])], "local volume"),
         ([mover(volumes=ON_DISK), BOUND, thing("v1", "PersistentVolume", "disk", {"local": {}})], "local volume"),
         ([mover(volumes=ON_DISK)], "not evaluated"),
-        ([mover(affinity=APART)], "not evaluated"),
-        ([mover(topologySpreadConstraints=[{"whenUnsatisfiable": "DoNotSchedule"}])], "not evaluated"),
-        ([mover(labels={"app": "a"}), pod("shy", 0, "n1", affinity=APART)], "not evaluated"),
+        ([mover(affinity=APART)], None),
+        ([mover(topologySpreadConstraints=[{"whenUnsatisfiable": "DoNotSchedule"}])], None),
+        ([mover(labels={"app": "a"}), pod("shy", 0, "n1", affinity=APART)], None),
         ([mover()], None),
         ([pod("p", 1, "n1", owner="StatefulSet/s")], None),
         ([annotated("karpenter.sh/do-not-disrupt", "false")], None),
@@ -128,7 +129,7 @@ RESERVED = [node("n1", taints=[taint(GPU, "present")])]
         ([*TWO, replica("a", 6, "n1"), replica("b", 6, "n2"), pod("p", 8)], ("capacity",), None),
         ([node("n1", unschedulable=True), pod("p")], ("capacity",), None),
         ([node("n1", taints=[taint("team")]), node("n2"), pod("a", 8, "n2"), pod("p")], ("capacity",), None),
-        ([*TWO, pod("p", affinity=APART)], ("unknown",), None),
+        ([*TWO, pod("p", affinity=APART)], ("fits",), None),
         ([*TWO, pod("p", 9, affinity=APART)], ("too-large",), None),
     ],
 )

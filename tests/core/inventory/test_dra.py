@@ -115,8 +115,7 @@ def test_amd_devices_have_no_uuid_and_compute_domains_are_no_gpus():
     cards = edit(SLICE, spec={"driver": "gpu.amd.com", "devices": [device("gpu-0-128", productName="MI300X")]})
     channels = edit(SLICE, metadata={"name": "channels"}, spec={"driver": "compute-domain.nvidia.com"})
     held = allocated("c", "n1", "gpu-0-128", driver="gpu.amd.com")
-    assert put(channels).record is None
-    fleet = fleet_of(NODE, cards, held, claimant("a", "c", "n1"))
+    fleet = fleet_of(NODE, cards, channels, held, claimant("a", "c", "n1"))
     assert (counts(fleet), placed(fleet)["a"].gpus) == ({"MI300X/dra": (1, 1, 0, 0)}, ())
 
 
@@ -130,10 +129,10 @@ def test_a_known_device_class_is_evaluated_by_name(count, verdict):
     assert verdict_of(*objects).verdict == verdict
 
 
-def test_a_claim_with_its_own_selectors_is_unknown():
+def test_a_claim_with_its_own_selectors_gets_only_what_they_pick():
     picky = claim("next")
     picky["spec"]["devices"]["requests"][0]["exactly"]["selectors"] = [{"cel": {"expression": "false"}}]
-    assert verdict_of(NODE, SLICE, picky, claimant("p", "next")).verdict == "unknown"
+    assert verdict_of(NODE, SLICE, picky, claimant("p", "next")).obstacle == "devices"
 
 
 PLACED = {"nodeName": "n1", "claimName": "c", "placedAt": timestamp(NOW - 300), "deviceCount": 1}
