@@ -63,7 +63,7 @@ class SnapshotBook:
             parts["device_pools"] = dict(sorted(pools.items()))
         if (nominees := tuple(pod_info(cluster.pods[key]) for key in sorted(nominated))) != before.nominated:
             parts["nominated"] = nominees
-        if (listed := frozenset(cluster.seen.difference(blind))) != before.listed:
+        if (listed := frozenset(cluster.seen.intersection(TABLES).difference(blind))) != before.listed:
             parts["listed"] = listed
         self._changed = self._added = False
         self._snapshot = replace(before, **parts) if parts else before

@@ -312,7 +312,8 @@ def claim_rule(rng, made):
             {"requests": [one]},
             {"requests": [one, other], "constraints": [{"matchAttribute": root}]},
             {"requests": [one, other], "constraints": [{"matchAttribute": root, "requests": ["gpu"]}]},
-            {"requests": [one], "constraints": [{"distinctAttribute": root}]},
+            # Within one request, Kubernetes 1.34 compares a device only with the one before it.
+            {"requests": [{"name": "gpu", "exactly": ask(count=2)}], "constraints": [{"distinctAttribute": root}]},
             {"requests": [{"name": "gpu", "firstAvailable": [ask(name="many", count=7), ask(name="few")]}]},
             {"requests": [{"name": "gpu", "exactly": everything}]},
             {"requests": [{"name": "gpu", "exactly": ask("mig.nvidia.com", selectors=[])}]},
