@@ -8,8 +8,8 @@ The fleet is that of the fleet benchmark, with 15 pods and one waiting pod for e
 import argparse
 import cProfile
 import gc
-import pstats
 import json
+import pstats
 import time
 from collections.abc import Callable, Iterator
 

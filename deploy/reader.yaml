@@ -19,14 +19,22 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [poolwatch.dev], resources: [nodereports], verbs: [list, watch]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, localqueues], verbs: [list, watch]}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, localqueues, cohorts, resourceflavors, workloads, topologies]
+    verbs: [list, watch]
+  - {apiGroups: [kai.scheduler], resources: [topologies], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [scheduler.grove.io], resources: [podgangs], verbs: [list, watch]}
   - {apiGroups: [openrl.io], resources: [workloads], verbs: [list, watch]}
   - {apiGroups: [flux-framework.org], resources: [miniclusters], verbs: [list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
   - {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs], verbs: [list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
-  - {apiGroups: [scheduling.volcano.sh, scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - apiGroups: [scheduling.volcano.sh, scheduling.k8s.io, scheduling.x-k8s.io, scheduling.run.ai]
+    resources: [podgroups]
+    verbs: [list, watch]
 ---
 # These reach into pods, so bind it with a RoleBinding, one namespace at a time.
 apiVersion: rbac.authorization.k8s.io/v1

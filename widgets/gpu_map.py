@@ -1,6 +1,7 @@
 """Every GPU as one cell, by pool and node."""
 
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 from textual import events
@@ -8,6 +9,8 @@ from textual.geometry import Size
 
 from poolwatch.core.inventory.cards import Card, cards
 from poolwatch.core.model.fleet import Fleet, NodeState, Placement, Pool
+from poolwatch.core.model.levels import level_name
+from poolwatch.core.scheduling.topology import levels
 from poolwatch.core.words import counted, number
 from poolwatch.widgets.keys import bindings
 from poolwatch.widgets.palette import holder_tone
@@ -40,6 +43,12 @@ class _Tile(NamedTuple):
     node: str
     start: int
     size: int
+    domain: str
+
+
+class _Domain(NamedTuple):
+    pool: str
+    name: str
 
 
 def _text_of(card: Card) -> str:
@@ -56,11 +65,13 @@ class GpuMap(Scrolling):
         self._fleet: Fleet | None = None
         self._empty = ""
         self._pools: dict[str, Pool] = {}
-        self._shape: list[tuple[str, str, int]] = []
+        self._shape: list[tuple[str, str, int, str]] = []
         self._tiles: list[_Tile] = []
         self._texts: dict[str, tuple[NodeState, str]] = {}
-        # Each line is a pool's name, or a run of tiles.
-        self._lines: list[str | range] = []
+        # Each line is a pool's name, a domain's, or a run of tiles.
+        self._lines: list[str | _Domain | range] = []
+        # The label by which each pool is grouped.
+        self._levels: dict[str, str] = {}
         self._line_of: list[int] = []
         self._name_width = self._across = self._tile_width = self._holders_width = 1
         self._laid_out_for = Size()
@@ -75,17 +86,30 @@ class GpuMap(Scrolling):
 
     def show(self, fleet: Fleet, empty: str) -> None:
         self._fleet, self._empty, self._pools = fleet, empty, {pool.name: pool for pool in fleet.pools}
+        self._levels = {pool.name: found[0].label for pool in fleet.pools if (found := levels(fleet, pool))}
         tiles = [
-            (pool.name, state.name, total)
+            (pool.name, state.name, total, self._domain_of(pool.name, state))
             for pool in fleet.pools
-            for state in pool.nodes
-            if (not self.wanted or matches(f"{pool.name} {self._searched(state)}", self.wanted))
+            for state in sorted(pool.nodes, key=partial(self._domain_of, pool.name))
+            if (
+                not self.wanted
+                or matches(f"{pool.name} {self._domain_of(pool.name, state)} {self._searched(state)}", self.wanted)
+            )
             for total in (state.offer(pool.name).total,)
         ]
         if tiles != self._shape:
             self._shape = tiles
             self._retile()
         self.redraw()
+
+    def _domain_of(self, pool: str, state: NodeState) -> str:
+        return state.host.node.labels.get(self._levels.get(pool, ""), "") if state.host.node else ""
+
+    @property
+    def domain(self) -> tuple[str, str] | None:
+        """The label and the value of the selected node's domain."""
+        tile = self._tiles[self._tile] if self._tiles else None
+        return (self._levels[tile.pool], tile.domain) if tile and tile.domain else None
 
     def _searched(self, state: NodeState) -> str:
         known = self._texts.get(state.name)
@@ -97,8 +121,8 @@ class GpuMap(Scrolling):
     def _retile(self) -> None:
         here = self._tiles[self._tile][:3] if self._tiles else None
         self._tiles = [
-            _Tile(pool, node, start, min(_PER_TILE, total - start))
-            for pool, node, total in self._shape
+            _Tile(pool, node, start, min(_PER_TILE, total - start), domain)
+            for pool, node, total, domain in self._shape
             for start in range(0, min(total, 1024), _PER_TILE)
         ]
         found = (index for index, tile in enumerate(self._tiles) if tile[:3] == here)
@@ -113,7 +137,7 @@ class GpuMap(Scrolling):
         self._laid_out_for = self.app.size
         width, height = self.app.size.width, self.app.size.height - _OTHER_LINES
         bare = self._name_width + 2 * _PER_TILE + 3
-        most, tiles = max(1, (width - 1) // bare), Counter(tile.pool for tile in self._tiles).values()
+        most, tiles = max(1, (width - 1) // bare), Counter((tile.pool, tile.domain) for tile in self._tiles).values()
         fitting = (n for n in range(1, most) if sum(2 - count // -n for count in tiles) - 1 <= height)
         self._across = next(fitting, most)
         self._tile_width = max(bare, (width - 1) // self._across)
@@ -123,8 +147,10 @@ class GpuMap(Scrolling):
             new_pool = not index or self._tiles[index - 1].pool != tile.pool
             if new_pool:
                 self._lines += [""] * bool(index) + [tile.pool]
+            if tile.pool in self._levels and (new_pool or self._tiles[index - 1].domain != tile.domain):
+                self._lines.append(_Domain(tile.pool, tile.domain))
             last = self._lines[-1]
-            if isinstance(last, str) or len(last) == self._across:
+            if not isinstance(last, range) or len(last) == self._across:
                 self._lines.append(range(index, index + 1))
             else:
                 self._lines[-1] = range(last.start, index + 1)
@@ -147,7 +173,7 @@ class GpuMap(Scrolling):
                 break
 
     def _is_wanted(self, tile: _Tile, card: Card) -> bool:
-        return not self.wanted or matches(f"{tile.pool} {tile.node} {_text_of(card)}", self.wanted)
+        return not self.wanted or matches(f"{tile.pool} {tile.domain} {tile.node} {_text_of(card)}", self.wanted)
 
     def _go(self, tile: int, cell: int) -> None:
         self._tile, self._cell = tile, min(cell, self._tiles[tile].size - 1)
@@ -184,14 +210,20 @@ class GpuMap(Scrolling):
         if self._laid_out_for != self.app.size:
             self._lay_out()
         line = self._line_of[self._tile]
-        for index in (line - 1, line):  # The line above may name the pool.
+        for index in (line - 1 - bool(self._levels), line):  # The lines above may name the pool and the domain.
             self.scroll_to_show(index, height, len(self._lines))
         visible = [self._draw_line(each) for each in self._lines[self.first : self.first + height]]
         return self.framed(visible, width, height, len(self._lines))
 
-    def _draw_line(self, line: str | range) -> list[Span]:
+    def _draw_line(self, line: str | _Domain | range) -> list[Span]:
         if isinstance(line, range):
             return [span for index in line for span in self._draw_tile(index)]
+        if isinstance(line, _Domain):
+            level = level_name(self._levels[line.pool])
+            states = (s for s in self._pools[line.pool].nodes if self._domain_of(line.pool, s) == line.name)
+            free = None if self._pools[line.pool].free is None else sum(s.offer(line.pool).free for s in states)
+            name = f"{level} {line.name}" if line.name else f"in no {level}"
+            return spans([(f"  {name}", "accent"), (f"  {number(free)} free", "dim")])
         if not line:
             return []
         pool = self._pools[line]

@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from poolwatch.backends.decoding import dra, node_reports, nodes, pod_wire, pods, policies, storage, workloads
+from poolwatch.backends.decoding import dra, node_reports, nodes, pod_wire, pods, policies, queues, storage, workloads
 from poolwatch.backends.decoding.common import Wire
 from poolwatch.core.gangs.conventions import CONVENTIONS
+from poolwatch.core.model.queues import KUEUE_WORKLOAD
 from poolwatch.core.model.records import Record, Report
 from poolwatch.core.words import printable
 
@@ -100,6 +101,7 @@ def _report(raw: Json) -> Report:
 
 _DRA, _KUEUE = "resource.k8s.io", "kueue.x-k8s.io"
 _STORAGE = "storage.k8s.io"
+_ADMISSION, _RACKS = "why Kueue holds a job", "declared racks and blocks"
 _DRA_PODS, _VOLUMES = "verdicts for DRA pods", "verdicts and moves for pods with volumes"
 
 NODE = _kind("Node", "nodes", nodes.WireNode, nodes.node, "pools and free GPUs", namespaced=False)
@@ -140,19 +142,41 @@ WATCHED = (
     _kind(
         "ClusterQueue",
         f"clusterqueues.{_KUEUE}",
-        policies.WireQueue,
-        policies.cluster_queue,
+        queues.WireQueue,
+        queues.cluster_queue,
         "Kueue quotas",
         False,
     ),
     _kind(
         "LocalQueue",
         f"localqueues.{_KUEUE}",
-        policies.WireQueue,
-        policies.local_queue,
+        queues.WireQueue,
+        queues.local_queue,
         "demand in Kueue queues",
     ),
     _kind("Workload", "workloads.openrl.io", workloads.WireWorkload, workloads.workload, "OpenRL runs and times"),
+    _kind("Cohort", f"cohorts.{_KUEUE}", queues.WireQueue, queues.cohort, _ADMISSION, False),
+    _kind("ResourceFlavor", f"resourceflavors.{_KUEUE}", queues.WireNodes, queues.flavor, _ADMISSION, False),
+    _kind("Workload", f"workloads.{_KUEUE}", queues.WireWorkload, queues.workload, _ADMISSION, table=KUEUE_WORKLOAD),
+    _kind("Topology", f"topologies.{_KUEUE}", queues.WireNodes, queues.topology, _RACKS, False),
+    _kind(
+        "Topology",
+        "topologies.kai.scheduler",
+        queues.WireNodes,
+        queues.topology,
+        _RACKS,
+        False,
+        "Topology.kai.scheduler",
+    ),
+    _kind(
+        "Queue",
+        "queues.scheduling.volcano.sh",
+        queues.WireVolcanoQueue,
+        queues.volcano_queue,
+        "Volcano's caps",
+        False,
+        "Queue.scheduling.volcano.sh",
+    ),
     Kind(
         "NodeReport",
         "poolwatch.dev",

@@ -1,11 +1,11 @@
-"""What limits or ties a pod: disruption budgets, priorities, namespaces, quotas and queues."""
+"""What limits or ties a pod: disruption budgets, priorities, namespaces and quotas."""
 
 from typing import Any
 
 from poolwatch.backends.decoding import common
 from poolwatch.backends.decoding.common import Identity, LabelSelector, Metadata, Quantities, Wire
 from poolwatch.core.model import records
-from poolwatch.core.model.quantity import amount
+from poolwatch.core.model.constraints import Requirement
 
 
 class _BudgetSpec(Wire):
@@ -57,11 +57,21 @@ def priority_class(wire: WirePriorityClass) -> records.PriorityClass:
     )
 
 
+class _Scope(Wire):
+    scope_name: str = ""
+    operator: str = "Exists"
+    values: list[str] | None = None
+
+
+class _Scopes(Wire):
+    match_expressions: list[_Scope] | None = None
+
+
 class _QuotaBody(Wire):
     hard: Quantities | None = None
     used: Quantities | None = None
     scopes: list[str] | None = None
-    scope_selector: Any = None
+    scope_selector: _Scopes | None = None
 
 
 class WireQuota(Wire):
@@ -73,57 +83,11 @@ class WireQuota(Wire):
 def quota(wire: WireQuota) -> records.ResourceQuota:
     spec, status = wire.spec or _QuotaBody(), wire.status or _QuotaBody()
     hard, used = common.amounts(status.hard or spec.hard), common.amounts(status.used)
+    selected = (spec.scope_selector and spec.scope_selector.match_expressions) or ()
+    scopes = [Requirement(scope, "Exists") for scope in spec.scopes or ()]
+    scopes += (Requirement(each.scope_name, each.operator, tuple(each.values or ())) for each in selected)
     return records.ResourceQuota(
         **common.identity(wire.metadata),
         limits=tuple(records.Limit(name, limit, used.get(name)) for name, limit in sorted(hard.items())),
-        scoped=bool(spec.scopes or spec.scope_selector),
+        scopes=tuple(scopes),
     )
-
-
-class _FlavorResource(Wire):
-    name: str
-    nominal_quota: str | int | float = 0
-    total: str | int | float = 0
-
-
-class _Flavor(Wire):
-    name: str
-    resources: list[_FlavorResource] | None = None
-
-
-class _ResourceGroup(Wire):
-    flavors: list[_Flavor] | None = None
-
-
-class _QueueBody(Wire):
-    resource_groups: list[_ResourceGroup] | None = None
-    cluster_queue: str = ""
-    flavors_reservation: list[_Flavor] | None = None
-    flavors_usage: list[_Flavor] | None = None
-    pending_workloads: int | None = None
-
-
-class WireQueue(Wire):
-    metadata: Identity
-    spec: _QueueBody | None = None
-    status: _QueueBody | None = None
-
-
-def cluster_queue(wire: WireQueue) -> records.ClusterQueue:
-    spec, status = wire.spec or _QueueBody(), wire.status or _QueueBody()
-    # Reservations are what count against the quota.
-    flavors = status.flavors_reservation or status.flavors_usage or ()
-    used = {(f.name, r.name): amount(r.name, r.total) for f in flavors for r in f.resources or ()}
-    limits = tuple(
-        records.Limit(r.name, amount(r.name, r.nominal_quota), used.get((flavor.name, r.name)), flavor.name)
-        for group in spec.resource_groups or ()
-        for flavor in group.flavors or ()
-        for r in flavor.resources or ()
-    )
-    fields = common.identity(wire.metadata, namespaced=False)
-    return records.ClusterQueue(**fields, limits=limits, waiting=status.pending_workloads)
-
-
-def local_queue(wire: WireQueue) -> records.LocalQueue:
-    target = wire.spec.cluster_queue if wire.spec else ""
-    return records.LocalQueue(**common.identity(wire.metadata), cluster_queue=target)

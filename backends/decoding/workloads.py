@@ -4,27 +4,38 @@ from typing import Any
 
 import msgspec
 
-from poolwatch.backends.decoding import common, pod_wire, pods
-from poolwatch.backends.decoding.common import Condition, Identity, Metadata, Wire, moment
-from poolwatch.core.gangs.conventions import JOB, Convention, Spec, whole_number
+from poolwatch.backends.decoding import common
+from poolwatch.backends.decoding.common import Condition, Identity, Metadata, Scalar, Wire, moment
+from poolwatch.backends.decoding.templates import role
+from poolwatch.core.gangs.closeness import whole_job_level
+from poolwatch.core.gangs.conventions import JOB, Convention
+from poolwatch.core.gangs.sizes import whole_number
 from poolwatch.core.model import records
 from poolwatch.core.model.outcomes import ReasonKind
 
 _OUTCOMES = dict.fromkeys(("Complete", "Completed", "Succeeded"), ReasonKind.SUCCEEDED) | {"Failed": ReasonKind.FAILED}
 # The Flux Operator's default deadline is about a year, and means none.
 _NO_DEADLINE = 31_500_000
-_pod = msgspec.json.Decoder(pod_wire.Pod, strict=False)
+_LONGEST_MESSAGE = 1000
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 class _GroupStatus(Wire):
     conditions: list[Condition] | None = None
+    scheduling_conditions: list[Condition] | None = None
     phase: str | None = None
+    # A Volcano Job's has its phase; a RayCluster's is a word.
+    state: Any = None
     start_time: str | None = None
     succeeded: int | None = None
 
 
+class _Annotated(Metadata):
+    annotations: dict[str, Scalar] | None = None
+
+
 class WireGroup(Wire):
-    metadata: Metadata
+    metadata: _Annotated
     spec: dict[str, Any] | None = None
     status: _GroupStatus | None = None
 
@@ -33,16 +44,22 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
     assert convention.size is not None
     spec, status = wire.spec or {}, wire.status or _GroupStatus()
     fields = common.identity(wire.metadata)
+    annotations = common.texts(wire.metadata.annotations)
     try:
         size = convention.size(spec)
         policy = spec.get("runPolicy") or spec
         suspended = bool(policy.get("suspend")) or (convention is JOB and spec.get("parallelism") == 0)
-        roles = tuple(records.Role(max(0, n), _template(fields["namespace"], body)) for n, body in size.roles)
+        labels = {**dict(convention.marks), **dict.fromkeys(convention.name_keys, fields["name"])}
+        roles = tuple(role(fields["namespace"], replicas, labels, annotations) for replicas in size.roles)
     except (AttributeError, TypeError):
         raise ValueError("its spec does not have the expected shape") from None
-    outcomes = [condition.type for condition in status.conditions or () if condition.true] + [status.phase or ""]
+    phase = status.phase or (str(status.state.get("phase")) if isinstance(status.state, dict) else "")
+    outcomes = [condition.type for condition in status.conditions or () if condition.true] + [phase]
+    refusals = [c for c in status.conditions or () if c.type == "Unschedulable" and c.true and phase != "Running"]
+    refusals += status.scheduling_conditions or ()
     completions, succeeded = whole_number(spec, "completions"), status.succeeded or 0
-    queue = common.texts(wire.metadata.labels).get("kueue.x-k8s.io/queue-name") or spec.get("queue")
+    local_queue = common.texts(wire.metadata.labels).get(QUEUE_LABEL)
+    queue = local_queue or spec.get("queue")
     return records.Group(
         **fields,
         owner=common.controller(wire.metadata),
@@ -54,7 +71,11 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
         remaining=completions - succeeded if convention is JOB and completions is not None else None,
         succeeded=succeeded,
         indexed=spec.get("completionMode") == "Indexed" and completions == roles[0].count if roles else False,
-        suspended=suspended or status.phase == "Pending",
+        suspended=suspended or (status.phase == "Pending" and convention.group == "scheduling.volcano.sh"),
+        in_kueue=bool(local_queue),
+        within=size.within or whole_job_level(annotations),
+        message=(refusals[-1].message or "")[:_LONGEST_MESSAGE] if refusals else "",
+        staged_jobs=size.staged_jobs,
         queue=queue if isinstance(queue, str) else None,
         outcome=next((_OUTCOMES[name] for name in outcomes if name in _OUTCOMES), None),
         deadline_at=_deadline(policy.get("activeDeadlineSeconds"), moment(status.start_time))
@@ -64,13 +85,6 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
 
 def _deadline(seconds: object, start: float | None) -> float | None:
     return start + seconds if start and isinstance(seconds, int) and 0 < seconds < _NO_DEADLINE else None
-
-
-def _template(namespace: str, template: Spec | None) -> records.Pod | None:
-    if not template or not template.get("spec"):
-        return None
-    body = {"metadata": {"name": "template", "namespace": namespace}, "spec": template["spec"]}
-    return pods.pod(_pod.decode(msgspec.json.encode(body)))
 
 
 class _WorkloadSpec(Wire):

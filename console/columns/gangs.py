@@ -41,7 +41,7 @@ def _blocked(quota: Quota) -> Cell:
         remedy = f"; a limit of {quota.unblocked_at} admits all" if quota.unblocked_at else ""
         return toned(f"{counted(quota.blocked, 'gpu')}{remedy}", "warn")
     waiting = counted(quota.waiting_workloads, "workload") if quota.waiting_workloads else "none"
-    return toned("not evaluated: it has scopes" if quota.scoped else waiting, "dim")
+    return toned(f"{waiting}, within its scopes" if quota.scoped else waiting, "dim")
 
 
 QUOTAS: list[Column[Quota]] = [

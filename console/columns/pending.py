@@ -1,9 +1,16 @@
 """The table of waiting pods."""
 
+from typing import NamedTuple
+
 from poolwatch.console.columns.cells import state_word
 from poolwatch.console.moment import Moment
-from poolwatch.core.model.fleet import Waiting
+from poolwatch.core.diagnosis.problems import waits_as_one
+from poolwatch.core.model.constraints import Need
+from poolwatch.core.model.fleet import Gang, Waiting
+from poolwatch.core.model.jobs import JobVerdict
+from poolwatch.core.model.records import Key
 from poolwatch.core.model.verdicts import Obstacle, Verdict, VerdictKind
+from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.verdicts import preemption_text, summary
 from poolwatch.core.words import age, counted, number
 from poolwatch.widgets.columns import Column
@@ -25,31 +32,75 @@ _FIXES = {
     Obstacle.RESOURCE: "lower its request",
     Obstacle.PREEMPTING: "wait for victims",
     Obstacle.NOMINATED: "wait its turn",
+    Obstacle.GANG: "see its gang",
+    Obstacle.TOPOLOGY: "open a domain",
+    Obstacle.QUOTA: "see its quota",
+    Obstacle.SCHEDULER: "see its scheduler",
 }
 _FOR_GPUS = {VerdictKind.TOO_LARGE: "ask for fewer GPUs", VerdictKind.STUCK: "unpin other pods"}
 
 
-def pending_columns(moment: Moment) -> list[Column[Waiting]]:
-    def verdict(waiting: Waiting) -> Cell:
-        found = moment.analysis.verdicts.get(waiting.pod.key)
-        return state_word(found.verdict) if found else toned("…", "dim")
+class WaitingJob(NamedTuple):
+    gang: Gang
+    found: JobVerdict
 
-    def why(waiting: Waiting) -> Cell:
-        found = moment.analysis.verdicts.get(waiting.pod.key)
-        preempts = found and found.preemption and not found.preemption.under_way and found.preemption
-        return "; ".join((summary(found), *([preemption_text(preempts)] if preempts else []))) if found else ""
 
-    def fix(waiting: Waiting) -> Cell:
-        found = moment.analysis.verdicts.get(waiting.pod.key)
-        return _gentlest_fix(moment, found) if found else ""
+Row = Waiting | WaitingJob
+
+
+def pending_rows(moment: Moment) -> list[Row]:
+    """One row for each job that waits as a whole, with its ranks inside, and one for each other pod."""
+    analysis = moment.analysis
+    gangs = [gang for gang in moment.gangs() if waits_as_one(gang, analysis)]
+    inside = {rank.pod.key for gang in gangs for rank in gang.ranks if rank.pod}
+    rows: list[Row] = [WaitingJob(gang, analysis.jobs[gang.title]) for gang in gangs]
+    rows += (waiting for waiting in moment.pending() if waiting.pod.key not in inside)
+    return sorted(rows, key=lambda row: _since(row) or 0)
+
+
+def row_key(row: Row) -> Key:
+    return row.pod.key if isinstance(row, Waiting) else (row.gang.namespace, f"{row.gang.kind}/{row.gang.name}")
+
+
+def _since(row: Row) -> float | None:
+    return row.pod.created_at if isinstance(row, Waiting) else row.gang.waiting_since
+
+
+def _asks(row: Row) -> tuple[int, Need]:
+    if isinstance(row, Waiting):
+        return row.count, row.need
+    assert row.gang.job is not None
+    return row.gang.job.gpus, row.gang.job.ranks[0].pod.need
+
+
+def pending_columns(moment: Moment) -> list[Column[Row]]:
+    def verdict_of(row: Row) -> Verdict | JobVerdict | None:
+        return moment.analysis.verdicts.get(row.pod.key) if isinstance(row, Waiting) else row.found
+
+    def verdict(row: Row) -> Cell:
+        return state_word(found.verdict) if (found := verdict_of(row)) else toned("…", "dim")
+
+    def why(row: Row) -> Cell:
+        if not isinstance(found := verdict_of(row), Verdict):
+            return job_summary(found) if found else ""
+        preempts = found.preemption and not found.preemption.under_way and found.preemption
+        return "; ".join((summary(found), *([preemption_text(preempts)] if preempts else [])))
+
+    def fix(row: Row) -> Cell:
+        if isinstance(found := verdict_of(row), Verdict):
+            return _gentlest_fix(moment, found)
+        return _FIXES.get(found.obstacle, "see its plan") if found else ""
+
+    def workload(row: Row) -> str:
+        return row.workload if isinstance(row, Waiting) else counted(row.found.pods, "pod")
 
     at = moment.fleet.at
     return [
-        Column("POD", lambda w: [(f"{w.pod.namespace}/", "dim"), w.pod.name]),
-        Column("WORKLOAD", lambda w: w.workload, rank=2),
-        Column("GPUS", lambda w: str(w.count), True, lambda w: -w.count),
-        Column("PRIO", lambda w: number(w.need.priority), True, lambda w: -w.need.precedence, rank=1),
-        Column("AGE", lambda w: age(w.pod.created_at, at), True, lambda w: w.pod.created_at or at),
+        Column("POD", lambda row: [(f"{row_key(row)[0]}/", "dim"), row_key(row)[1]]),
+        Column("WORKLOAD", workload, rank=2),
+        Column("GPUS", lambda row: str(_asks(row)[0]), True, lambda row: -_asks(row)[0]),
+        Column("PRIO", lambda row: number(_asks(row)[1].priority), True, lambda row: -_asks(row)[1].precedence, rank=1),
+        Column("AGE", lambda row: age(_since(row), at), True, lambda row: _since(row) or at),
         Column("VERDICT", verdict),
         Column("GENTLEST FIX", fix),
         Column("WHY", why, least=40),

@@ -23,8 +23,11 @@ def _quantity(_context: click.Context, option: click.Parameter, text: str | None
 
 
 @click.command()
-@click.argument("pod", type=NAME, metavar="[NS/POD]", required=False)
+@click.argument("pod", type=NAME, metavar="[NS/POD|KIND/NAME]", required=False)
+@click.option("-f", "--filename", type=NAME, metavar="FILE", help="Ask about a manifest. `-` is standard input.")
 @click.option("--gpus", type=click.IntRange(1, 1_000_000), metavar="N", help="Ask about a job that is not submitted.")
+@click.option("--count", type=click.IntRange(1, 1_000_000), metavar="K", help="How many such pods it has.")
+@click.option("--within", type=NAME, metavar="LABEL", help="Its nodes must share one value of this label.")
 @click.option("--cpu", metavar="QUANTITY", callback=_quantity, help="The job's CPU request, such as 16 or 500m.")
 @click.option("--memory", metavar="QUANTITY", callback=_quantity, help="The job's memory request, such as 64Gi.")
 @click.option("--pool", type=NAME, help="Try the job in this pool alone.")
@@ -34,34 +37,55 @@ def _quantity(_context: click.Context, option: click.Parameter, text: str | None
 def explain(
     options: Options,
     pod: str | None,
+    filename: str | None,
     gpus: int | None,
+    count: int | None,
+    within: str | None,
     cpu: int | None,
     memory: int | None,
     pool: str | None,
     at: float | None,
     form: str,
 ) -> None:
-    """Say why a pod waits, or whether a job would fit."""
+    """Say why a pod or a gang waits, or whether a job would fit. Nothing is submitted."""
+    from poolwatch.backends.files.manifest import read_manifest
     from poolwatch.console.exports.document import explanation_json, fit_json, marks
+    from poolwatch.console.exports.job_document import job_json
+    from poolwatch.console.flags.subjects import find_subject
     from poolwatch.console.opening import read_fleet
     from poolwatch.console.wording.answers import whether_it_fits, why_it_waits
+    from poolwatch.console.wording.jobs import about_job
     from poolwatch.core.diagnosis import explain as answers
     from poolwatch.core.diagnosis.analysis import Analyst
+    from poolwatch.core.diagnosis.job_answers import Sized, explain_gang, explain_manifest, explain_size
     from poolwatch.core.diagnosis.trial import would_fit
+    from poolwatch.core.model.fleet import Waiting
 
-    if (pod is None) == (gpus is None):
-        raise click.UsageError("give either a pod, as NS/POD, or --gpus N")
-    if pod is not None and (cpu, memory, pool) != (None, None, None):
-        raise click.UsageError("--cpu, --memory and --pool go with --gpus, not with a pod")
-    fleet = read_fleet(options, at)
+    if [pod, gpus, filename].count(None) != 2:
+        raise click.UsageError("give either a pod, as NS/POD, or --gpus N, or a gang, as KIND/NAME, or -f FILE")
+    if gpus is None and (cpu, memory, pool, count, within) != (None,) * 5:
+        raise click.UsageError("--count, --within, --cpu, --memory and --pool go with --gpus, not with a pod or a file")
+    if filename == "-" and "-" in options.files:
+        raise click.UsageError("standard input can be the manifest or the cluster, not both")
+    manifest = read_manifest(filename, options.namespace) if filename else None
+    fleet, analyst = read_fleet(options, at), Analyst()
     tell_warnings(fleet, mark_simulated=form == "json")
-    if pod is not None:
-        found = answers.explain(fleet, Analyst(), answers.find_waiting(fleet, *pod_name(options, pod)))
+    subject = find_subject(fleet, options.namespace, pod) if pod else None
+    requests = {name: amount for name, amount in (("cpu", cpu), ("memory", memory)) if amount}
+    if isinstance(subject, Waiting):
+        found = answers.explain(fleet, analyst, subject)
         document, lines = explanation_json(found), why_it_waits(found, fleet.at)
-    else:
-        requests = {name: count for name, count in (("cpu", cpu), ("memory", memory)) if count}
-        fit = would_fit(fleet, Analyst(), gpus or 0, requests, pool, options.namespace)
+    elif gpus and not count and not within:
+        fit = would_fit(fleet, analyst, gpus, requests, pool, options.namespace)
         document, lines = fit_json(fit), whether_it_fits(fit)
+    else:
+        if subject:
+            job = explain_gang(fleet, analyst, subject)
+        elif manifest:
+            job = explain_manifest(fleet, analyst, manifest)
+        else:
+            job = explain_size(fleet, analyst, Sized(gpus or 0, count or 1, within, requests, options.namespace), pool)
+        document, lines = job_json(fleet, job), about_job(fleet, job)
     if form == "json":
         print_json(document | marks(fleet))
     else:

@@ -6,14 +6,17 @@ import msgspec
 
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import warnings_of
+from poolwatch.core.diagnosis.analysis import Analysis
 from poolwatch.core.diagnosis.explain import Explanation
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.diagnosis.trial import Fit
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Quota, Waiting
 from poolwatch.core.model.profiles import Profile
-from poolwatch.core.model.verdicts import Preemption, Verdict, VerdictKind
+from poolwatch.core.model.verdicts import Obstacle, Preemption, Verdict, VerdictKind
 from poolwatch.core.planning.fragmentation import Fragmentation
 from poolwatch.core.planning.plans import Plan
+from poolwatch.core.scheduling.topology import Level, levels
+from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.outcomes import closed_because, holdup_text, reason_text
 from poolwatch.core.wording.verdicts import refusals_text, summary
 from poolwatch.core.words import LATEST_TIME, timestamp
@@ -39,18 +42,18 @@ def snapshot_json(moment: Moment) -> Json:
         "source": origin.name if origin.name == origin.kind else f"{origin.kind}:{origin.name}",
         "replay": origin.replay,
         "warnings": warnings_of(fleet),
-        "pools": [_pool(pool, analysis.scores.get(pool.name)) for pool in fleet.pools],
+        "pools": [_pool(pool, analysis.scores.get(pool.name), levels(fleet, pool)) for pool in fleet.pools],
         "nodes": [_node(state) for state in fleet.gpu_nodes()],
         "placements": [placement_json(placement) for placement in moment.placements()],
         "pending": [pending_json(waiting, analysis.verdicts[waiting.pod.key]) for waiting in moment.pending()],
-        "gangs": [_gang(gang, fleet.at) for gang in moment.gangs()],
+        "gangs": [_gang(gang, fleet.at, analysis) for gang in moment.gangs()],
         "quotas": [quota_json(quota) for quota in moment.quotas()],
         "problems": [_problem(problem) for problem in moment.problems],
         "profiles": [profile_json(s.report.profile) for s in fleet.nodes.values() if s.report and s.report.profile],
     }
 
 
-def _pool(pool: Pool, scores: Fragmentation | None) -> Json:
+def _pool(pool: Pool, scores: Fragmentation | None, domains: list[Level]) -> Json:
     return {
         "name": pool.name,
         "unit": pool.unit,
@@ -61,6 +64,7 @@ def _pool(pool: Pool, scores: Fragmentation | None) -> Json:
         "free": pool.free,
         "unavailable": pool.unavailable,
         "largest_free": pool.largest_free,
+        "levels": [level._asdict() for level in domains],
         "fragmentation": scores
         and msgspec.structs.asdict(scores) | {"sizes": [msgspec.structs.asdict(size) for size in scores.sizes]},
     }
@@ -152,12 +156,15 @@ def explanation_json(explanation: Explanation) -> Json:
 
 
 def fit_json(fit: Fit) -> Json:
-    verdict = fit.best.verdict.verdict
+    verdict, obstacle = fit.best.verdict.verdict, Obstacle.QUOTA if fit.exceeded else fit.best.verdict.obstacle
     return explanation_json(fit.best) | {
         "namespace": fit.best.waiting.pod.namespace or None,
         "pod": None,
         "resource": fit.best.waiting.resource,
         "tolerates": list(fit.tolerated),
+        "obstacle": obstacle and obstacle.value,
+        "pods": 1,
+        "seats": None if verdict is VerdictKind.UNKNOWN else int(verdict is VerdictKind.FITS),
         "fits": False if fit.exceeded else None if verdict is VerdictKind.UNKNOWN else verdict is VerdictKind.FITS,
         "pools": [
             {
@@ -173,7 +180,8 @@ def fit_json(fit: Fit) -> Json:
     }
 
 
-def _gang(gang: Gang, at: float) -> Json:
+def _gang(gang: Gang, at: float, analysis: Analysis) -> Json:
+    job, obstacle = analysis.jobs.get(gang.title), analysis.obstacle_of(gang)
     return {
         "namespace": gang.namespace,
         "kind": gang.kind,
@@ -188,6 +196,9 @@ def _gang(gang: Gang, at: float) -> Json:
         "note": reason_text(gang.note) or None,
         "gpu_hours_waiting": gang.gpu_hours_waiting(at),
         "deadline_at": _time(gang.deadline_at),
+        "obstacle": obstacle and obstacle.value,
+        "seats": job and job.seats,
+        "summary": job and job_summary(job),
     }
 
 

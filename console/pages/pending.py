@@ -1,30 +1,36 @@
-"""Waiting pods: why each waits, and the plan that would seat it."""
+"""Waiting pods and jobs: why each waits, and the plan that would seat it."""
 
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from textual.app import ComposeResult
 
-from poolwatch.console.columns.pending import pending_columns
+from poolwatch.console.columns.pending import Row, WaitingJob, pending_columns, pending_rows, row_key
+from poolwatch.console.flags.subjects import find_subject
 from poolwatch.console.flags.typed_requests import typed_request
 from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page, TextPage
 from poolwatch.console.wording import answers
+from poolwatch.console.wording.jobs import about_job, job_gist
 from poolwatch.console.wording.parts import commands_in
 from poolwatch.core.diagnosis.analysis import Analyst
-from poolwatch.core.diagnosis.explain import explain, find_waiting
-from poolwatch.core.diagnosis.seating import plan_pod
+from poolwatch.core.diagnosis.explain import explain
+from poolwatch.core.diagnosis.job_answers import Sized, explain_gang, explain_size
+from poolwatch.core.diagnosis.job_plans import plan_for
 from poolwatch.core.diagnosis.trial import would_fit
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.model.fleet import Fleet, Waiting
+from poolwatch.core.model.fleet import Fleet, Gang, Waiting
+from poolwatch.core.model.levels import level_name
 from poolwatch.core.model.records import Key
 from poolwatch.core.planning.plans import Plan
-from poolwatch.core.wording.verdicts import summary
+from poolwatch.core.scheduling.topology import levels
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, local_time, plain, toned
 
 _ONE_LINE_FROM = 150
-JOB_HINT = "GPUs, then any of cpu=16 memory=64Gi pool=NAME ns=NAME"
+JOB_HINT = "GPUs or 16x8, then any of in=rack cpu=16 memory=64Gi pool=P ns=N"
+_JOB_WORDS = {"in", "cpu", "memory", "pool", "ns"}
 
 
 class PlanPage(TextPage):
@@ -51,27 +57,35 @@ class PlanPage(TextPage):
         self.answers.compute(lines)
 
 
-def _plan_for(navigator: Navigator, pod: Key) -> PlanPage:
-    return PlanPage(navigator, lambda fleet, analyst: plan_pod(fleet, analyst, find_waiting(fleet, *pod)))
+def _plan_for(navigator: Navigator, subject: str) -> PlanPage:
+    return PlanPage(navigator, lambda fleet, analyst: plan_for(fleet, analyst, find_subject(fleet, None, subject)))
+
+
+def _explained(fleet: Fleet, analyst: Analyst, subject: Waiting | Gang, brief: bool) -> list[Cell]:
+    if isinstance(subject, Gang):
+        return [*(job_gist if brief else about_job)(fleet, explain_gang(fleet, analyst, subject))]
+    found = explain(fleet, analyst, subject)
+    return [*(answers.gist(found) if brief else answers.why_it_waits(found, fleet.at))]
 
 
 class WaitingPage(TextPage):
+    """Of a pod or a gang."""
+
     BINDINGS = bindings("moves")
     HINTS = hints(("moves", "moves that seat it"), ("copy", "copy the remedy"))
 
     def __init__(self, navigator: Navigator, subject: str) -> None:
         super().__init__(navigator)
-        namespace, _, name = subject.partition("/")
-        self._pod = (namespace, name)
+        self._subject = subject
 
     def update(self) -> None:
         fleet = self.moment.fleet
         self.answers.compute(
-            lambda analyst: [*answers.why_it_waits(explain(fleet, analyst, find_waiting(fleet, *self._pod)), fleet.at)]
+            lambda analyst: _explained(fleet, analyst, find_subject(fleet, None, self._subject), False)
         )
 
     async def action_moves(self) -> None:
-        await self.navigator.open(_plan_for(self.navigator, self._pod))
+        await self.navigator.open(_plan_for(self.navigator, self._subject))
 
     action_choose = action_moves
 
@@ -82,28 +96,30 @@ class FitPage(TextPage):
     def __init__(self, navigator: Navigator, job: str) -> None:
         super().__init__(navigator)
         try:
-            gpus, *words = shlex.split(job)
+            size, *words = shlex.split(job)
             self._asked = dict(word.split("=", 1) for word in words)
-            self._gpus = int(gpus)
+            count, _, gpus = size.lower().replace("×", "x").rpartition("x")
+            self._gpus, self._count = int(gpus), int(count or 1)
             self._requests: dict[str, int] = {
                 name: typed_request(name, self._asked[name]) for name in ("cpu", "memory") if name in self._asked
             }
-            if not 0 < self._gpus <= 1_000_000 or self._asked.keys() - {"cpu", "memory", "pool", "ns"}:
+            if not all(0 < n <= 1_000_000 for n in (self._gpus, self._count)) or self._asked.keys() - _JOB_WORDS:
                 raise ValueError
         except ValueError:
             raise PoolwatchError(f"Cannot read {job!r}: give the number of {JOB_HINT}") from None
 
     def update(self) -> None:
-        fleet, pool, namespace = (
-            self.moment.fleet,
-            self._asked.get("pool"),
-            self._asked.get("ns", self.moment.namespace),
-        )
-        self.answers.compute(
-            lambda analyst: [
-                *answers.whether_it_fits(would_fit(fleet, analyst, self._gpus, self._requests, pool, namespace))
-            ]
-        )
+        self.answers.compute(partial(self._answer, self.moment.fleet, self._asked.get("ns", self.moment.namespace)))
+
+    def _answer(self, fleet: Fleet, namespace: str | None, analyst: Analyst) -> list[Cell]:
+        pool, within = self._asked.get("pool"), self._asked.get("in")
+        if self._count == 1 and not within:
+            return [*answers.whether_it_fits(would_fit(fleet, analyst, self._gpus, self._requests, pool, namespace))]
+        # A level can be named as the screens name it.
+        known = (level.label for each in fleet.pools for level in levels(fleet, each))
+        label = next((label for label in known if level_name(label).lower().startswith(within or "/")), within)
+        size = Sized(self._gpus, self._count, label, self._requests, namespace)
+        return [*about_job(fleet, explain_size(fleet, analyst, size, pool))]
 
 
 class Pending(Page):
@@ -119,7 +135,7 @@ class Pending(Page):
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(navigator)
-        self.table: RowTable[Waiting] = RowTable(lambda waiting: waiting.pod.key, self._searched_pod)
+        self.table: RowTable[Row] = RowTable(row_key, self._searched)
         self.inspector = Inspector()
         self._gist: Sequence[Cell] = ()
         self._about: Key | None = None
@@ -128,29 +144,30 @@ class Pending(Page):
     def compose(self) -> ComposeResult:
         yield from (self.table, self.inspector)
 
-    def _searched_pod(self, waiting: Waiting) -> str:
-        verdict = self.moment.analysis.verdicts.get(waiting.pod.key)
-        why = f"{verdict.verdict} {summary(verdict)}" if verdict else ""
-        return f"{'/'.join(waiting.pod.key)} {waiting.workload} {why}"
+    def _searched(self, row: Row) -> str:
+        ranks = [rank.pod.name for rank in row.gang.ranks if rank.pod] if isinstance(row, WaitingJob) else []
+        cells = (plain(column.cell(row)) for column in pending_columns(self.moment) if not column.right)
+        return " ".join((*cells, *ranks))
 
     def update(self) -> None:
         none = self.no_pods("No GPU pod is waiting. Press n to ask whether a job would fit.")
         *columns, why = pending_columns(self.moment)
         narrow = self.app.size.width < _ONE_LINE_FROM
-        self.table.below = (lambda waiting: toned(plain(why.cell(waiting)), "dim")) if narrow else None
-        self.table.show(columns if narrow else [*columns, why], self.moment.pending(), none)
+        self.table.below = (lambda row: toned(plain(why.cell(row)), "dim")) if narrow else None
+        self.table.show(columns if narrow else [*columns, why], pending_rows(self.moment), none)
 
     def on_resize(self) -> None:
         self.update()
 
     def inspect(self) -> None:
-        waiting, fleet = self.table.selected, self.moment.fleet
-        about = waiting.pod.key if waiting else None
+        row, fleet = self.table.selected, self.moment.fleet
+        about = row_key(row) if row else None
         if about != self._about:
-            self._about, self._gist = about, [WORKING] * (waiting is not None)
+            self._about, self._gist = about, [WORKING] * (row is not None)
         self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 3)))
-        if waiting:
-            self._gists.compute(lambda analyst: (waiting.pod.key, [*answers.gist(explain(fleet, analyst, waiting))]))
+        if row and about:
+            subject = row.gang if isinstance(row, WaitingJob) else row
+            self._gists.compute(lambda analyst: (about, _explained(fleet, analyst, subject, brief=True)))
 
     def _show_gist(self, found: tuple[Key, list[Cell]] | PoolwatchError) -> None:
         if not isinstance(found, PoolwatchError) and found[0] == self._about:
@@ -158,12 +175,12 @@ class Pending(Page):
             self.inspector.show(self._gist)
 
     async def action_choose(self) -> None:
-        if waiting := self.table.selected:
-            await self.navigator.follow("pending", "/".join(waiting.pod.key))
+        if row := self.table.selected:
+            await self.navigator.follow("pending", "/".join(row_key(row)))
 
     async def action_moves(self) -> None:
-        if waiting := self.table.selected:
-            await self.navigator.open(_plan_for(self.navigator, waiting.pod.key))
+        if row := self.table.selected:
+            await self.navigator.open(_plan_for(self.navigator, "/".join(row_key(row))))
 
     def clipboard(self) -> str | None:
         return "\n".join(commands_in(self._gist)) or None

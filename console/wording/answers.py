@@ -58,6 +58,8 @@ def _asks(waiting: Waiting) -> Cell:
 
 
 def _quota(quota: Quota, count: int) -> str:
+    if "/" not in quota.resource and quota.resource.endswith(("cpu", "memory")):
+        return f"{quota.name} has {describe(quota.resource, max(0, quota.hard - (quota.used or 0)))} left"
     remedy = "" if quota.used is None else f"; {quota.resource}={quota.used + count} admits it"
     return f"{quota.name} has {number(quota.used)} of {quota.hard:,} used{remedy}"
 

@@ -5,6 +5,7 @@ from collections import Counter
 from poolwatch.console.columns.cells import percent, priority_text, state_word
 from poolwatch.console.columns.placements import placement_status, wanted_first
 from poolwatch.console.moment import Moment
+from poolwatch.console.wording.jobs import largest_job
 from poolwatch.console.wording.parts import Lines, fact, facts
 from poolwatch.core.diagnosis.problems import label_command, label_split
 from poolwatch.core.health import pod_health
@@ -13,6 +14,7 @@ from poolwatch.core.model.fleet import Gang, NodeState, Placement, Pool
 from poolwatch.core.model.outcomes import CardState, ContainerState, GangState
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.records import Container
+from poolwatch.core.scheduling.topology import levels
 from poolwatch.core.wording.outcomes import closed_because, gang_summary, holdup_text, pin_text, reason_text
 from poolwatch.core.words import UNKNOWN, age, counted, duration, number, some
 from poolwatch.widgets.text import Cell, local_time, spans, toned
@@ -35,7 +37,8 @@ def pool_gist(moment: Moment, pool: Pool) -> Cell:
     nodes = counted(len(pool.nodes), "node")
     split = f" ({label_split(pool)} by labels alone)" if pool.adopted else ""
     unavailable = f" Unavailable: {some(_unavailable(pool))}." if pool.unavailable else ""
-    return [(pool.name, "bold"), f": {counted(pool.total, pool.unit)} on {nodes}{split}.{unavailable}"]
+    domain = next((f" The {largest_job(level)}." for level in levels(moment.fleet, pool)), "")
+    return [(pool.name, "bold"), f": {counted(pool.total, pool.unit)} on {nodes}{split}.{unavailable}{domain}"]
 
 
 def about_pool(moment: Moment, pool: Pool) -> Lines:
@@ -44,6 +47,8 @@ def about_pool(moment: Moment, pool: Pool) -> Lines:
     yield fact("Asked as", ", ".join(pool.resources))
     if pool.unavailable:
         yield fact("Unavail.", some(_unavailable(pool), 5))
+    domains = (f"{level.domains} by {level.label}; {largest_job(level)}" for level in levels(moment.fleet, pool))
+    yield from facts("Domains", domains)
     if scores := moment.analysis.scores.get(pool.name):
         shares = (scores.observed, scores.reclaimable, scores.stuck, scores.pending_pressure, scores.score)
         text = "{} observed = {} reclaimable + {} stuck; pressure {}, score {}"

@@ -5,14 +5,17 @@ from collections.abc import Hashable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from poolwatch.core.diagnosis.jobs import JobJudge
+from poolwatch.core.diagnosis.overruling import overruled, waiting_ranks
 from poolwatch.core.diagnosis.verdicts import Diagnosis
 from poolwatch.core.errors import Interrupt
 from poolwatch.core.model.constraints import DEFAULT_SCHEDULER
-from poolwatch.core.model.fleet import Fleet, Waiting
-from poolwatch.core.model.outcomes import GangState
+from poolwatch.core.model.fleet import Fleet, Gang, Waiting
+from poolwatch.core.model.jobs import JobVerdict
+from poolwatch.core.model.outcomes import GangState, ReasonKind
 from poolwatch.core.model.records import Key
 from poolwatch.core.model.snapshot import Snapshot, pod_info
-from poolwatch.core.model.verdicts import Preemption, Verdict, VerdictKind
+from poolwatch.core.model.verdicts import Obstacle, Preemption, Verdict, VerdictKind
 from poolwatch.core.planning import fragmentation
 from poolwatch.core.planning.fragmentation import Fragmentation, Outlook
 from poolwatch.core.planning.planner import PoolPlanner
@@ -31,6 +34,17 @@ class Analysis(Struct, frozen=True):
     scores: Mapping[str, Fragmentation] = {}
     outlooks: Mapping[str, Outlook] = {}
     verdicts: Mapping[Key, Verdict] = {}
+    # By the gang's title, for those that still need seats.
+    jobs: Mapping[str, JobVerdict] = {}
+
+    def obstacle_of(self, gang: Gang) -> Obstacle | None:
+        """Where the whole job cannot be judged, as in a past moment, what its note or a waiting rank tells."""
+        if job := self.jobs.get(gang.title):
+            return job.obstacle
+        if gang.note and gang.note.kind in (ReasonKind.QUOTA, ReasonKind.IN_QUEUE):
+            return Obstacle.QUOTA
+        verdicts = (self.verdicts.get(rank.pod.key) for rank in gang.ranks if rank.pod)
+        return next((verdict.obstacle for verdict in verdicts if verdict and verdict.obstacle), None)
 
 
 class Analyst:
@@ -44,6 +58,9 @@ class Analyst:
         self._scheduler = Scheduler(Snapshot())
         self._planners: dict[str, PoolPlanner] = {}
         self._fleet: Fleet | None = None
+        self._jobs: dict[str, JobVerdict] = {}
+        self._judge: JobJudge | None = None
+        self._gang_of: dict[Key, Gang] = {}
 
     def _follow(self, fleet: Fleet) -> None:
         if fleet is self._fleet:
@@ -52,7 +69,9 @@ class Analyst:
         if fleet.snapshot is not self._scheduler.index.snapshot:
             changed = differences(self._scheduler.index, fleet.snapshot)
             self._scheduler = Scheduler(fleet.snapshot)
-        kept, self._fleet = self._planners, fleet
+        if self._fleet is None or self._fleet.gangs is not fleet.gangs or self._fleet.snapshot is not fleet.snapshot:
+            self._jobs, self._gang_of = {}, waiting_ranks(fleet)
+        kept, self._fleet, self._judge = self._planners, fleet, None
         self._planners = {
             pool.name: planner
             if (planner := kept.get(pool.name)) and planner.follow(pool, self._scheduler, changed)
@@ -78,6 +97,30 @@ class Analyst:
     def diagnosis(self, fleet: Fleet, waiting: Waiting, pool: PoolPlanner | None = None) -> Diagnosis:
         return Diagnosis(fleet, waiting, self.fit(fleet, waiting), [pool] if pool else self.planners(fleet), bool(pool))
 
+    def judge(self, fleet: Fleet, pool: PoolPlanner | None = None) -> JobJudge:
+        scheduler = self.scheduler(fleet)
+        if pool:
+            return JobJudge(fleet, scheduler, lambda pod: self.diagnosis(fleet, pod, pool).verdict(), pool.nodes())
+        self._judge = self._judge or JobJudge(fleet, scheduler, lambda pod: self.diagnosis(fleet, pod).verdict())
+        return self._judge
+
+    def job_verdict(self, fleet: Fleet, gang: Gang) -> JobVerdict | None:
+        judge = self.judge(fleet)
+        if gang.job and gang.title not in self._jobs:
+            self.interrupt.check()
+            self._jobs[gang.title] = judge.verdict(gang.job)
+        return self._jobs.get(gang.title)
+
+    def gang_of(self, fleet: Fleet, pod: Key) -> Gang | None:
+        """The gang of which a waiting pod is a rank."""
+        self._follow(fleet)
+        return self._gang_of.get(pod)
+
+    def _in_context(self, diagnosis: Diagnosis, verdict: Verdict) -> Verdict:
+        fleet, waiting = diagnosis.fleet, diagnosis.waiting
+        gang = self.gang_of(fleet, waiting.pod.key) if verdict.verdict is VerdictKind.FITS else None
+        return overruled(fleet, waiting, verdict, gang, self.job_verdict(fleet, gang) if gang else None)
+
     def verdicts(self, diagnoses: Sequence[Diagnosis]) -> list[Verdict]:
         """With their forecasts of preemption."""
         alike: dict[Hashable, Diagnosis] = {}
@@ -99,7 +142,7 @@ class Analyst:
             for position, preemption in forecast.items():
                 told[preemption] = told.get(preemption) or _with_gangs(eldest.fleet, preemption)
                 found[family[position]] = replace(found[family[position]], preemption=told[preemption])
-        return [found[key] for key in keys]
+        return [self._in_context(diagnosis, found[key]) for diagnosis, key in zip(diagnoses, keys, strict=True)]
 
     def analyse(self, fleet: Fleet) -> Analysis:
         planners, index = self.planners(fleet), self._scheduler.index
@@ -112,7 +155,9 @@ class Analyst:
                 scores[pool.name] = fragmentation.score(planner, pending, fleet.rules, fleet.at)
                 outlooks[pool.name] = fragmentation.outlook(planner, fleet.rules.sizes[-1])
         verdicts = self.verdicts([self.diagnosis(fleet, waiting) for waiting in fleet.pending])
-        return Analysis(scores, outlooks, {w.pod.key: found for w, found in zip(fleet.pending, verdicts, strict=True)})
+        jobs = {gang.title: found for gang in fleet.gangs if gang.job and (found := self.job_verdict(fleet, gang))}
+        keys = (waiting.pod.key for waiting in fleet.pending)
+        return Analysis(scores, outlooks, dict(zip(keys, verdicts, strict=True)), jobs)
 
 
 def _may_preempt(fit: PodFit) -> bool:

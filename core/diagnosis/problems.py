@@ -11,6 +11,7 @@ from poolwatch.core.model import vendors
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Waiting
 from poolwatch.core.model.outcomes import GangState, ReasonKind
 from poolwatch.core.model.verdicts import VerdictKind
+from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.kubectl import kubectl
 from poolwatch.core.wording.outcomes import closed_because, gang_trouble, holdup_text
 from poolwatch.core.wording.verdicts import summary
@@ -37,18 +38,38 @@ class Problem(Struct, frozen=True):
 
 
 def problems(fleet: Fleet, analysis: Analysis, profile_findings: tuple[Finding, ...] | None = None) -> list[Problem]:
-    stalled = [gang for gang in fleet.gangs if _is_stalled(gang, fleet.at)]
-    told = {(gang.namespace, rank.pod.name) for gang in stalled for rank in gang.ranks if rank.pod}
+    unseated = {gang.title: gang for gang in fleet.gangs if waits_as_one(gang, analysis)}
+    stalled = [gang for gang in fleet.gangs if _is_stalled(gang, fleet.at) and gang.title not in unseated]
+    told = {rank.pod.key for gang in (*stalled, *unseated.values()) for rank in gang.ranks if rank.pod}
     found = [
         Problem(g.held or g.unmet, f"{g.name} {gang_trouble(g)}", "gang", g.title, namespace=g.namespace)
         for g in stalled
     ]
+    found += (_job(gang, analysis, fleet.at) for gang in unseated.values())
     found += _waiting(fleet, analysis, told)
     found += (_labels(fleet, pool) for pool in fleet.pools if pool.adopted)
     for state in fleet.nodes.values():
         found += _node(fleet, state, told)
     found += _profiles(review_profiles(fleet) if profile_findings is None else profile_findings)
     return sorted(found, key=lambda problem: (-problem.gpus, problem.key))
+
+
+def waits_as_one(gang: Gang, analysis: Analysis) -> bool:
+    """Whether it is told as one job that waits. One that its owner has suspended waits for nothing."""
+    job = gang.job
+    if job is None or gang.state not in (GangState.QUEUED, GangState.PARTIAL, GangState.STARTING):
+        return False
+    lone = job.made == job.pods == 1 and not job.minimum and not job.workload
+    paused = gang.note is not None and gang.note.kind is ReasonKind.SUSPENDED
+    return not lone and not paused and analysis.obstacle_of(gang) is not None and gang.title in analysis.jobs
+
+
+def _job(gang: Gang, analysis: Analysis, at: float) -> Problem:
+    holds = f" holds {counted(gang.held, 'gpu')} and" if gang.held else ""
+    text = f"{gang.name}{holds} has waited {age(gang.waiting_since, at)}: {job_summary(analysis.jobs[gang.title])}"
+    return Problem(
+        gang.held or (gang.job.gpus if gang.job else 0), text, "pending", gang.title, namespace=gang.namespace
+    )
 
 
 def _is_stalled(gang: Gang, at: float) -> bool:

@@ -5,7 +5,7 @@ from poolwatch.core.model.constraints import NODE_NAME
 from poolwatch.core.model.fleet import Fleet, Waiting
 from poolwatch.core.model.outcomes import Fault, FaultKind
 from poolwatch.core.model.quantity import describe
-from poolwatch.core.model.verdicts import Obstacle, Refusal, Rule, Verdict, VerdictKind
+from poolwatch.core.model.verdicts import GroundKind, Obstacle, Refusal, Rule, Verdict, VerdictKind
 from poolwatch.core.planning.steering import Command
 from poolwatch.core.wording.kubectl import compact, kubectl, quoted, tolerate
 from poolwatch.core.wording.verdicts import pod_names
@@ -93,6 +93,14 @@ def remedy(fleet: Fleet, waiting: Waiting, verdict: Verdict, nearest: tuple[Near
             return "Whatever set the gate should lift it. To overrule that:", (Command(lift),)
         case VerdictKind.FITS:
             return "It should be bound shortly. If it is not, see what the scheduler says.", (events,)
+        case VerdictKind.UNKNOWN if verdict.ground.kind is GroundKind.SCHEDULER_SILENT:
+            advice = f"Start the scheduler {pod.need.scheduler}, or correct schedulerName and recreate the pod."
+            return advice, (
+                Command(kubectl(origin, "get", "leases", "--all-namespaces"), "A running one holds a lease"),
+            )
+        case VerdictKind.CAPACITY if verdict.ground.kind is GroundKind.ITS_JOB:
+            whole = quoted("poolwatch", "explain", *origin.source_flags, "-n", pod.namespace, verdict.ground.names[1])
+            return "It starts with its whole job, or not at all.", (Command(whole),)
         case VerdictKind.UNKNOWN:
             return "Only the scheduler knows; its words are the best guide.", (events,)
         case VerdictKind.TOO_LARGE:

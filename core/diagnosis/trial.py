@@ -51,13 +51,9 @@ def would_fit(
     namespace: str | None = None,
 ) -> Fit:
     """The job is taken to tolerate the taints that are routine in each pool."""
-    planners = analyst.planners(fleet)
-    whole = [planner for planner in planners if planner.pool.unit == "gpu"]
-    chosen = [analyst.planner(fleet, pool)] if pool else whole or planners
-    if not chosen:
-        raise PoolwatchError("There is no GPU pool to try the job in")
+    chosen = pools_to_try(fleet, analyst, pool)
     answers = [
-        explained(analyst, analyst.diagnosis(fleet, _imagined(planner, gpus, requests or {}, namespace), planner))
+        explained(analyst, analyst.diagnosis(fleet, imagined(planner, gpus, requests or {}, namespace), planner))
         for planner in chosen
     ]
     exceeded = [tuple(_exceeded(fleet, answer.waiting)) for answer in answers]
@@ -95,7 +91,15 @@ def would_fit(
     return Fit(best, by_pool, dict(zip(names, exceeded, strict=True)), has_quota)
 
 
-def _imagined(planner: PoolPlanner, gpus: int, requests: dict[str, int], namespace: str | None) -> Waiting:
+def pools_to_try(fleet: Fleet, analyst: Analyst, pool: str | None) -> list[PoolPlanner]:
+    planners = analyst.planners(fleet)
+    whole = [planner for planner in planners if planner.pool.unit == "gpu"]
+    if not (chosen := [analyst.planner(fleet, pool)] if pool else whole or planners):
+        raise PoolwatchError("There is no GPU pool to try the job in")
+    return chosen
+
+
+def imagined(planner: PoolPlanner, gpus: int, requests: dict[str, int], namespace: str | None) -> Waiting:
     nodes = (state.host.node for state, offer in planner.offers if offer.open and state.host.node)
     keys = sorted({taint.key for node in nodes for taint in node.taints})
     constraints = Constraints(tolerations=tuple(Toleration(key, "Exists") for key in keys))
@@ -111,3 +115,15 @@ def _exceeded(fleet: Fleet, waiting: Waiting) -> Iterator[Quota]:
         if applies and quotas.counts(quota.resource) == waiting.resource:
             if (quota.used or 0) + waiting.count > quota.hard:
                 yield quota
+    for record in fleet.snapshot.quotas.values():
+        for limit in record.limits if record.namespace == waiting.pod.namespace and not record.scopes else ():
+            resource = limit.resource.removeprefix("requests.").removeprefix("limits.")
+            if resource in ("cpu", "memory") and (asked := waiting.need.of(resource)):
+                if (limit.used or 0) + asked > limit.hard:
+                    yield Quota(
+                        namespace=record.namespace,
+                        name=record.name,
+                        resource=limit.resource,
+                        hard=limit.hard,
+                        used=limit.used,
+                    )

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from poolwatch.core.gangs.conventions import BY_TABLE, CONVENTIONS, GROUP_KEYS, JOB, Convention
+from poolwatch.core.gangs.asks import workload_of
+from poolwatch.core.gangs.conventions import BY_TABLE, CONVENTIONS, GROUP_KEYS, JOB, WRAPPERS, Convention
 from poolwatch.core.gangs.state import Declared, assess
 from poolwatch.core.model.cluster import Cluster, is_job
 from poolwatch.core.model.constraints import selects
@@ -34,10 +35,30 @@ def table_of(owner: Owner | None) -> str | None:
     return table if table in BY_TABLE else None
 
 
+def _is_lone(convention: Convention, group: Group | None) -> bool:
+    return convention.wraps_any_pod and group is not None and (group.minimum or 0) <= 1
+
+
+def wrappers_of(pod: Pod) -> Iterator[tuple[Convention, str, str]]:
+    """The pod groups that a pod names, each with the key that names it and its name."""
+    if not GROUP_KEYS.isdisjoint(pod.labels) or not GROUP_KEYS.isdisjoint(pod.annotations):
+        yield from ((each, key, name) for each in WRAPPERS for key in each.name_keys if (name := pod.mark(key)))
+
+
+def unwrapped(cluster: Cluster, pod: Pod) -> Pod:
+    """Without the marks of any group of one."""
+    groups = ((c, key, cluster.groups[c.table].get((pod.namespace, name))) for c, key, name in wrappers_of(pod))
+    if not (lone := {key for convention, key, group in groups if _is_lone(convention, group)}):
+        return pod
+    labels, annotations = ({k: v for k, v in each.items() if k not in lone} for each in (pod.labels, pod.annotations))
+    return replace(pod, labels=labels, annotations=annotations)
+
+
 def gang_of(cluster: Cluster, pod: Pod) -> GangKey | None:
     owned_by_job = is_job(pod.owner)
     if not owned_by_job and GROUP_KEYS.isdisjoint(pod.labels) and GROUP_KEYS.isdisjoint(pod.annotations):
         return None
+    pod = unwrapped(cluster, pod)
     job = cluster.group(pod.namespace, pod.owner) if pod.owner and owned_by_job else None
     outer = job.owner if job else pod.owner
     for convention in CONVENTIONS:
@@ -45,6 +66,8 @@ def gang_of(cluster: Cluster, pod: Pod) -> GangKey | None:
         marked = all(pod.mark(key) == value for key, value in convention.marks)
         if convention is JOB:
             name = pod.owner.name if pod.owner and owned_by_job else None if pod.owner else name
+        elif convention.needs_object and (pod.namespace, name) not in cluster.groups[convention.table]:
+            continue
         elif outer and table_of(outer) == convention.table:
             name = outer.name if job else name
         elif name and not marked and (pod.namespace, name) not in cluster.groups[convention.table]:
@@ -118,6 +141,7 @@ class GangBook:
             parent = GangKey(outer, group.namespace, group.owner.name)
             self._changed.add(parent)
             self._children.mark(parent, key, present)
+        self._moved.update(self._absorbed[key] if BY_TABLE[table].wraps_any_pod else ())
         if BY_TABLE[table].marks:
             # Pods that lack the marks join once the object is known.
             for other in CONVENTIONS:
@@ -154,7 +178,9 @@ class GangBook:
             gang = self._assess(key)
             self._parts.mark(key._replace(part=""), key, bool(key.part) and (gang is not None or key in self._members))
             if gang and (
-                gang.state is GangState.QUEUED or any(not r.pod or r.pod.phase == "Failed" for r in gang.ranks)
+                gang.job
+                or gang.state is GangState.QUEUED
+                or any(not r.pod or r.pod.phase == "Failed" for r in gang.ranks)
             ):
                 self._short.add(key)
             else:
@@ -206,7 +232,7 @@ class GangBook:
         children = [
             cluster.groups[c.table][c.namespace, c.name] for c in sorted(self._children[key]) if c.table == JOB.table
         ]
-        if not pods and not children and (key in self._absorbed or not _declares(own, key)):
+        if not pods and not children and (key in self._absorbed or not _declares(cluster, own, key)):
             return None
         declared = self._declared(key, convention, own, children, pods)
         if not self._without_gpus and (convention is JOB or own is None):
@@ -227,6 +253,8 @@ class GangBook:
         else:
             expected = max(0, sum(role.count for role in group.roles)) if group.roles else None
         title = self._cluster.outermost(key.namespace, Owner(convention.kind, key.name, convention.group))
+        owned = (title, Owner(convention.kind, key.name), Owner("PodGroup", f"{key.name}-{key.part}"))
+        workload = workload_of(self._cluster, key.namespace, owned)
         if (top := self._cluster.group(key.namespace, title)) and top.owner:
             title = top.owner  # A CronJob, at which a placement's workload stops.
         owners = {pod.owner for pod in pods}
@@ -235,13 +263,26 @@ class GangBook:
             owner = owners.pop()
             title = owner if owner and not is_job(owner) and owner.kind != "ReplicaSet" else title
         name = f"{title.name}-{key.part}" if key.part else title.name
-        return Declared(title.kind, replace(group, name=name), expected)
+        inner = self._pod_groups(key, pods)
+        if convention.needs_object and not pods:
+            group = replace(group, suspended=any(each.suspended for each in inner))
+        return Declared(title.kind, replace(group, name=name), expected, inner=inner, workload=workload)
+
+    def _pod_groups(self, key: GangKey, pods: list[Pod]) -> tuple[Group, ...]:
+        keys = {
+            *self._children[key],
+            *(inner for pod in pods if not pod.node for inner in self._inner.get(pod.key, ())),
+        }
+        wrappers = (each for each in sorted(keys) if BY_TABLE[each.table].wraps_any_pod)
+        return tuple(filter(None, (self._cluster.groups[w.table].get((w.namespace, w.name)) for w in wrappers)))
 
 
-def _declares(group: Group | None, key: GangKey) -> bool:
+def _declares(cluster: Cluster, group: Group | None, key: GangKey) -> bool:
     """Whether an object calls for this gang even though it has no pods."""
-    if group is None or table_of(group.owner):
+    if group is None or (_is_lone(BY_TABLE[key.table], group) and not group.suspended):
         return False
+    if group.owner and (outer := table_of(group.owner)):
+        return BY_TABLE[outer].needs_object and cluster.group(group.namespace, group.owner) is None
     if group.parts is None:
         return not key.part
     return key.part.isascii() and key.part.isdigit() and len(key.part) < 10 and int(key.part) < group.parts
@@ -253,15 +294,18 @@ def _with_jobs(group: Group, jobs: list[Group]) -> Group:
         return group
     from_jobs = tuple(role for job in jobs for role in job.roles)
     roles = group.roles or from_jobs
-    if len(roles) == 1 and roles[0].template is None and from_jobs:
+    if len(roles) == 1 and from_jobs and from_jobs[0].template:
         roles = (replace(roles[0], template=from_jobs[0].template),)
     outcomes = {job.outcome for job in jobs}
+    if len(jobs) < group.staged_jobs and ReasonKind.FAILED not in outcomes:
+        outcomes.add(None)
     ended = None if None in outcomes else ReasonKind.FAILED if ReasonKind.FAILED in outcomes else ReasonKind.SUCCEEDED
     return replace(
         group,
         roles=roles,
         suspended=group.suspended or all(job.suspended for job in jobs),
         queue=group.queue or jobs[0].queue,
+        in_kueue=group.in_kueue or jobs[0].in_kueue,
         outcome=group.outcome or ended,
         deadline_at=group.deadline_at or min(filter(None, (job.deadline_at for job in jobs)), default=None),
     )

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from poolwatch.core.model import vendors
 from poolwatch.core.model.cluster import Cluster
-from poolwatch.core.model.constraints import Value
+from poolwatch.core.model.constraints import Requirement, Value
 from poolwatch.core.model.fleet import Gang, Quota
 from poolwatch.core.model.outcomes import GangState, Overdraft, Reason, ReasonKind
-from poolwatch.core.model.records import ClusterQueue, Key, Pod, ResourceQuota, Role
+from poolwatch.core.model.queues import ClusterQueue
+from poolwatch.core.model.records import Key, Pod, ResourceQuota, Role
 from poolwatch.core.scheduling.demand import claims_of, gpu_class
 
 _CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
@@ -28,21 +29,37 @@ def counts(quota_key: str) -> str:
     return quota_key.removeprefix("requests.")
 
 
-def _charge(cluster: Cluster, quota_key: str, pod: Pod) -> int:
+def _charge(cluster: Cluster, quota_key: str, role: Role, pod: Pod) -> int:
     resource = counts(quota_key)
     claimed = (request for claim in claims_of(cluster, pod) for request in claim.spec.first_choices)
     by_claim = sum(r.count or 1 for r in claimed if vendors.CLASS_RESOURCE + r.device_class == resource)
     # A limit is at least its request. Kubernetes takes no quota on the limits of an extended resource.
-    return by_claim + pod.need.of(resource.removeprefix("count/" if "/" in resource else "limits."))
+    plain = resource.removeprefix("count/" if "/" in resource else "limits.")
+    limit = dict(role.limits).get(plain, 0) if resource.startswith("limits.") else 0
+    return by_claim + max(limit, pod.need.of(plain))
+
+
+def _in_scope(scope: Requirement, role: Role, pod: Pod) -> bool:
+    need = pod.need
+    effort = bool(need.of("cpu") or need.of("memory"))
+    terms = (*need.constraints.pod_affinity, *need.constraints.anti_affinity)
+    holds = {
+        "Terminating": role.expires,
+        "NotTerminating": not role.expires,
+        "BestEffort": not effort,
+        "NotBestEffort": effort,
+        "CrossNamespacePodAffinity": any(term.namespaces or term.namespace_selector is not None for term in terms),
+    }
+    return scope.holds(need.priority_class or None) if scope.key == "PriorityClass" else holds.get(scope.key, False)
 
 
 def barrier(cluster: Cluster, namespace: str, lacking: Sequence[Role]) -> Barrier | None:
     for key in sorted(cluster.in_namespace["ResourceQuota", namespace]):
         quota = cluster.quotas[key]
-        # Scopes are not evaluated, so such a quota may not apply to these pods at all.
-        limits = () if quota.scoped else quota.limits
-        for limit in sorted(limits, key=lambda limit: not _is_gpu(cluster, limit.resource)):
-            charges = [(r.count, _charge(cluster, limit.resource, r.template)) for r in lacking if r.template]
+        pods = [(role, pod) for role in lacking if (pod := role.template)]
+        counted = [(role, pod) for role, pod in pods if all(_in_scope(scope, role, pod) for scope in quota.scopes)]
+        for limit in sorted(quota.limits, key=lambda limit: not _is_gpu(cluster, limit.resource)):
+            charges = [(role.count, _charge(cluster, limit.resource, role, pod)) for role, pod in counted]
             each = max((charge for _, charge in charges), default=0)
             if each and limit.used is not None:
                 enough = limit.used + sum(count * charge for count, charge in charges)
@@ -89,7 +106,7 @@ def gpu_quotas(cluster: Cluster, gangs: Iterable[Gang]) -> Iterator[Quota]:
                     flavor=limit.flavor,
                     hard=limit.hard,
                     used=limit.used,
-                    scoped=isinstance(record, ResourceQuota) and record.scoped,
+                    scoped=isinstance(record, ResourceQuota) and bool(record.scopes),
                     blocked=demand,
                     blocked_gangs=tuple(gang.title for gang in blocked),
                     unblocked_at=enough if enough and enough > limit.hard else None,

@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from poolwatch.core.gangs.asks import job_of
 from poolwatch.core.gangs.conventions import COMPLETION_INDEX, JOB, Convention
 from poolwatch.core.gangs.quotas import Barrier, barrier
 from poolwatch.core.health import pod_health
@@ -10,6 +13,7 @@ from poolwatch.core.model.cluster import Cluster, is_job
 from poolwatch.core.model.constraints import Value
 from poolwatch.core.model.fleet import Gang, Rank
 from poolwatch.core.model.outcomes import GangState, Holdup, RankState, Reason, ReasonKind
+from poolwatch.core.model.queues import Workload
 from poolwatch.core.model.records import Group, Pod, Role
 from poolwatch.core.scheduling.demand import gpus_asked
 from poolwatch.core.words import some
@@ -25,6 +29,9 @@ class Declared(Value, frozen=True):
     group: Group
     expected: int | None
     names: tuple[str, ...] = ()
+    # The pod groups that it is also in, and its record in Kueue.
+    inner: tuple[Group, ...] = ()
+    workload: Workload | None = None
 
 
 def assess(cluster: Cluster, convention: Convention, declared: Declared, pods: Sequence[Pod]) -> Gang:
@@ -55,6 +62,14 @@ def assess(cluster: Cluster, convention: Convention, declared: Declared, pods: S
         group, ranks, workers, missing, blocked_by, quorum
     )
 
+    over = state in (GangState.INVALID, GangState.FINISHED, GangState.LINGERING)
+    job = None
+    if not over and (lacking or any(pod.node is None for pod in members.values())):
+        groups, in_way = (group, *declared.inner), blocked_by.reason if blocked_by else None
+        job = job_of(cluster, groups, declared.workload, [*members.values()], lacking, in_way)
+    if state is GangState.QUEUED and note and (said := job.said if job else group.message):
+        note = replace(note, said=said)
+
     waiting_on = [holdup for found in holdups.values() for holdup in found]
     waiting_on.sort(key=lambda holdup: not holdup.reason.failing)
     if declared.names:
@@ -62,7 +77,6 @@ def assess(cluster: Cluster, convention: Convention, declared: Declared, pods: S
     elif missing:
         which = some(absent) if absent and absent[0] != "?" else ""
         waiting_on.append(Holdup(None, None, note or Reason(ReasonKind.NO_PODS, which, missing)))
-    over = state in (GangState.INVALID, GangState.FINISHED, GangState.LINGERING)
     unready = [rank.pod for rank in ranks if rank.pod and rank.state not in (RankState.READY, RankState.DONE)]
     since = [pod.unready_since or pod.created_at for pod in unready] or [group.created_at]
     if state is GangState.LINGERING:
@@ -86,11 +100,12 @@ def assess(cluster: Cluster, convention: Convention, declared: Declared, pods: S
         unmet=0 if over else sum(r.count * gpus_asked(cluster, r.template) for r in lacking if r.template),
         barrier=_barrier_name(cluster, group, state, blocked_by),
         unblocked_at=blocked_by.unblocked_at if blocked_by and state is GangState.BLOCKED else None,
+        job=job,
     )
 
 
 def _leads(convention: Convention, pod: Pod) -> bool:
-    return bool(convention.lead) and all((pod.mark(key) or "").lower() == v for key, v in convention.lead)
+    return any((pod.mark(key) or "").lower() == v for key, v in convention.lead)
 
 
 def _rank_name(convention: Convention, pod: Pod) -> str | None:
@@ -186,7 +201,7 @@ def _lacking_roles(cluster: Cluster, roles: Sequence[Role], pods: Sequence[Pod],
         made[gpus] -= filled
         if count := min(missing, role.count - filled):
             sibling = next(iter(pods), None) if len(roles) == 1 else None
-            lacking.append(Role(count, role.template or sibling))
+            lacking.append(replace(role, count=count, template=role.template or sibling))
             missing -= count
     return lacking
 

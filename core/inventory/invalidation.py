@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from poolwatch.core.gangs.conventions import BY_TABLE
-from poolwatch.core.gangs.membership import GangBook, table_of
+from poolwatch.core.gangs.membership import GangBook, table_of, wrappers_of
 from poolwatch.core.inventory.devices import DeviceBook, split_device
 from poolwatch.core.inventory.store import Edit
 from poolwatch.core.model import dra, records, volumes
 from poolwatch.core.model.cluster import OPENRL_WORKLOAD, Cluster, is_openrl
 from poolwatch.core.model.constraints import Selector, selects
 from poolwatch.core.model.indexes import Index, PodQuery, query_of
+from poolwatch.core.model.queues import KUEUE_WORKLOAD, Workload
 from poolwatch.core.model.records import Key, Pod
 from poolwatch.core.model.snapshot import TABLES
 from poolwatch.core.scheduling import demand
@@ -95,6 +96,7 @@ class Invalidation:
             "ResourceQuota": self._quota,
             "ClusterQueue": self._quota,
             "LocalQueue": self._quota,
+            KUEUE_WORKLOAD: self._workload,
             **dict.fromkeys(BY_TABLE, self._group),
         }
 
@@ -141,6 +143,8 @@ class Invalidation:
             self.nodes.add(pod.node)
         if pod.owner and (table := table_of(pod.owner)):
             self.dependants.mark((table, pod.namespace, pod.owner.name), key, present)
+        for convention, _, name in wrappers_of(pod):
+            self.dependants.mark((convention.table, pod.namespace, name), key, present)
         if pod.nominated and not pod.node and not pod.finished:
             (self.nominated.add if present else self.nominated.discard)(key)
         for term in pod.need.constraints.anti_affinity if pod.holds else ():
@@ -203,6 +207,11 @@ class Invalidation:
         self._cluster.in_namespace.mark((table, record.namespace), record.key, present)
         self._gangs.quota_changed(record.namespace)
         self.quotas = True
+
+    def _workload(self, _table: str, workload: Workload, present: bool) -> None:
+        if owner := workload.owner:
+            self._cluster.workloads_of.mark((workload.namespace, owner.kind, owner.name), workload.key, present)
+        self._gangs.quota_changed(workload.namespace)
 
     def _group(self, table: str, group: records.Group, present: bool) -> None:
         self._gangs.group_changed(table, group, present)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from poolwatch.core.gangs.membership import unwrapped
 from poolwatch.core.health import pod_health
 from poolwatch.core.inventory.devices import split_device
 from poolwatch.core.inventory.endings import ended
@@ -130,7 +131,7 @@ class Placer:
             identity_source=source,
             devices=devices,
             placed_at=pod.placed_at,
-            movability=movability(self._cluster, pod),
+            movability=movability(self._cluster, unwrapped(self._cluster, pod)),
             trouble=None if healthy and not pod.terminating else pod_health.trouble(pod),
             containers=pod.containers,
         )

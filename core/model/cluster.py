@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from poolwatch.core.model import dra, records, volumes
+from poolwatch.core.model import dra, queues, records, volumes
 from poolwatch.core.model.indexes import Index, PodQuery, SelectorIndex
 from poolwatch.core.model.records import Group, Key, Owner, Pod
 from poolwatch.core.model.rules import Rules
@@ -28,8 +28,9 @@ class Cluster:
         self.volumes: dict[Key, volumes.Volume] = {}
         self.volume_claims: dict[Key, volumes.VolumeClaim] = {}
         self.quotas: dict[Key, records.ResourceQuota] = {}
-        self.cluster_queues: dict[Key, records.ClusterQueue] = {}
-        self.local_queues: dict[Key, records.LocalQueue] = {}
+        self.cluster_queues: dict[Key, queues.ClusterQueue] = {}
+        self.local_queues: dict[Key, queues.LocalQueue] = {}
+        self.workloads: dict[Key, queues.Workload] = {}
         self.assignments: dict[Key, records.Assignment] = {}
         self.reports: dict[Key, records.Report] = {}
         self.scrapes: dict[Key, records.Report] = {}
@@ -42,9 +43,6 @@ class Cluster:
             "Pod": self.pods,
             "ResourceSlice": self.slices,
             "DeviceTaintRule": self.taint_rules,
-            "ResourceQuota": self.quotas,
-            "ClusterQueue": self.cluster_queues,
-            "LocalQueue": self.local_queues,
             OPENRL_WORKLOAD: self.assignments,
             "NodeReport": self.reports,
             "Scrape": self.scrapes,
@@ -53,6 +51,8 @@ class Cluster:
         self.seen: set[str] = set()
         # Keys by the namespace, for the kinds that are looked up that way.
         self.in_namespace: Index[tuple[str, str], Key] = Index()
+        # Kueue's Workloads by the namespace, kind and name of their owner.
+        self.workloads_of: Index[tuple[str, str, str], Key] = Index()
         self.budget_selectors: SelectorIndex[Key] = SelectorIndex()
         # The anti-affinities of the pods that are bound.
         self.anti_affinities: SelectorIndex[PodQuery] = SelectorIndex()

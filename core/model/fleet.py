@@ -7,6 +7,7 @@ from msgspec import Struct
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.constraints import Need, Value
 from poolwatch.core.model.dra import Device
+from poolwatch.core.model.jobs import Job
 from poolwatch.core.model.outcomes import Fault, FaultKind, GangState, Holdup, Pin, RankState, Reason
 from poolwatch.core.model.records import Container, Node, Owner, Pod
 from poolwatch.core.model.rules import Rules
@@ -220,6 +221,8 @@ class Gang(Value, frozen=True, kw_only=True):
     unmet: int = 0
     barrier: str | None = None
     unblocked_at: int | None = None
+    # What still needs seats. A past moment does not have it.
+    job: Job | None = None
 
     @property
     def title(self) -> str:

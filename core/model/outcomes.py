@@ -164,6 +164,8 @@ class Reason(Value, frozen=True):
     count: int = 0
     exit_code: int | None = None
     overdraft: Overdraft | None = None
+    # What a queue or a scheduler says of it.
+    said: str = ""
 
     @property
     def failing(self) -> bool:

@@ -132,16 +132,8 @@ class Limit(Value, frozen=True):
 
 class ResourceQuota(Record, frozen=True, kw_only=True):
     limits: tuple[Limit, ...] = ()
-    scoped: bool = False
-
-
-class ClusterQueue(Record, frozen=True, kw_only=True):
-    limits: tuple[Limit, ...] = ()
-    waiting: int | None = None
-
-
-class LocalQueue(Record, frozen=True, kw_only=True):
-    cluster_queue: str = ""
+    # It counts only the pods that meet all of these. The keys are scope names.
+    scopes: Selector = ()
 
 
 class Assignment(Record, frozen=True, kw_only=True):
@@ -159,11 +151,28 @@ class Assignment(Record, frozen=True, kw_only=True):
     released_at: float | None = None
 
 
+class Together(Value, frozen=True):
+    """How close pods must be. Levels are node labels. Roles with one `group` share their domain."""
+
+    level: str | None = None
+    group: str = ""
+    slice_level: str | None = None
+    slice_size: int = 1
+    # The level that it only prefers, or '' where it asks for Kueue's placement and no level.
+    preferred: str | None = None
+
+
 class Role(Value, frozen=True):
     """Some of a gang's ranks, and the pod that each would be."""
 
     count: int
     template: Pod | None = None
+    together: Together = Together()
+    # A role starts only when those of earlier stages are complete.
+    stage: int = 0
+    # What quotas read of a pod, and the scheduler does not.
+    limits: tuple[tuple[str, int], ...] = ()
+    expires: bool = False
 
 
 class Group(Record, frozen=True, kw_only=True):
@@ -181,6 +190,14 @@ class Group(Record, frozen=True, kw_only=True):
     invalid: str | None = None
     suspended: bool = False
     queue: str | None = None
+    # True if `queue` is a LocalQueue of Kueue's.
+    in_kueue: bool = False
+    # The node label of which all its pods must share one value.
+    within: str | None = None
+    # Why its scheduler has not placed it, in that scheduler's words.
+    message: str = ""
+    # How many Jobs it makes in all, where it makes them in stages.
+    staged_jobs: int = 0
     # SUCCEEDED or FAILED, once it has ended.
     outcome: ReasonKind | None = None
     deadline_at: float | None = None

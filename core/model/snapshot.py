@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from poolwatch.core.model import queues
 from poolwatch.core.model.constraints import Need, Value
 from poolwatch.core.model.dra import Claim, DeviceClass, DevicePool
 from poolwatch.core.model.outcomes import Fault
-from poolwatch.core.model.records import Budget, ClaimRef, Key, Namespace, Node, Pod, PriorityClass
+from poolwatch.core.model.records import Budget, ClaimRef, Key, Namespace, Node, Pod, PriorityClass, ResourceQuota
 from poolwatch.core.model.volumes import (
     CsiDriver,
     CsiNode,
@@ -87,10 +88,31 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     csi_nodes: Mapping[Key, CsiNode] = {}
     csi_drivers: Mapping[Key, CsiDriver] = {}
     attachments: Mapping[Key, VolumeAttachment] = {}
+    quotas: Mapping[Key, ResourceQuota] = {}
+    cluster_queues: Mapping[Key, queues.ClusterQueue] = {}
+    local_queues: Mapping[Key, queues.LocalQueue] = {}
+    cohorts: Mapping[Key, queues.Cohort] = {}
+    flavors: Mapping[Key, queues.Flavor] = {}
+    workloads: Mapping[Key, queues.Workload] = {}
+    topologies: Mapping[Key, queues.Topology] = {}
+    kai_topologies: Mapping[Key, queues.Topology] = {}
+    volcano_queues: Mapping[Key, queues.VolcanoQueue] = {}
 
 
-# The attribute that holds each kind's records as they are.
+# The attribute that holds each kind's records as they are. Admission reads the first lot, and filters the rest.
+ADMISSION_TABLES = {
+    "ResourceQuota": "quotas",
+    "ClusterQueue": "cluster_queues",
+    "LocalQueue": "local_queues",
+    "Cohort": "cohorts",
+    "ResourceFlavor": "flavors",
+    queues.KUEUE_WORKLOAD: "workloads",
+    "Topology": "topologies",
+    "Topology.kai.scheduler": "kai_topologies",
+    "Queue.scheduling.volcano.sh": "volcano_queues",
+}
 TABLES = {
+    **ADMISSION_TABLES,
     "ResourceClaim": "claims",
     "ResourceClaimTemplate": "templates",
     "DeviceClass": "classes",

@@ -40,6 +40,10 @@ class Obstacle(StrEnum):
     PREEMPTING = auto()
     NOMINATED = auto()
     GPUS = auto()
+    GANG = auto()
+    TOPOLOGY = auto()
+    QUOTA = auto()
+    SCHEDULER = auto()
 
 
 class Rule(StrEnum):
@@ -112,6 +116,11 @@ _VERDICTS = {
     Obstacle.RESOURCE: VerdictKind.CPU_MEMORY,
     Obstacle.NOMINATED: VerdictKind.CAPACITY,
     Obstacle.GPUS: VerdictKind.CAPACITY,
+    Obstacle.GATE: VerdictKind.GATED,
+    Obstacle.GANG: VerdictKind.CAPACITY,
+    Obstacle.TOPOLOGY: VerdictKind.CAPACITY,
+    Obstacle.QUOTA: VerdictKind.CAPACITY,
+    Obstacle.SCHEDULER: VerdictKind.UNKNOWN,
 }
 
 
@@ -152,6 +161,9 @@ class GroundKind(StrEnum):
     MOVES = auto()
     NO_MOVES = auto()
     TOO_FEW = auto()
+    ITS_JOB = auto()
+    SCHEDULER_REFUSED = auto()
+    SCHEDULER_SILENT = auto()
 
 
 class Ground(Value, frozen=True):

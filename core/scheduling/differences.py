@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from poolwatch.core.model.snapshot import TABLES, PodInfo, Snapshot
+from poolwatch.core.model.snapshot import ADMISSION_TABLES, TABLES, PodInfo, Snapshot
 from poolwatch.core.scheduling.index import ClusterIndex, anti_affinities_of
 
 # Their changes reach a plan through the pins of its pods, or not at all.
-_APART = ("budgets", "priority_classes")
+_APART = ("budgets", "priority_classes", *ADMISSION_TABLES.values())
 
 
 class Differences(NamedTuple):

@@ -97,7 +97,7 @@ def reason_text(reason: Reason | None) -> str:
             return f"no pod for {counted(reason.count, 'rank')}" + (f" ({reason.subject})" if reason.subject else "")
         case ReasonKind.QUOTA:
             return f"quota {reason.subject} {_overdraft(reason.overdraft) if reason.overdraft else 'is used up'}"
-    return _REASONS[reason.kind].format(reason.subject).rstrip()
+    return _REASONS[reason.kind].format(reason.subject).rstrip() + (f": {reason.said}" if reason.said else "")
 
 
 def _overdraft(over: Overdraft) -> str:

@@ -49,6 +49,10 @@ _OBSTACLES = {
     Obstacle.PREEMPTING: "its victims",
     Obstacle.NOMINATED: "a nominated pod",
     Obstacle.GPUS: "too few GPUs",
+    Obstacle.GANG: "the rest of its gang",
+    Obstacle.TOPOLOGY: "no one domain has room",
+    Obstacle.QUOTA: "a quota or queue",
+    Obstacle.SCHEDULER: "its own scheduler",
 }
 
 
@@ -128,5 +132,11 @@ def _ground(ground: Ground) -> str:
             return f"{counted(ground.count, 'move')} would seat it on {place}"
         case GroundKind.NO_MOVES:
             return f"{amount} free in {place}, but no allowed moves seat it"
+        case GroundKind.ITS_JOB:
+            return f"it has room alone, but {place} waits: {ground.names[0]}"
+        case GroundKind.SCHEDULER_REFUSED:
+            return f"{place} has room, but {ground.names[0]} has refused it: {ground.names[1]}"
+        case GroundKind.SCHEDULER_SILENT:
+            return f"{place} has room, but no scheduler named {ground.names[0]} has said a word of it"
         case GroundKind.TOO_FEW:
             return f"needs {ground.wanted}, with {amount} free in {place}"

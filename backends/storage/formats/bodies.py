@@ -71,6 +71,7 @@ class Typed(Body, frozen=True):
     count: int = 0
     exit_code: int | None = None
     overdraft: Overdraft | None = None
+    said: str = ""
 
 
 class Mobility(Body, frozen=True):

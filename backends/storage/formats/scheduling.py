@@ -12,7 +12,8 @@ from poolwatch.core.inventory.parts import FleetParts
 from poolwatch.core.model.constraints import Need
 from poolwatch.core.model.dra import DevicePool
 from poolwatch.core.model.fleet import Host
-from poolwatch.core.model.records import ClaimRef
+from poolwatch.core.model.jobs import Job, Ranks
+from poolwatch.core.model.records import ClaimRef, Together
 from poolwatch.core.model.snapshot import NodeInfo, PodInfo, Snapshot, pod_info
 
 # The class of the records in each table.
@@ -42,7 +43,15 @@ def store_scheduling(snapshot: Snapshot, parts: FleetParts) -> stored_as.Schedul
         faults = tuple(map(outcomes.store_fault, info.faults))
         return stored(stored_as.NodeInfo, info, node=whole, pods=tuple(map(pod, info.pods)), faults=faults)
 
+    def job(whole: Job) -> stored_as.Job:
+        ranks = tuple(
+            stored(stored_as.Ranks, r, pod=pod(r.pod), together=stored(stored_as.Together, r.together))
+            for r in whole.ranks
+        )
+        return stored(stored_as.Job, whole, ranks=ranks, barrier=whole.barrier and outcomes.store_reason(whole.barrier))
+
     return stored_as.Scheduling(
+        jobs={position: job(gang.job) for position, gang in enumerate(parts.gangs) if gang.job},
         nodes=tuple(node(*entry) for entry in snapshot.nodes.items()),
         nominated=tuple(map(pod, snapshot.nominated)),
         pending=tuple(pod(pod_info(waiting.pod)) for waiting in parts.pending),
@@ -62,6 +71,13 @@ def with_scheduling(parts: FleetParts, body: stored_as.Scheduling) -> FleetParts
         claims = each_loaded(ClaimRef, info.claims)
         return loaded(PodInfo, info, labels=body.labels[info.labels], need=needs[info.need], claims=claims)
 
+    def job(whole: stored_as.Job) -> Job:
+        ranks = tuple(loaded(Ranks, r, pod=pod(r.pod), together=loaded(Together, r.together)) for r in whole.ranks)
+        if not any(each.resource for each in ranks):
+            raise ValueError("a job asks for no GPU")
+        return loaded(Job, whole, ranks=ranks, barrier=whole.barrier and outcomes.load_reason(whole.barrier, ""))
+
+    gangs = (replace(gang, job=job(body.jobs[n])) if n in body.jobs else gang for n, gang in enumerate(parts.gangs))
     nodes = _nodes(body, parts.hosts, [tuple(map(pod, each.pods)) for each in body.nodes])
     tables: dict[str, Any] = {
         name: {record.key: record for record in (mirrored(each, kind) for each in getattr(body.tables, name))}
@@ -80,7 +96,7 @@ def with_scheduling(parts: FleetParts, body: stored_as.Scheduling) -> FleetParts
     )
     pairs = zip(parts.pending, map(pod, body.pending), strict=True)
     pending = tuple(replace(w, pod=replace(w.pod, labels=info.labels, need=info.need)) for w, info in pairs)
-    return replace(parts, snapshot=snapshot, pending=pending)
+    return replace(parts, snapshot=snapshot, pending=pending, gangs=tuple(gangs))
 
 
 def _nodes(body: stored_as.Scheduling, hosts: Sequence[Host], pods: list[tuple[PodInfo, ...]]) -> dict[str, NodeInfo]:

@@ -1,8 +1,14 @@
 """What a snapshot of format 2 keeps of the scheduler's view. The rules of `bodies` hold here too."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
+from poolwatch.backends.storage.formats import admission_bodies as admission
 from poolwatch.backends.storage.formats import bodies
 from poolwatch.backends.storage.formats.bodies import Amounts, Body, ClaimRef, Record, Requirement, Taint, Toleration
 
+_Positive = Annotated[int, Meta(ge=1)]
 _Selector = tuple[Requirement, ...]
 _Alternatives = tuple[_Selector, ...]
 
@@ -224,6 +230,46 @@ class Tables(Body, frozen=True):
     csi_nodes: tuple[CsiNode, ...] = ()
     csi_drivers: tuple[CsiDriver, ...] = ()
     attachments: tuple[VolumeAttachment, ...] = ()
+    quotas: tuple[admission.ResourceQuota, ...] = ()
+    cluster_queues: tuple[admission.ClusterQueue, ...] = ()
+    local_queues: tuple[admission.LocalQueue, ...] = ()
+    cohorts: tuple[admission.Cohort, ...] = ()
+    flavors: tuple[admission.Flavor, ...] = ()
+    workloads: tuple[admission.Workload, ...] = ()
+    topologies: tuple[admission.Topology, ...] = ()
+    kai_topologies: tuple[admission.Topology, ...] = ()
+    volcano_queues: tuple[admission.VolcanoQueue, ...] = ()
+
+
+class Together(Body, frozen=True):
+    level: str | None = None
+    group: str = ""
+    slice_level: str | None = None
+    slice_size: _Positive = 1
+    preferred: str | None = None
+
+
+class Ranks(Body, frozen=True):
+    count: _Positive
+    pod: PodInfo
+    resource: str = ""
+    gpus: int = 0
+    together: Together = Together()
+    stage: int = 0
+    queue: str | None = None
+    names: tuple[str, ...] = ()
+    gates: tuple[str, ...] = ()
+
+
+class Job(Body, frozen=True, kw_only=True):
+    ranks: tuple[Ranks, ...]
+    seated_on: tuple[str, ...] = ()
+    minimum: int | None = None
+    made: int = 0
+    volcano_queue: str | None = None
+    workload: tuple[str, str] | None = None
+    said: str = ""
+    barrier: bodies.Typed | None = None
 
 
 class Scheduling(Body, frozen=True):
@@ -237,3 +283,5 @@ class Scheduling(Body, frozen=True):
     gpu_resources: tuple[str, ...] = ()
     device_pools: dict[str, DevicePool] = {}
     tables: Tables = Tables()
+    # By the position of their gang.
+    jobs: dict[int, Job] = {}

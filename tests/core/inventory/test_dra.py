@@ -4,7 +4,7 @@ import pytest
 
 from poolwatch.core.words import timestamp
 from tests.core.builders import allocated, claimant, counts, edit, placed, taint, thing, verdict_of, worker, workload
-from tests.support.objects import DRIVER, GPU, NOW, claim, fleet_of, node, pod, put, resource_slice
+from tests.support.objects import DRIVER, GPU, NOW, claim, fleet_of, node, pod, resource_slice
 
 POOL = "NVIDIA-H100/dra"
 NODE = node("n1", 0, None)

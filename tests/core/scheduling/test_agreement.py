@@ -1,6 +1,5 @@
 """Verdicts and forecasts of preemption against the real scheduler, on pods that draw from all its rules."""
 
-from poolwatch.core.wording.verdicts import summary
 import os
 import random
 from collections import Counter
@@ -12,6 +11,7 @@ from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.model.changes import Drop
 from poolwatch.core.model.fleet import Origin
+from poolwatch.core.wording.verdicts import summary
 from poolwatch.core.words import timestamp
 from tests.core.scheduling import rulebook
 from tests.support.cluster_client import ignoring
@@ -41,7 +41,10 @@ OBSTACLES = {
 def plane(tmp_path_factory):
     """With no controllers, which would count budgets and release claims behind the test's back."""
     with ControlPlane(
-        tmp_path_factory.mktemp("plane"), scheduler=False, controllers=False, apiserver_args=[GATES, "--runtime-config=resource.k8s.io/v1alpha3=true"]
+        tmp_path_factory.mktemp("plane"),
+        scheduler=False,
+        controllers=False,
+        apiserver_args=[GATES, "--runtime-config=resource.k8s.io/v1alpha3=true"],
     ) as started:
         yield started
 

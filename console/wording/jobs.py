@@ -1,0 +1,90 @@
+"""Whether a whole job would start, and what is in its way."""
+
+from poolwatch.console.columns.cells import state_word
+from poolwatch.console.wording.parts import Lines, fact, facts, section
+from poolwatch.core.diagnosis.job_answers import JobAnswer, Variant
+from poolwatch.core.model.fleet import Fleet
+from poolwatch.core.model.jobs import BarKind, Ranks
+from poolwatch.core.model.levels import level_name
+from poolwatch.core.model.quantity import describe
+from poolwatch.core.scheduling.topology import Level
+from poolwatch.core.wording.jobs import job_summary, seats_text
+from poolwatch.core.wording.kubectl import quoted
+from poolwatch.core.wording.verdicts import obstacle_text
+from poolwatch.core.words import age, counted, number, some
+from poolwatch.widgets.text import Cell, local_time, spans, toned
+
+
+def largest_job(level: Level) -> str:
+    return f"largest job in one {level_name(level.label)}: {number(level.largest)} GPUs"
+
+
+def _role(ranks: Ranks) -> str:
+    need, close = ranks.pod.need, ranks.together
+    asks = [f"{ranks.gpus} {ranks.resource}"] if ranks.resource else []
+    asks += (describe(name, need.of(name)) for name in ("cpu", "memory") if need.of(name))
+    within = f", in one {level_name(close.level)}" if close.level else ""
+    slices = f", {close.slice_size} to a {level_name(close.slice_level)}" if close.slice_level else ""
+    return f"{counted(ranks.count, 'pod')} of {', '.join(asks) or 'no request'}{within}{slices}"
+
+
+def _variant(variant: Variant) -> str:
+    within = f" in one {level_name(variant.level)}" if variant.level else ""
+    return f"{counted(variant.pods, 'pod')} of {counted(variant.gpus, 'gpu')}{within}"
+
+
+def plan_command(fleet: Fleet, answer: JobAnswer) -> str | None:
+    plan, level = ("poolwatch", "plan", *fleet.origin.source_flags), answer.found.level
+    if answer.opening is None:
+        return None
+    if gang := answer.gang:
+        return quoted(*plan, gang.title)
+    board = answer.opening.board
+    if board is None or answer.job.ranks[1:] or answer.job.ranks[0].gpus != board.largest or not level:
+        return None
+    return quoted(*plan, f"--pool={board.pool.name}", f"--size={answer.job.gpus}", f"--within={level}")
+
+
+def _headline(answer: JobAnswer, at: float) -> Cell:
+    if gang := answer.gang:
+        return [(gang.title, "bold"), f" is {gang.state}, and has waited {age(gang.waiting_since, at)}"]
+    if answer.found.fits:
+        return [("Yes", "good bold"), f": {answer.title} would start now" + (f" in {answer.pool}" * bool(answer.pool))]
+    if answer.found.fits is None:
+        return [("Unknown", "bold"), f": {answer.title} cannot be judged"]
+    return [("Not now", "warn bold") if answer.opening else ("No", "bad bold"), f": {answer.title} would wait"]
+
+
+def job_gist(fleet: Fleet, answer: JobAnswer) -> Lines:
+    found = answer.found
+    yield fact("Verdict", [*spans(state_word(found.verdict)), f": {job_summary(found)}"])
+    if found.place:
+        yield fact("Queue", "{}: place {:,} of {:,}".format(*found.place))
+    if found.said and found.said not in job_summary(found):
+        yield fact("Kueue" if answer.job.workload else "Scheduler", toned(found.said, "dim"))
+    if answer.opening:
+        yield fact("Remedy", f"{counted(len(answer.opening.steps), 'move')} would seat every pod.")
+    if command := plan_command(fleet, answer):
+        yield toned(command, "command")
+    if answer.room_by:
+        yield fact("Room by", f"{local_time(answer.room_by)}, by the holders' deadlines, unless others take it first")
+    yield from facts("Would fit", map(_variant, answer.variants))
+
+
+def about_job(fleet: Fleet, answer: JobAnswer) -> Lines:
+    found = answer.found
+    yield _headline(answer, fleet.at)
+    yield from facts("Asks for", dict.fromkeys(map(_role, answer.job.ranks)))
+    if found.obstacle:
+        yield fact("In the way", obstacle_text(found.obstacle))
+    yield from job_gist(fleet, answer)
+    if found.nodes and not (found.bar and found.bar.kind is BarKind.NO_FLAVOR):
+        nodes = [name if count == 1 else f"{name} ({count})" for name, count in found.nodes]
+        yield fact("Seats", f"{seats_text(found)}: {some(nodes, 12)}")
+    if names := [name for ranks in answer.job.ranks for name in ranks.names]:
+        yield fact("Waiting", some(names, 12))
+    if answer.by_pool[1:]:
+        yield from section("BY POOL")
+        width = max(len(name) for name, _ in answer.by_pool)
+        for name, each in answer.by_pool:
+            yield [f"{name:<{width}}  ", *spans(state_word(each.verdict)), f": {job_summary(each)}"]

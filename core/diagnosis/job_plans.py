@@ -1,0 +1,66 @@
+"""The plan for a whole job: it seats every waiting rank, or moves nothing."""
+
+from poolwatch.core.diagnosis.analysis import Analyst
+from poolwatch.core.diagnosis.job_answers import JobAnswer, Sized, explain_gang, explain_size, opening_for
+from poolwatch.core.diagnosis.seating import plan_pod
+from poolwatch.core.model.fleet import Fleet, Gang, Waiting
+from poolwatch.core.model.levels import level_name
+from poolwatch.core.model.verdicts import Obstacle
+from poolwatch.core.planning.plans import Plan, cautions_for, moves_of, require_known
+from poolwatch.core.planning.steering import procedure
+from poolwatch.core.wording.jobs import job_summary
+from poolwatch.core.words import counted
+
+# Moves cannot lift these.
+_BEYOND_MOVES = (Obstacle.QUOTA, Obstacle.GANG, Obstacle.GATE, Obstacle.SCHEDULER, Obstacle.NOT_EVALUATED)
+
+
+def plan_for(fleet: Fleet, analyst: Analyst, subject: Waiting | Gang) -> Plan:
+    """Asked about one rank, it plans for the whole gang."""
+    if isinstance(subject, Waiting):
+        gang = analyst.gang_of(fleet, subject.pod.key)
+        if (
+            gang is None
+            or gang.job is None
+            or (gang.job.pods == 1 and not gang.job.minimum and not gang.job.ranks[0].together.level)
+        ):
+            return plan_pod(fleet, analyst, subject)
+        subject = gang
+    return _plan(fleet, analyst, explain_gang(fleet, analyst, subject))
+
+
+def plan_domain(fleet: Fleet, analyst: Analyst, pool: str, gpus: int, level: str) -> Plan:
+    """Room for one job of so many GPUs, on whole nodes if it takes several, within one domain."""
+    planner = analyst.planner(fleet, pool)
+    require_known(planner)
+    each = min(gpus, planner.largest() or gpus)
+    return _plan(fleet, analyst, explain_size(fleet, analyst, Sized(each, -(-gpus // each), level), pool))
+
+
+def _plan(fleet: Fleet, analyst: Analyst, answer: JobAnswer) -> Plan:
+    job, found, pool = answer.job, answer.found, answer.pool
+    goal = f"seat all {counted(job.pods, 'waiting pod')} of {answer.title}" if answer.gang else f"seat {answer.title}"
+    if found.fits:
+        return Plan(pool=pool, size=job.gpus, goal=goal, slots_before=1, reached=True, notes=(job_summary(found),))
+    if found.obstacle in _BEYOND_MOVES:
+        return Plan(pool=pool, size=job.gpus, goal=goal, blockers=(job_summary(found), "no move would change that"))
+    judge = analyst.judge(fleet, None if answer.gang else analyst.planner(fleet, pool or ""))
+    board, steps, seats, _, exact = answer.opening or opening_for(analyst, judge, job)
+    if board is None:
+        blockers = (job_summary(found), "moves that seat only some of them would leave more GPUs held and idle")
+        return Plan(pool=pool, size=job.gpus, goal=goal, exact=exact, blockers=blockers)
+    local = {state.name: node for node, state in enumerate(board.states)}
+    nodes = [local[name] for _, name, _ in seats if name in local]
+    node = board.states[nodes[0]].host.node
+    within = f" in {level_name(found.level)} {node.labels.get(found.level)}" if found.level and node else ""
+    return Plan(
+        pool=board.pool.name,
+        size=job.gpus,
+        goal=goal + within,
+        slots=1,
+        reached=True,
+        exact=exact,
+        moves=moves_of(board, steps),
+        procedure=procedure(fleet, board, steps, nodes, None),
+        notes=tuple(cautions_for(fleet, steps)),
+    )

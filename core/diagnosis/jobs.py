@@ -1,0 +1,177 @@
+"""Whether all of a job can start, and if not, what is in the way."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from poolwatch.core.gangs.admission import Queues
+from poolwatch.core.model.constraints import Constraints, Need
+from poolwatch.core.model.fleet import Fleet, Waiting
+from poolwatch.core.model.jobs import Bar, BarKind, Job, JobVerdict, Ranks
+from poolwatch.core.model.records import Pod, Together
+from poolwatch.core.model.verdicts import Obstacle, Refusal, Rule, Verdict, VerdictKind, verdict_of
+from poolwatch.core.scheduling.bitsets import members
+from poolwatch.core.scheduling.scheduler import Scheduler
+from poolwatch.core.scheduling.seats import Seater, Seats
+
+_NODES_ASKED = 200
+
+
+class Trial(NamedTuple):
+    """One stage of a job, on one choice of flavors."""
+
+    seater: Seater
+    seats: Seats
+
+    @property
+    def lacking(self) -> int:
+        return sum(role.count for role in self.seater.roles) - self.seats.total
+
+
+def stages(roles: Sequence[Ranks]) -> Iterator[list[Ranks]]:
+    for stage in sorted({role.stage for role in roles}):
+        yield [role for role in roles if role.stage == stage]
+
+
+def as_waiting(ranks: Ranks) -> Waiting:
+    info = ranks.pod
+    pod = Pod(name=info.name, namespace=info.namespace, labels=info.labels, need=info.need)
+    pod = replace(pod, claims=info.claims, volume_claims=info.volume_claims)
+    return Waiting(pod, "", ranks.resource, ranks.gpus, ranks.gpus, info.need)
+
+
+class JobJudge:
+    """For one Fleet. `alone` gives the verdict of one pod, and `among` are the nodes whose GPUs a job may have."""
+
+    def __init__(
+        self, fleet: Fleet, scheduler: Scheduler, alone: Callable[[Waiting], Verdict], among: int = -1
+    ) -> None:
+        self.fleet, self.scheduler, self.among = fleet, scheduler, among
+        self.queues = Queues(fleet.snapshot)
+        self._alone = alone
+
+    def _trials(self, job: Job, roles: Sequence[Ranks]) -> list[Trial]:
+        seaters = (Seater(self.scheduler, stage, self.among, job.seated_on) for stage in stages(roles))
+        return [Trial(seater, seater.seat()) for seater in seaters]
+
+    def best(self, job: Job) -> tuple[list[Trial], Bar | None]:
+        """On the first flavors that seat it, or else on those that come closest."""
+        offers, bar = self.queues.offers(job)
+        tried: list[list[Trial]] = []
+        for roles in offers or [job.ranks]:
+            tried.append(self._trials(job, roles))
+            if not any(trial.lacking for trial in tried[-1]):
+                break
+        return min(tried, key=lambda trials: sum(trial.lacking for trial in trials)), bar
+
+    def verdict(self, job: Job) -> JobVerdict:
+        trials, bar = self.best(job)
+        short = next((trial for trial in trials if trial.lacking), None)
+        shown = short or max(trials, key=lambda trial: sum(r.count * r.gpus for r in trial.seater.roles))
+        found = self._seated(job, shown, sum(trial.seats.total for trial in trials))
+        hidden = not self.fleet.complete
+        room = self._in_the_way(found, job, short) if short else self._doubted(found, trials)
+        if hidden and room.verdict is not VerdictKind.TOO_LARGE:
+            alone = self._alone(as_waiting(next(role for role in job.ranks if role.resource)))
+            room = _with(replace(found, seats=None, nodes=(), domain=None, alone=alone), Obstacle.NOT_EVALUATED)
+        return self._by_others(job, room, bar)
+
+    def _seated(self, job: Job, trial: Trial, seats: int) -> JobVerdict:
+        index, roles = self.scheduler.index, trial.seater.roles
+        nodes: Counter[str] = Counter()
+        for (_, node), count in trial.seats.taken.items():
+            nodes[index.name(node)] += count
+        bound = [n for n, role in enumerate(roles) if role.together.level or role.together.slice_level]
+        role = max(bound, key=lambda n: roles[n].count - trial.seats.of(n), default=None)
+        close = Together() if role is None else roles[role].together
+        values = (index.label(node, close.level) for each, node in trial.seats.taken if close.level and each == role)
+        return JobVerdict(
+            verdict=VerdictKind.FITS,
+            obstacle=None,
+            pods=job.pods,
+            seats=seats,
+            nodes=tuple(sorted(nodes.items())),
+            level=close.level or close.slice_level,
+            domain=next(values, None),
+            place=self.queues.place(job),
+            said=job.said,
+        )
+
+    def _doubted(self, found: JobVerdict, trials: Sequence[Trial]) -> JobVerdict:
+        for seater, seats in trials:
+            for role, node in seater.doubts(seats.taken):
+                doubt = next(each for each in seater.fits[role].refusals(node) if each.rule is Rule.NOT_EVALUATED)
+                return _with(replace(found, refused=(self.scheduler.index.name(node), doubt)), Obstacle.NOT_EVALUATED)
+        return found
+
+    def _by_others(self, job: Job, room: JobVerdict, bar: Bar | None) -> JobVerdict:
+        """Quota comes before room, and room never overrules a queue or a scheduler that has refused."""
+        if job.barrier or bar:
+            return _with(replace(room, bar=bar, barrier=job.barrier), Obstacle.QUOTA)
+        queue = next((role.queue for role in job.ranks if role.queue), None)
+        said, fits = job.said.lower(), room.verdict is VerdictKind.FITS
+        if queue and job.workload and (fits or "quota" in said or "in clusterqueue" in said):
+            obstacle = Obstacle.TOPOLOGY if "topology" in said and "quota" not in said else Obstacle.QUOTA
+            return _with(replace(room, bar=Bar(BarKind.NOT_ADMITTED, queue)), obstacle)
+        if fits and (unread := self.queues.unread(job)):
+            doubt = Refusal(Rule.NOT_EVALUATED, f"queue {unread}", detail="Kueue's queues are not in the data")
+            return _with(replace(room, refused=("", doubt)), Obstacle.NOT_EVALUATED)
+        if gates := [gate for role in job.ranks if role.names for gate in role.gates if fits]:
+            return _with(replace(room, said=", ".join(dict.fromkeys(gates))), Obstacle.GATE)
+        if fits and job.minimum and 0 < job.made < job.minimum:
+            return _with(replace(room, minimum=job.minimum, pods=job.made), Obstacle.GANG)
+        return _with(room, Obstacle.SCHEDULER) if fits and job.said else room
+
+    def _in_the_way(self, found: JobVerdict, job: Job, trial: Trial) -> JobVerdict:
+        seater, seats = trial
+        if not seats.certain:
+            doubt = Refusal(Rule.NOT_EVALUATED, "how its roles pack", detail="the search for seats is too long")
+            return _with(replace(found, refused=("", doubt)), Obstacle.NOT_EVALUATED)
+        unseated = [n for n, role in enumerate(seater.roles) if seats.of(n) < role.count]
+        if found.level:
+            anywhere = Seater(self.scheduler, [replace(r, together=Together()) for r in seater.roles], self.among)
+            if not (trial := Trial(anywhere, anywhere.seat())).lacking:
+                return _with(found, Obstacle.TOPOLOGY)
+            seater, seats = trial
+            unseated = [n for n, role in enumerate(seater.roles) if seats.of(n) < role.count]
+        number = max(unseated, key=lambda n: seater.roles[n].gpus)
+        role = seater.roles[number]
+        if role.resource and not seats.of(number) and (alone := self._alone(as_waiting(role))).obstacle:
+            if alone.obstacle is not Obstacle.GPUS or alone.verdict is VerdictKind.TOO_LARGE or job.pods == 1:
+                return replace(found, verdict=alone.verdict, obstacle=alone.obstacle, alone=alone)
+        if role.resource and self._too_few_gpus(seater):
+            return _with(found, Obstacle.GPUS)
+        refused = self._next_refusal(trial, number)
+        return _with(replace(found, refused=refused), refused[1].obstacle if refused else Obstacle.GPUS)
+
+    def _too_few_gpus(self, seater: Seater) -> bool:
+        """Whether it would still wait if its pods asked for GPUs alone, on the nodes that they select."""
+
+        def bare(role: Ranks) -> Ranks:
+            need = role.pod.need
+            rules = Constraints(need.constraints.affinity, need.constraints.tolerations)
+            requests = tuple((name, count) for name, count in need.requests if name == role.resource)
+            return replace(role, pod=replace(role.pod, need=Need(requests, rules, need.priority), volume_claims=()))
+
+        plain = Seater(self.scheduler, [bare(role) for role in seater.roles if role.resource], self.among)
+        return Trial(plain, plain.seat()).lacking > 0
+
+    def _next_refusal(self, trial: Trial, role: int) -> tuple[str, Refusal] | None:
+        """What most often keeps one more pod off the nodes that still have GPUs for it."""
+        seater, index = trial.seater, self.scheduler.index
+        fit, found = seater.fits[role], dict[Obstacle, list[tuple[str, Refusal]]]()
+        nodes = index.every_node & (self.among if seater.roles[role].resource else -1)
+        nodes = (nodes & fit.admitted or nodes) & ~self.scheduler.screen(fit.resources, nodes).get(Rule.GPUS, 0)
+        with seater.state.trial():
+            seater.place(trial.seats.taken)
+            for _, node in zip(range(_NODES_ASKED), members(nodes), strict=False):
+                refusals = [each for each in fit.refusals(node) if each.rule is not Rule.NOT_EVALUATED]
+                if refusals and all(each.obstacle is not Obstacle.GPUS for each in refusals):
+                    found.setdefault(refusals[0].obstacle, []).append((index.name(node), refusals[0]))
+        return max(found.values(), key=len)[0] if found else None
+
+
+def _with(found: JobVerdict, obstacle: Obstacle) -> JobVerdict:
+    return replace(found, verdict=verdict_of(obstacle), obstacle=obstacle)

@@ -1,0 +1,50 @@
+"""What is known of a waiting pod beyond the filters, and overrules or sharpens their verdict."""
+
+from msgspec.structs import replace
+
+from poolwatch.core.model.constraints import DEFAULT_SCHEDULER
+from poolwatch.core.model.fleet import Fleet, Gang, Waiting
+from poolwatch.core.model.jobs import JobVerdict
+from poolwatch.core.model.records import Key
+from poolwatch.core.model.verdicts import Ground, GroundKind, Obstacle, Verdict, VerdictKind, verdict_of
+from poolwatch.core.wording.jobs import job_summary
+
+# A scheduler that is running has bound or refused a pod by then.
+_SILENCE = 60
+
+
+def waiting_ranks(fleet: Fleet) -> dict[Key, Gang]:
+    return {rank.pod.key: gang for gang in fleet.gangs for rank in gang.ranks if rank.pod and not rank.pod.node}
+
+
+def overruled(fleet: Fleet, waiting: Waiting, verdict: Verdict, gang: Gang | None, job: JobVerdict | None) -> Verdict:
+    if verdict.verdict is not VerdictKind.FITS:
+        return verdict
+    if gang and job and (obstacle := _held_by_job(waiting, gang, job)):
+        names = (job_summary(job), f"{gang.kind}/{gang.name}")
+        return _instead(verdict, obstacle, Ground(GroundKind.ITS_JOB, gang.name, names=names))
+    pod, scheduler = waiting.pod, waiting.need.scheduler
+    if scheduler != DEFAULT_SCHEDULER:
+        if pod.unschedulable is not None:
+            ground = Ground(GroundKind.SCHEDULER_REFUSED, verdict.node or "", names=(scheduler, pod.unschedulable))
+            return _instead(verdict, Obstacle.SCHEDULER, ground)
+        if fleet.at - (pod.created_at or fleet.at) >= _SILENCE:
+            ground = Ground(GroundKind.SCHEDULER_SILENT, verdict.node or "", names=(scheduler,))
+            return _instead(verdict, Obstacle.SCHEDULER, ground)
+    return verdict
+
+
+def _held_by_job(waiting: Waiting, gang: Gang, found: JobVerdict) -> Obstacle | None:
+    """The default scheduler binds each rank that has room. A gang scheduler binds its minimum or none."""
+    job = gang.job
+    if job is None or (job.minimum is None and waiting.need.scheduler == DEFAULT_SCHEDULER):
+        return None
+    if found.bar or found.obstacle in (Obstacle.TOPOLOGY, Obstacle.GANG):
+        return found.obstacle
+    too_few = found.seats is not None and len(job.seated_on) + found.seats < (job.minimum or 0)
+    return Obstacle.GANG if too_few or job.made < (job.minimum or 0) else None
+
+
+def _instead(verdict: Verdict, obstacle: Obstacle, ground: Ground) -> Verdict:
+    kind = verdict_of(obstacle)
+    return replace(verdict, verdict=kind, causes=(kind,), obstacle=obstacle, ground=ground)

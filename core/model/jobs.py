@@ -1,0 +1,114 @@
+"""A job as a question to the scheduler, and the answer."""
+
+from enum import StrEnum, auto
+
+from poolwatch.core.model.constraints import Value
+from poolwatch.core.model.outcomes import Reason
+from poolwatch.core.model.records import Group, Key, Record, Together
+from poolwatch.core.model.snapshot import PodInfo
+from poolwatch.core.model.verdicts import Obstacle, Refusal, Verdict, VerdictKind
+
+
+class Ranks(Value, frozen=True):
+    """Pods that are all alike and need seats. `names` are those of them that exist."""
+
+    count: int
+    pod: PodInfo
+    resource: str = ""
+    gpus: int = 0
+    together: Together = Together()
+    stage: int = 0
+    # The Kueue LocalQueue that has yet to admit them.
+    queue: str | None = None
+    names: tuple[str, ...] = ()
+    gates: tuple[str, ...] = ()
+
+
+class Job(Value, frozen=True, kw_only=True):
+    """All of a job that has no seat."""
+
+    ranks: tuple[Ranks, ...]
+    # The nodes of the ranks that have one.
+    seated_on: tuple[str, ...] = ()
+    # How many pods its scheduler wants at once, and how many exist.
+    minimum: int | None = None
+    made: int = 0
+    volcano_queue: str | None = None
+    workload: Key | None = None
+    # What its queue or its own scheduler says of it.
+    said: str = ""
+    # The ResourceQuota that keeps its pods from being made.
+    barrier: Reason | None = None
+
+    @property
+    def pods(self) -> int:
+        return sum(ranks.count for ranks in self.ranks)
+
+    @property
+    def gpus(self) -> int:
+        return sum(ranks.count * ranks.gpus for ranks in self.ranks)
+
+
+class BarKind(StrEnum):
+    NO_QUEUE = auto()
+    STOPPED = auto()
+    NAMESPACE = auto()
+    UNCOVERED = auto()
+    NO_FLAVOR = auto()
+    NO_LEVEL = auto()
+    TOO_LARGE = auto()
+    IN_USE = auto()
+    BEHIND = auto()
+    NOT_ADMITTED = auto()
+
+
+class Bar(Value, frozen=True):
+    """Why a queue does not admit a job. `subject` is a resource, a level, another job or the queue's own words."""
+
+    kind: BarKind
+    queue: str
+    subject: str = ""
+    flavor: str = ""
+    wanted: int = 0
+    available: int = 0
+    may_preempt: bool = False
+
+
+class JobVerdict(Value, frozen=True, kw_only=True):
+    """`seats` is None where it cannot be known."""
+
+    verdict: VerdictKind
+    obstacle: Obstacle | None
+    pods: int
+    seats: int | None
+    # Each node, with the pods that it would take.
+    nodes: tuple[tuple[str, int], ...] = ()
+    # The label of the level that it must stay within, and its value in the best domain.
+    level: str | None = None
+    domain: str | None = None
+    bar: Bar | None = None
+    barrier: Reason | None = None
+    # The verdict of a pod that has no seat even alone, or else what refuses the next pod on some node.
+    alone: Verdict | None = None
+    refused: tuple[str, Refusal] | None = None
+    # Its place among the jobs that wait for a ClusterQueue: the queue, the place, and how many wait.
+    place: tuple[str, int, int] | None = None
+    minimum: int | None = None
+    said: str = ""
+
+    @property
+    def fits(self) -> bool | None:
+        return None if self.verdict is VerdictKind.UNKNOWN else self.verdict is VerdictKind.FITS
+
+
+class Submitted(Value, frozen=True):
+    kind: str
+    group: Group
+
+
+class Manifest(Value, frozen=True):
+    """What a file would submit. `companions` come with their kind, and `others` are the kinds that make no pod."""
+
+    jobs: tuple[Submitted, ...]
+    companions: tuple[tuple[str, Record], ...] = ()
+    others: tuple[str, ...] = ()

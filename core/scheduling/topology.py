@@ -1,0 +1,40 @@
+"""The NVLink domains, racks, blocks and zones of a pool, and the largest job that each level has room for."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from poolwatch.core.model.fleet import Fleet, Pool
+from poolwatch.core.model.levels import LEVELS
+
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+class Level(NamedTuple):
+    """`largest` is the GPUs of the wholly free nodes in the domain `best`, or None if free GPUs are unknown."""
+
+    label: str
+    domains: int
+    largest: int | None
+    best: str | None
+
+
+def level_labels(fleet: Fleet) -> list[str]:
+    topologies = (*fleet.snapshot.topologies.values(), *fleet.snapshot.kai_topologies.values())
+    declared = (label for topology in topologies for label in reversed(topology.levels) if label != _HOSTNAME)
+    return list(dict.fromkeys((*fleet.rules.topology_labels, *declared, *LEVELS)))
+
+
+def levels(fleet: Fleet, pool: Pool) -> list[Level]:
+    """Those that divide the pool into domains of which some have several nodes, the narrowest first."""
+    nodes = [(state.host.node.labels, state) for state in pool.nodes if state.host.node]
+    present, found = set[str]().union(*(labels for labels, _ in nodes)), []
+    for label in filter(present.__contains__, level_labels(fleet)):
+        offers = [(labels[label], state.offer(pool.name)) for labels, state in nodes if label in labels]
+        whole: Counter[str] = Counter()
+        for value, offer in offers:
+            whole[value] += offer.free if offer.free == offer.total else 0
+        if len(whole) < len(offers) and (len(whole) > 1 or len(offers) < len(nodes)):
+            ((best, largest),) = whole.most_common(1)
+            known = pool.free is not None
+            found.append(Level(label, len(whole), largest if known else None, best if known and largest else None))
+    return sorted(found, key=lambda level: -level.domains)
