@@ -11,6 +11,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.health.pod_health import container_state
 from poolwatch.core.model.fleet import NodeState, Placement
 from poolwatch.core.model.records import Container, Pod
+from poolwatch.widgets.ansi import coloured_lines
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.scrolling import Prose
@@ -49,7 +50,7 @@ class LogPage(TextPage):
         ]
         try:
             text = await self.navigator.session.source.log(pod, name, self._previous)
-            self.write([*text.splitlines(), "", title] if text else [title, toned("The log is empty.", "dim")])
+            self.write([*coloured_lines(text), "", title] if text else [title, toned("The log is empty.", "dim")])
             self.prose.action_end(1)
         except PoolwatchError as error:
             self.write([title, toned(str(error), "warn")])
@@ -99,7 +100,7 @@ class ContainerPage(Page):
         source = self.navigator.session.source
         outcomes = await asyncio.gather(*(source.probe(pod, port, _PROBE_DEADLINE) for port in ports))
         states = [state for state, _ in outcomes]
-        word = next((state for state in ("not serving", "serving") if state in states), states[0])
+        word = next((state for state in ("not serving", "loopback only", "serving") if state in states), states[0])
         detail = "; ".join(f"port {port}: {text}" for port, (_, text) in zip(ports, outcomes, strict=True))
         self._probes[pod.name, container.name, container.restarts] = (
             word,
