@@ -2,6 +2,6 @@
 
 from poolwatch.backends.nvml.probe import probe_gpus
 from poolwatch.backends.nvml.sampler import Sampler
-from poolwatch.backends.nvml.worker import DEADLINE, NvmlError
+from poolwatch.backends.nvml.worker import DEADLINE, NoLibrary, NvmlError
 
-__all__ = ["DEADLINE", "NvmlError", "Sampler", "probe_gpus"]
+__all__ = ["DEADLINE", "NoLibrary", "NvmlError", "Sampler", "probe_gpus"]

@@ -1,5 +1,6 @@
 """The NVML calls. Only the child process imports this module."""
 
+import ctypes
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +10,7 @@ import pynvml
 
 from poolwatch.backends.nvml.host_processes import describe_process
 from poolwatch.core.model.profiles import GpuFacts
-from poolwatch.core.model.telemetry import GpuProcess, Reading, xid_faults
+from poolwatch.core.model.telemetry import BUSY_PERCENT, GpuProcess, Reading, Xid, card_xids
 
 # Idleness and clocks that someone set on purpose are left out: they hold no work back.
 _THROTTLE_REASONS = {
@@ -19,6 +20,8 @@ _THROTTLE_REASONS = {
     0x40: "hardware thermal",
     0x80: "power brake",
 }
+_IDLE_CLOCKS = 0x1
+_GONE = (pynvml.NVMLError_GpuIsLost, pynvml.NVMLError_ResetRequired)
 _MAX_EVENTS_PER_READING = 256
 
 
@@ -27,14 +30,18 @@ class Cards:
 
     def __init__(self) -> None:
         self._started = False
-        self._event_sets: dict[int, Any] = {}
+        self._events: Any = None
+        # By handle, since a lost card answers no question about itself.
+        self._index_of: dict[int | None, int] = {}
+        self._unread_xids: dict[int, tuple[Xid, ...]] = {}
 
-    def count(self) -> int:
+    def count(self) -> int | None:
+        """None if this host has no NVML library."""
         if not self._started:
             try:
                 pynvml.nvmlInit()
             except pynvml.NVMLError_LibraryNotFound:
-                return 0
+                return None
             self._started = True
         return int(pynvml.nvmlDeviceGetCount())
 
@@ -59,14 +66,16 @@ class Cards:
                 ecc_enabled=_current_mode(_optional(pynvml.nvmlDeviceGetEccMode, card)),
                 ecc_uncorrected=_uncorrected_errors(card),
                 throttling=_throttling(card),
+                idle=_idle(card),
             )
         except pynvml.NVMLError as error:
             return GpuFacts(index=index, uuid=uuid, error=str(error))
 
     def reading(self, index: int) -> Reading:
-        """Its XID faults are those since the last reading."""
+        """Its XIDs are those since the last reading, and are not among its faults."""
         uuid = None
-        xids = self._new_xids(index)
+        self._collect_xids()
+        xids = self._unread_xids.pop(index, ())
         try:
             card = pynvml.nvmlDeviceGetHandleByIndex(index)
             uuid = _optional(pynvml.nvmlDeviceGetUUID, card)
@@ -84,33 +93,44 @@ class Cards:
                 temperature=_first(("GetTemperatureV", "GetTemperature"), card, pynvml.NVML_TEMPERATURE_GPU),
                 power_watts=_watts(_optional(pynvml.nvmlDeviceGetPowerUsage, card)),
                 fan_percent=_optional(pynvml.nvmlDeviceGetFanSpeed, card),
-                faults=(*xids, *_memory_faults(card)),
+                faults=tuple(_memory_faults(card)),
                 processes=_processes(card),
+                minor=_optional(pynvml.nvmlDeviceGetMinorNumber, card),
+                xids=xids,
             )
         except pynvml.NVMLError as error:
-            return Reading(at=time.time(), uuid=uuid, index=index, faults=xids, error=str(error))
+            lost = isinstance(error, _GONE)
+            return Reading(at=time.time(), uuid=uuid, index=index, xids=xids, error=str(error), lost=lost)
 
     def _listen_for_xids(self, index: int, card: Any) -> None:
-        if index not in self._event_sets:
-            events = self._event_sets[index] = _optional(pynvml.nvmlEventSetCreate)
-            if events is not None:
-                _optional(pynvml.nvmlDeviceRegisterEvents, card, pynvml.nvmlEventTypeXidCriticalError, events)
+        if _address(card) in self._index_of:
+            return
+        self._index_of[_address(card)] = index
+        if self._events is None:
+            self._events = _optional(pynvml.nvmlEventSetCreate)
+        if self._events is not None:
+            _optional(pynvml.nvmlDeviceRegisterEvents, card, pynvml.nvmlEventTypeXidCriticalError, self._events)
 
-    def _new_xids(self, index: int) -> tuple[str, ...]:
-        xids = []
-        if (events := self._event_sets.get(index)) is not None:
-            # An empty queue is reported as a time-out.
-            with suppress(pynvml.NVMLError):
-                for _ in range(_MAX_EVENTS_PER_READING):
-                    xids.append(pynvml.nvmlEventSetWait_v2(events, 0).eventData)
-        return xid_faults(xids)
+    def _collect_xids(self) -> None:
+        """An event has no time of its own, and belongs to the card that it names."""
+        # An empty queue is reported as a time-out.
+        with suppress(pynvml.NVMLError):
+            for _ in range(0 if self._events is None else _MAX_EVENTS_PER_READING):
+                event = pynvml.nvmlEventSetWait_v2(self._events, 0)
+                if (index := self._index_of.get(_address(event.device))) is not None:
+                    found = card_xids([event.eventData], time.time())
+                    self._unread_xids[index] = (*self._unread_xids.get(index, ()), *found)
+
+
+def _address(handle: Any) -> int | None:
+    return ctypes.cast(handle, ctypes.c_void_p).value
 
 
 def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
     """None for a field that this card or driver lacks. A card that is gone still raises."""
     try:
         return call(*arguments)
-    except (pynvml.NVMLError_GpuIsLost, pynvml.NVMLError_ResetRequired):
+    except _GONE:
         raise
     except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError, UnicodeDecodeError):
         return None
@@ -153,8 +173,20 @@ def _uncorrected_errors(card: Any) -> int | None:
     return count
 
 
+def _clock_reasons(card: Any) -> int | None:
+    bits: int | None = _first(("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons"), card)
+    return bits
+
+
+def _idle(card: Any) -> bool | None:
+    if (rates := _optional(pynvml.nvmlDeviceGetUtilizationRates, card)) is not None:
+        return bool(rates.gpu < BUSY_PERCENT)
+    # Under MIG there is no utilisation.
+    return True if (_clock_reasons(card) or 0) & _IDLE_CLOCKS else None
+
+
 def _throttling(card: Any) -> tuple[str, ...] | None:
-    bits = _first(("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons"), card)
+    bits = _clock_reasons(card)
     return None if bits is None else tuple(name for bit, name in _THROTTLE_REASONS.items() if bits & bit)
 
 

@@ -3,27 +3,28 @@
 import asyncio
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 from msgspec.structs import replace
 
-from poolwatch.backends.nvml.worker import DEADLINE, NvmlError, Worker
-from poolwatch.core.model.telemetry import Reading
+from poolwatch.backends.nvml.worker import DEADLINE, NoLibrary, NvmlError, Refused, Worker
+from poolwatch.core.model.telemetry import Reading, Xid
 
 log = logging.getLogger(__name__)
 
 # Each retry of a hung card delays the other cards by one deadline, so retries grow rare.
 _FIRST_PAUSE = 10.0
 _LONGEST_PAUSE = 600.0
+# A driver that is being installed should be found soon after.
+_LONGEST_AFTER_REFUSAL = 60.0
 _LISTING = -1
 
 
 @dataclass(frozen=True)
 class _Failure:
-    message: str
+    error: NvmlError
     pause: float
     retry_at: float
 
@@ -37,33 +38,45 @@ class Sampler:
         self._lock = asyncio.Lock()
         self._last: dict[int, Reading] = {}
         self._failures: dict[int, _Failure] = {}
-        self._xids: defaultdict[int, set[str]] = defaultdict(set)
+        # By UUID, since indexes shift when a card drops out.
+        self._xids: dict[str | int, dict[int, Xid]] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.let_go()
+
+    async def let_go(self) -> None:
+        """Closes NVML until the next reading, which starts afresh."""
         async with self._lock:
             await self._worker.stop()
+            self._failures.clear()
+            self._last.clear()
+
+    @property
+    def listing_error(self) -> NvmlError | None:
+        """Why the cards could not be listed at the last try."""
+        return failure.error if (failure := self._failures.get(_LISTING)) else None
 
     async def read(self) -> tuple[Reading, ...]:
         """One reading per card, with `error` set where it failed.
 
-        Raises NvmlError only if NVML cannot list the cards and never could. A later call may work.
+        A host with no NVML library has none. Raises NvmlError only if NVML cannot list the cards and never could.
         """
         async with self._lock:
             try:
                 readings = [await self._read_card(index) for index in range(await self._count())]
             except NvmlError as error:
-                if not self._last:
+                if not self._last and not isinstance(error, NoLibrary):
                     raise
                 readings = [Reading(at=time.time(), index=index, error=str(error)) for index in self._last]
             self._last = {index: self._with_history(index, each) for index, each in enumerate(readings)}
             return tuple(self._last.values())
 
     async def _count(self) -> int:
-        if message := self._pausing(_LISTING):
-            raise NvmlError(message)
+        if earlier := self._pausing(_LISTING):
+            raise earlier.with_traceback(None)
         try:
             count = await self._worker.count()
         except NvmlError as error:
@@ -73,8 +86,8 @@ class Sampler:
         return count
 
     async def _read_card(self, index: int) -> Reading:
-        if message := self._pausing(index):
-            return Reading(at=time.time(), index=index, error=message)
+        if earlier := self._pausing(index):
+            return Reading(at=time.time(), index=index, error=str(earlier))
         try:
             if not self._worker.running:
                 await self._count()
@@ -86,21 +99,24 @@ class Sampler:
         self._failures.pop(index, None)
         return reading
 
-    def _pausing(self, key: int) -> str | None:
+    def _pausing(self, key: int) -> NvmlError | None:
         failure = self._failures.get(key)
-        return failure.message if failure and self._clock() < failure.retry_at else None
+        return failure.error if failure and self._clock() < failure.retry_at else None
 
     def _note_failure(self, key: int, error: NvmlError) -> None:
         earlier = self._failures.get(key)
-        pause = min(earlier.pause * 2, _LONGEST_PAUSE) if earlier else _FIRST_PAUSE
-        self._failures[key] = _Failure(str(error), pause, self._clock() + pause)
-        log.warning("%s; trying again in %g s", error, pause)
+        longest = _LONGEST_AFTER_REFUSAL if isinstance(error, Refused) else _LONGEST_PAUSE
+        pause = min(earlier.pause * 2, longest) if earlier else _FIRST_PAUSE
+        self._failures[key] = _Failure(error, pause, self._clock() + pause)
+        if not isinstance(error, NoLibrary):
+            log.warning("%s; trying again in %g s", error, pause)
 
     def _with_history(self, index: int, reading: Reading) -> Reading:
         """NVML tells of an XID once, and a failed card no longer tells who it is."""
-        xids = self._xids[index]
-        xids.update(fault for fault in reading.faults if fault.startswith("XID "))
-        faults = (*sorted(xids), *(fault for fault in reading.faults if fault not in xids))
         if reading.error and (last := self._last.get(index)):
-            reading = replace(reading, uuid=reading.uuid or last.uuid, model=last.model)
-        return replace(reading, faults=faults)
+            reading = replace(reading, uuid=reading.uuid or last.uuid, model=last.model, minor=last.minor)
+        known = self._xids.setdefault(reading.uuid or index, {})
+        for xid in reading.xids:
+            known.setdefault(xid.code, xid)
+        xids = tuple(known[code] for code in sorted(known))
+        return replace(reading, xids=xids, faults=(*(xid.fault for xid in xids), *reading.faults))

@@ -6,7 +6,7 @@ import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -22,11 +22,20 @@ _PYTHON_START = 60.0
 _REAP = 2.0
 _MAX_REPLY = 8 << 20
 
-_T = TypeVar("_T")
-
 
 class NvmlError(PoolwatchError):
     """NVML hung, crashed or could not list the GPUs."""
+
+
+class Refused(NvmlError):
+    """NVML answered, with an error. Asking again costs little."""
+
+
+class NoLibrary(Refused):
+    """This host, or this container, has no NVML."""
+
+    def __init__(self) -> None:
+        super().__init__("libnvidia-ml.so.1 cannot be loaded")
 
 
 class _Reply(msgspec.Struct):
@@ -48,13 +57,18 @@ class Worker:
     async def count(self) -> int:
         if not self.running:
             await self._start()
-        return await self._ask("count", 0, int, self._deadline * _LISTING_FACTOR, "listing the GPUs")
+        count = await self._ask("count", 0, self._deadline * _LISTING_FACTOR, "listing the GPUs")
+        if count is None:
+            # The loader remembers where it found nothing, so only a new child sees a library that comes later.
+            await self.stop()
+            raise NoLibrary
+        return int(count)
 
     async def facts(self, index: int) -> GpuFacts:
-        return await self._ask("facts", index, GpuFacts, self._deadline, f"reading GPU {index}")
+        return msgspec.convert(await self._ask("facts", index, self._deadline, f"reading GPU {index}"), GpuFacts)
 
     async def reading(self, index: int) -> Reading:
-        return await self._ask("reading", index, Reading, self._deadline, f"reading GPU {index}")
+        return msgspec.convert(await self._ask("reading", index, self._deadline, f"reading GPU {index}"), Reading)
 
     async def stop(self) -> None:
         child, self._child = self._child, None
@@ -78,10 +92,10 @@ class Worker:
             raise NvmlError(f"cannot start the NVML probe: {error.strerror}") from None
         await self._receive(_PYTHON_START, "starting")
 
-    async def _ask(self, request: str, index: int, kind: type[_T], deadline: float, doing: str) -> _T:
+    async def _ask(self, request: str, index: int, deadline: float, doing: str) -> Any:
         assert self._child and self._child.stdin
         self._child.stdin.write(f"{request} {index} {deadline}\n".encode())
-        return msgspec.convert(await self._receive(deadline, doing), kind)
+        return await self._receive(deadline, doing)
 
     async def _receive(self, deadline: float, doing: str) -> Any:
         assert self._child and self._child.stdout
@@ -92,7 +106,7 @@ class Worker:
                     raise NvmlError(f"NVML crashed while {doing} ({_ending(await self._child.wait())})")
             reply = msgspec.json.decode(line, type=_Reply)
             if reply.error:
-                raise NvmlError(f"NVML failed while {doing}: {reply.error}")
+                raise Refused(f"NVML failed while {doing}: {reply.error}")
         except TimeoutError:
             await self.stop()
             raise NvmlError(f"NVML hung while {doing} (no answer in {deadline:g} s)") from None

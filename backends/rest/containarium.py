@@ -4,6 +4,7 @@ Its gRPC port is of no use here: only the gateway turns a token into the admin r
 """
 
 import os
+import re
 from datetime import datetime
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from poolwatch.backends.rpc.addresses import Address
 from poolwatch.backends.rpc.credentials import read_token_file
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.profiles import Benchmark, GpuFacts, Profile
+from poolwatch.core.model.vendors import AMD, NVIDIA
 
 _TOKEN_VARIABLE = "CONTAINARIUM_TOKEN"
 _NEW_TOKEN = "make one with `containarium token generate --username NAME --roles admin`"
@@ -23,12 +25,15 @@ _PROFILES = "/v1/capabilities/profile"
 _READ_DEADLINE = 20.0
 # The GPU check starts a container.
 _PROFILE_DEADLINE = 300.0
+# The list has every display device. ASPEED's and Matrox's chips have no vendor there, and Intel's may be the CPU's own.
+_VENDORS: dict[str | int, str] = {"GPU_VENDOR_NVIDIA": NVIDIA, 1: NVIDIA, "GPU_VENDOR_AMD": AMD, 2: AMD}
+_SERVER_DISPLAY = re.compile(r"\b(ES1000|Rage XL)\b")
 
 _T = TypeVar("_T")
 
 
 class BackendGpu(Struct, frozen=True, kw_only=True):
-    vendor: str | None = None
+    vendor: str = NVIDIA
     model: str | None = None
     memory_bytes: int | None = None
 
@@ -207,19 +212,15 @@ def _check_url(url: str) -> tuple[str, bool]:
 
 def _backend(found: _Backend) -> Backend:
     gpus = tuple(
-        BackendGpu(vendor=_vendor(gpu), model=gpu.model_name or None, memory_bytes=gpu.vram_bytes or None)
+        BackendGpu(vendor=vendor, model=gpu.model_name or None, memory_bytes=gpu.vram_bytes or None)
         for gpu in found.gpus or ()
+        if (vendor := _VENDORS.get(gpu.vendor)) and not _SERVER_DISPLAY.search(gpu.model_name)
     )
     return Backend(id=found.id, healthy=found.healthy, hostname=found.hostname or None, gpus=gpus)
 
 
-def _vendor(gpu: _Gpu) -> str | None:
-    name = gpu.vendor.removeprefix("GPU_VENDOR_").lower() if isinstance(gpu.vendor, str) else ""
-    return None if name in ("", "unspecified") else name
-
-
 def _profile(backend: str, found: _Profile, listed: tuple[BackendGpu, ...]) -> Profile:
-    """A profile names one GPU model and no count, so the cards come from the backend's listing."""
+    """A profile names one GPU model and no count, so the cards come from the listing. Only NVIDIA's are checked."""
     try:
         moment = datetime.fromisoformat(found.profiled_at)
         at = moment.timestamp() if moment.tzinfo and moment.year > 1970 else None
@@ -232,7 +233,7 @@ def _profile(backend: str, found: _Profile, listed: tuple[BackendGpu, ...]) -> P
             memory_bytes=gpu.memory_bytes,
             driver=found.gpu_driver_version or None,
         )
-        for index, gpu in enumerate(listed or (BackendGpu(),))
+        for index, gpu in enumerate([gpu for gpu in listed if gpu.vendor == NVIDIA] or [BackendGpu()])
         if found.gpu_available
     )
     benchmark = None

@@ -3,30 +3,77 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from poolwatch.backends.kube.errors import ApiError, KubeError
-from poolwatch.core.model.telemetry import Binding, NodeReport, Reading, track, xid_faults
+from poolwatch.core.model.telemetry import EXPORTER, Binding, NodeReport, Reading, card_xids, track
 
 if TYPE_CHECKING:
     from poolwatch.backends.kube.api import Api
 
-SOURCE = "dcgm-exporter"
-
-_EXPORTER_NAMES = {"nvidia-dcgm-exporter", "dcgm-exporter", "gke-managed-dcgm-exporter"}
+_EXPORTER_NAMES = {"nvidia-dcgm-exporter", "nvidia-dcgm-exporter-dra", "dcgm-exporter", "gke-managed-dcgm-exporter"}
 # Prometheus adds the first spelling when it puts the exporter's own pod in `pod`.
 _POD_LABELS = (("exported_namespace", "exported_pod"), ("namespace", "pod"), ("pod_namespace", "pod_name"))
-_FAULT_COUNTERS = {
-    "DEV_ECC_DBE_VOL_TOTAL": "uncorrected ECC errors",
-    "DEV_ROW_REMAP_FAILURE": "row remap failed",
-}
 _PREFIX = "DCGM_FI_"
-# DCGM writes "no value" as a number near the top of its type. This is the lowest of them.
-_BLANK = 0x7FFFFFF0
 _MIB = 1 << 20
 _WHOLE_CARD = ""
 _DEADLINE = 10.0
+# DCGM writes "no value" as a number near the top of its type: of a 32-bit integer, or of a double, which is 2**47.
+_BLANK, _BLANK_BYTES = 0x7FFFFFF0, 1 << 47
+
+
+class _Measure(Enum):
+    """In percent, bytes, Celsius and watts."""
+
+    UTILISATION = auto()
+    ENGINE = auto()
+    USED = auto()
+    FREE = auto()
+    RESERVED = auto()
+    TOTAL = auto()
+    TEMPERATURE = auto()
+    POWER = auto()
+    FAN = auto()
+    XID = auto()
+    ECC = auto()
+    REMAP_FAILED = auto()
+
+
+# Each name with what it measures, and the factor to our unit. Release 4.9 has the second of each pair.
+_METRICS = {
+    "DEV_GPU_UTIL": (_Measure.UTILISATION, 1),
+    "DEV_GPU_UTIL_RATIO": (_Measure.UTILISATION, 100),
+    "PROF_GR_ENGINE_ACTIVE": (_Measure.ENGINE, 100),
+    "PROF_GR_ENGINE_UTIL_RATIO": (_Measure.ENGINE, 100),
+    "DEV_FB_USED": (_Measure.USED, _MIB),
+    "DEV_FB_USED_BYTES": (_Measure.USED, 1),
+    "DEV_FB_FREE": (_Measure.FREE, _MIB),
+    "DEV_FB_FREE_BYTES": (_Measure.FREE, 1),
+    "DEV_FB_RESERVED": (_Measure.RESERVED, _MIB),
+    "DEV_FB_RESERVED_BYTES": (_Measure.RESERVED, 1),
+    "DEV_FB_TOTAL": (_Measure.TOTAL, _MIB),
+    "DEV_FB_CAPACITY_BYTES": (_Measure.TOTAL, 1),
+    "DEV_GPU_TEMP": (_Measure.TEMPERATURE, 1),
+    "DEV_GPU_TEMP_CELSIUS": (_Measure.TEMPERATURE, 1),
+    "DEV_POWER_USAGE": (_Measure.POWER, 1),
+    "DEV_BOARD_POWER_WATTS": (_Measure.POWER, 1),
+    "DEV_XID_ERRORS": (_Measure.XID, 1),
+    "DEV_XID_ERROR": (_Measure.XID, 1),
+    "DEV_ROW_REMAP_FAILURE": (_Measure.REMAP_FAILED, 1),
+    "DEV_ROW_REMAP_FAILED": (_Measure.REMAP_FAILED, 1),
+    "DEV_FAN_SPEED": (_Measure.FAN, 1),
+    "DEV_ECC_DBE_VOL_TOTAL": (_Measure.ECC, 1),
+}
+_FAULT_COUNTERS = {_Measure.ECC: "uncorrected ECC errors", _Measure.REMAP_FAILED: "row remap failed"}
+
+
+class Scrape(NamedTuple):
+    report: NodeReport
+    readings: tuple[Reading, ...]
+    # The names that it gives, if we know none of them. Its labels still bind pods to cards.
+    strange_names: tuple[str, ...]
 
 
 @dataclass
@@ -34,18 +81,18 @@ class _Card:
     """Metric values by MIG instance. Rows that differ only in their pod collapse into one."""
 
     labels: Mapping[str, str]
-    parts: dict[str, dict[str, float]] = field(default_factory=dict)
+    parts: dict[str, dict[_Measure, float]] = field(default_factory=dict)
 
-    def values(self, metric: str) -> list[float]:
+    def values(self, metric: _Measure) -> list[float]:
         return [part[metric] for part in self.parts.values() if metric in part]
 
-    def highest(self, metric: str) -> float | None:
+    def highest(self, metric: _Measure) -> float | None:
         return max(self.values(metric), default=None)
 
-    def memory(self, metric: str) -> int | None:
+    def memory(self, metric: _Measure) -> int | None:
         if (whole := self.parts.get(_WHOLE_CARD, {}).get(metric)) is not None:
-            return round(whole * _MIB)
-        return round(sum(values) * _MIB) if (values := self.values(metric)) else None
+            return round(whole)
+        return round(sum(values)) if (values := self.values(metric)) else None
 
 
 def is_exporter(labels: Mapping[str, str]) -> bool:
@@ -53,33 +100,35 @@ def is_exporter(labels: Mapping[str, str]) -> bool:
     return labels.get("app") in _EXPORTER_NAMES or labels.get("app.kubernetes.io/name") in _EXPORTER_NAMES
 
 
-def parse_metrics(text: str, node: str, at: float) -> tuple[NodeReport, tuple[Reading, ...]]:
+def parse_metrics(text: str, node: str, at: float) -> Scrape:
     """One reading per physical card. A pod on a MIG instance is bound to the card that holds the instance."""
     cards: dict[str, _Card] = {}
-    held: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    held: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    names: set[str] = set()
     for metric, labels, value in _samples(text):
         uuid = _uuid(labels)
         if not (key := uuid or labels.get("gpu")):
             continue
         part = cards.setdefault(key, _Card(labels)).parts.setdefault(labels.get("GPU_I_ID", _WHOLE_CARD), {})
-        if 0 <= value < _BLANK:
-            part[metric] = value
+        names.add(metric)
+        if metric in _METRICS and not _is_blank(metric, value):
+            measure, factor = _METRICS[metric]
+            part[measure] = round(value * factor, 6)
         if uuid and (holder := _holder(labels)):
-            held[holder].add(uuid)
+            held[*holder, labels.get("pod_uid", "")].add(uuid)
     readings = sorted(
         (_reading(card, at) for card in cards.values()), key=lambda each: (each.index is None, each.index)
     )
     bindings = tuple(
-        Binding(namespace=namespace, pod=pod, devices=tuple(sorted(uuids)), seen_at=at)
-        for (namespace, pod), uuids in sorted(held.items())
+        Binding(namespace=namespace, pod=pod, devices=tuple(sorted(uuids)), seen_at=at, uid=uid or None)
+        for (namespace, pod, uid), uuids in sorted(held.items())
     )
-    report = NodeReport(node=node, source=SOURCE, reported_at=at, bindings=bindings, cards=track((), readings))
-    return report, tuple(readings)
+    report = NodeReport(node=node, source=EXPORTER, reported_at=at, bindings=bindings, cards=track((), readings))
+    strange = tuple(_PREFIX + name for name in sorted(names)) if names.isdisjoint(_METRICS) else ()
+    return Scrape(report, tuple(readings), strange)
 
 
-async def scrape(
-    api: "Api", namespace: str, pod: str, node: str, at: float, port: int = 9400
-) -> tuple[NodeReport, tuple[Reading, ...]]:
+async def scrape(api: "Api", namespace: str, pod: str, node: str, at: float, port: int = 9400) -> Scrape:
     """Reads one exporter through the API server's pod proxy."""
     path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(pod, safe='')}:{port}/proxy/metrics"
     try:
@@ -87,10 +136,17 @@ async def scrape(
     except ApiError as error:
         cause = f"you need get on pods/proxy in {namespace}" if error.status == 403 else error
         raise ApiError(error.status, f"cannot read dcgm-exporter on {node}: {cause}", error.retry_after) from None
-    report, readings = parse_metrics(body.decode(errors="replace"), node, at)
-    if not readings:
+    found = parse_metrics(body.decode(errors="replace"), node, at)
+    if not found.readings:
         raise KubeError(f"dcgm-exporter on {node} reports no GPU: see `kubectl -n {namespace} logs {pod}`")
-    return report, readings
+    return found
+
+
+def _is_blank(metric: str, value: float) -> bool:
+    if metric.endswith("_BYTES"):
+        # A real size may pass the 32-bit mark, but is never one of its sixteen values.
+        return not 0 <= value < _BLANK_BYTES or _BLANK <= value < 1 << 31
+    return not 0 <= value < _BLANK
 
 
 def _samples(text: str) -> Iterator[tuple[str, Mapping[str, str], float]]:
@@ -114,37 +170,43 @@ def _uuid(labels: Mapping[str, str]) -> str | None:
 def _holder(labels: Mapping[str, str]) -> tuple[str, str] | None:
     for namespace_label, pod_label in _POD_LABELS:
         namespace, pod = labels.get(namespace_label), labels.get(pod_label)
-        if namespace and pod and SOURCE not in pod:
+        if namespace and pod and EXPORTER not in pod:
             return namespace, pod
     return None
 
 
 def _reading(card: _Card, at: float) -> Reading:
-    used, free = card.memory("DEV_FB_USED"), card.memory("DEV_FB_FREE")
-    total = None if used is None or free is None else used + free + (card.memory("DEV_FB_RESERVED") or 0)
-    index = card.labels.get("gpu", "")
+    used, free, total = map(card.memory, (_Measure.USED, _Measure.FREE, _Measure.TOTAL))
+    if total is None and used is not None and free is not None:
+        total = used + free + (card.memory(_Measure.RESERVED) or 0)
+    xids = card_xids(map(int, card.values(_Measure.XID)), None)
     return Reading(
         at=at,
         uuid=_uuid(card.labels),
-        index=int(index) if index.isdecimal() and len(index) < 6 else None,
+        index=_small_number(card.labels.get("gpu", "")),
         model=card.labels.get("modelName") or None,
         utilisation=_utilisation(card),
         # A card that shares the host's memory reports zeros.
         memory_used_bytes=None if total == 0 else used,
         memory_total_bytes=total or None,
-        temperature=card.highest("DEV_GPU_TEMP"),
-        power_watts=card.highest("DEV_POWER_USAGE"),
-        fan_percent=card.highest("DEV_FAN_SPEED"),
+        temperature=card.highest(_Measure.TEMPERATURE),
+        power_watts=card.highest(_Measure.POWER),
+        fan_percent=card.highest(_Measure.FAN),
         faults=(
-            *xid_faults(map(int, card.values("DEV_XID_ERRORS"))),
+            *(xid.fault for xid in xids),
             *(fault for metric, fault in _FAULT_COUNTERS.items() if card.highest(metric)),
         ),
+        minor=_small_number(card.labels.get("device", "").removeprefix("nvidia")),
+        xids=xids,
     )
+
+
+def _small_number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 6 else None
 
 
 def _utilisation(card: _Card) -> float | None:
     """Under MIG the plain gauge is missing or stuck at 0, so the busiest instance stands for the card."""
-    if set(card.parts) == {_WHOLE_CARD} and (percent := card.highest("DEV_GPU_UTIL")) is not None:
+    if set(card.parts) == {_WHOLE_CARD} and (percent := card.highest(_Measure.UTILISATION)) is not None:
         return percent
-    ratio = card.highest("PROF_GR_ENGINE_ACTIVE")
-    return None if ratio is None else ratio * 100
+    return card.highest(_Measure.ENGINE)

@@ -86,7 +86,7 @@ class Benchmark(_message.Message):
     def __init__(self, cpu_ops_per_sec: _Optional[int] = ..., mem_bytes_per_sec: _Optional[int] = ..., duration_ms: _Optional[int] = ...) -> None: ...
 
 class GpuFacts(_message.Message):
-    __slots__ = ("index", "uuid", "model", "memory_bytes", "driver", "pcie_generation", "pcie_max_generation", "pcie_width", "pcie_max_width", "nvlinks", "power_limit_watts", "mig_enabled", "ecc_enabled", "ecc_uncorrected", "throttling", "throttling_known", "error")
+    __slots__ = ("index", "uuid", "model", "memory_bytes", "driver", "pcie_generation", "pcie_max_generation", "pcie_width", "pcie_max_width", "nvlinks", "power_limit_watts", "mig_enabled", "ecc_enabled", "ecc_uncorrected", "throttling", "throttling_known", "error", "idle")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     UUID_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -104,6 +104,7 @@ class GpuFacts(_message.Message):
     THROTTLING_FIELD_NUMBER: _ClassVar[int]
     THROTTLING_KNOWN_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    IDLE_FIELD_NUMBER: _ClassVar[int]
     index: int
     uuid: str
     model: str
@@ -121,10 +122,11 @@ class GpuFacts(_message.Message):
     throttling: _containers.RepeatedScalarFieldContainer[str]
     throttling_known: bool
     error: str
-    def __init__(self, index: _Optional[int] = ..., uuid: _Optional[str] = ..., model: _Optional[str] = ..., memory_bytes: _Optional[int] = ..., driver: _Optional[str] = ..., pcie_generation: _Optional[int] = ..., pcie_max_generation: _Optional[int] = ..., pcie_width: _Optional[int] = ..., pcie_max_width: _Optional[int] = ..., nvlinks: _Optional[int] = ..., power_limit_watts: _Optional[float] = ..., mig_enabled: _Optional[bool] = ..., ecc_enabled: _Optional[bool] = ..., ecc_uncorrected: _Optional[int] = ..., throttling: _Optional[_Iterable[str]] = ..., throttling_known: _Optional[bool] = ..., error: _Optional[str] = ...) -> None: ...
+    idle: bool
+    def __init__(self, index: _Optional[int] = ..., uuid: _Optional[str] = ..., model: _Optional[str] = ..., memory_bytes: _Optional[int] = ..., driver: _Optional[str] = ..., pcie_generation: _Optional[int] = ..., pcie_max_generation: _Optional[int] = ..., pcie_width: _Optional[int] = ..., pcie_max_width: _Optional[int] = ..., nvlinks: _Optional[int] = ..., power_limit_watts: _Optional[float] = ..., mig_enabled: _Optional[bool] = ..., ecc_enabled: _Optional[bool] = ..., ecc_uncorrected: _Optional[int] = ..., throttling: _Optional[_Iterable[str]] = ..., throttling_known: _Optional[bool] = ..., error: _Optional[str] = ..., idle: _Optional[bool] = ...) -> None: ...
 
 class Reading(_message.Message):
-    __slots__ = ("at", "uuid", "index", "model", "utilisation", "memory_used_bytes", "memory_total_bytes", "temperature", "power_watts", "fan_percent", "faults", "processes", "processes_known", "error")
+    __slots__ = ("at", "uuid", "index", "model", "utilisation", "memory_used_bytes", "memory_total_bytes", "temperature", "power_watts", "fan_percent", "faults", "processes", "processes_known", "error", "minor", "xids", "lost")
     AT_FIELD_NUMBER: _ClassVar[int]
     UUID_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -139,6 +141,9 @@ class Reading(_message.Message):
     PROCESSES_FIELD_NUMBER: _ClassVar[int]
     PROCESSES_KNOWN_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    MINOR_FIELD_NUMBER: _ClassVar[int]
+    XIDS_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
     at: float
     uuid: str
     index: int
@@ -153,7 +158,18 @@ class Reading(_message.Message):
     processes: _containers.RepeatedCompositeFieldContainer[GpuProcess]
     processes_known: bool
     error: str
-    def __init__(self, at: _Optional[float] = ..., uuid: _Optional[str] = ..., index: _Optional[int] = ..., model: _Optional[str] = ..., utilisation: _Optional[float] = ..., memory_used_bytes: _Optional[int] = ..., memory_total_bytes: _Optional[int] = ..., temperature: _Optional[float] = ..., power_watts: _Optional[float] = ..., fan_percent: _Optional[float] = ..., faults: _Optional[_Iterable[str]] = ..., processes: _Optional[_Iterable[_Union[GpuProcess, _Mapping]]] = ..., processes_known: _Optional[bool] = ..., error: _Optional[str] = ...) -> None: ...
+    minor: int
+    xids: _containers.RepeatedCompositeFieldContainer[Xid]
+    lost: bool
+    def __init__(self, at: _Optional[float] = ..., uuid: _Optional[str] = ..., index: _Optional[int] = ..., model: _Optional[str] = ..., utilisation: _Optional[float] = ..., memory_used_bytes: _Optional[int] = ..., memory_total_bytes: _Optional[int] = ..., temperature: _Optional[float] = ..., power_watts: _Optional[float] = ..., fan_percent: _Optional[float] = ..., faults: _Optional[_Iterable[str]] = ..., processes: _Optional[_Iterable[_Union[GpuProcess, _Mapping]]] = ..., processes_known: _Optional[bool] = ..., error: _Optional[str] = ..., minor: _Optional[int] = ..., xids: _Optional[_Iterable[_Union[Xid, _Mapping]]] = ..., lost: _Optional[bool] = ...) -> None: ...
+
+class Xid(_message.Message):
+    __slots__ = ("code", "at")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    at: float
+    def __init__(self, code: _Optional[int] = ..., at: _Optional[float] = ...) -> None: ...
 
 class GpuProcess(_message.Message):
     __slots__ = ("pid", "name", "user", "started_at", "memory_bytes")

@@ -11,7 +11,8 @@ from poolwatch.backends.rpc.library import grpc
 from poolwatch.backends.rpc.messages import SERVICE, decode_profile, decode_readings
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.profiles import Profile
-from poolwatch.core.model.telemetry import NodeReport, Reading
+from poolwatch.core.model.telemetry import AGENT, NodeReport, Reading
+from poolwatch.core.words import printable
 
 if TYPE_CHECKING:
     from poolwatch.backends.kube.api import Api
@@ -149,7 +150,9 @@ async def through_cluster(api: "Api", report: NodeReport) -> AsyncIterator[Agent
     from poolwatch.backends.kube.portforward import PortRefused, forward
 
     namespace, pod, port = report.agent_namespace, report.agent_pod, report.agent_port
-    if report.source != "agent":
+    if report.source != AGENT and report.lacks_nvml:
+        raise PoolwatchError(f"the agent on {report.node} has no working NVML: {printable(report.nvml_detail or '')}")
+    if report.source != AGENT:
         raise PoolwatchError(f"{report.node} has no Poolwatch agent: {_INSTALL}")
     if not (namespace and pod and port):
         raise PoolwatchError(

@@ -67,7 +67,7 @@ class ContainariumSource(PolledSource):
 def _node(backend: Backend) -> Node:
     by_vendor: dict[str, list[str | None]] = {vendors.NVIDIA: [], vendors.AMD: []}
     for gpu in backend.gpus:
-        by_vendor[vendors.AMD if "amd" in (gpu.vendor or "").lower() else vendors.NVIDIA].append(gpu.model)
+        by_vendor[gpu.vendor].append(gpu.model)
     counts = {f"{vendor}/gpu": len(models) for vendor, models in by_vendor.items() if models}
     labels = {
         vendors.product_label(vendor): vendors.product_name(models)

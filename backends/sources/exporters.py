@@ -1,4 +1,4 @@
-"""Reads the dcgm-exporters that a cluster already has, on nodes with no agent."""
+"""Reads the dcgm-exporters that a cluster already has, on nodes where no agent measures the cards."""
 
 import asyncio
 import time
@@ -13,8 +13,9 @@ from poolwatch.backends.kube.errors import ApiError, KubeError
 from poolwatch.backends.rest import dcgm
 from poolwatch.backends.sources.base import Emit
 from poolwatch.core.model.changes import Change, Drop, Listed, Put
-from poolwatch.core.model.records import Pod, Report
-from poolwatch.core.model.telemetry import CardHealth, Reading, track
+from poolwatch.core.model.records import Pod, Record, Report
+from poolwatch.core.model.telemetry import SILENT_AFTER, CardHealth, NodeReport, Reading, track
+from poolwatch.core.words import printable, some
 
 # Exporters refresh every 30 s. Every read goes through the API server, so a large fleet is read more slowly.
 _ROUND = 30.0
@@ -30,17 +31,40 @@ class Exporters:
         self._cut_short = False
         self._api = api
         self._pods: dict[str, Pod] = {}
-        self._agents: set[str] = set()
+        self._agents: dict[str, NodeReport] = {}
+        self._without_nvml: set[str] = set()
         self._cards: dict[str, tuple[CardHealth, ...]] = {}
         self._found = asyncio.Event()
 
     @property
     def problem(self) -> str | None:
+        return "; ".join(filter(None, (self._agent_problem(), self._exporter_problem()))) or None
+
+    def _agent_problem(self) -> str | None:
+        if not self._without_nvml:
+            return None
+        nodes = sorted(self._without_nvml)
+        detail = printable(self._agents[nodes[0]].nvml_detail or "")[:200]
+        return f"The agent has no working NVML on {some(nodes)} ({detail}): see `poolwatch doctor`"
+
+    def _exporter_problem(self) -> str | None:
         """A failure stops mattering when its exporter goes, or an agent takes over."""
         for node, failure in self._failures.items():
-            if node in self._pods and node not in self._agents:
-                return f"UUIDs and telemetry may be missing: {failure}"
+            if node in self._pods and not self._has_measuring_agent(node):
+                return failure
         return "UUIDs may be missing: not every dcgm-exporter answered in time" if self._cut_short else None
+
+    def _has_measuring_agent(self, node: str) -> bool:
+        report, now = self._agents.get(node), time.time()
+        return bool(
+            report and report.cards and not report.lacks_nvml and now - (report.reported_at or now) < SILENT_AFTER
+        )
+
+    def _wanted(self) -> list[str]:
+        """Nodes that depend on their exporter, then those where it can add utilisation, which NVML lacks under MIG."""
+        served = {node for node in self._pods if self._has_measuring_agent(node)}
+        gaps = (node for node in served if not all(card.measured or card.lost for card in self._agents[node].cards))
+        return [*sorted(self._pods.keys() - served), *sorted(gaps)]
 
     def covers(self, node: str) -> bool:
         return node in self._pods
@@ -50,11 +74,12 @@ class Exporters:
             if change.table not in ("Pod", "NodeReport"):
                 continue
             if isinstance(change, Listed):
-                (self._pods if change.table == "Pod" else self._agents).clear()
+                for known in (self._pods,) if change.table == "Pod" else (self._agents, self._without_nvml):
+                    known.clear()
             for record in change.records if isinstance(change, Listed) else (change.record,):
                 gone = isinstance(change, Drop)
                 if isinstance(record, Report):
-                    (self._agents.discard if gone else self._agents.add)(record.name)
+                    self._notice_agent(record.name, None if gone else record.report)
                 elif isinstance(record, Pod) and record.node and dcgm.is_exporter(record.labels):
                     if not gone and record.phase == "Running":
                         self._pods[record.node] = record
@@ -62,11 +87,22 @@ class Exporters:
                     elif self._pods.get(record.node, record).uid == record.uid:
                         self._pods.pop(record.node, None)
 
+    def _notice_agent(self, node: str, report: NodeReport | None) -> None:
+        self._agents.pop(node, None)
+        self._agents.update({node: report} if report else {})
+        (self._without_nvml.add if report and report.lacks_nvml else self._without_nvml.discard)(node)
+
     async def read(self, node: str, emit: Emit) -> tuple[Reading, ...]:
         pod = self._pods[node]
         ports = [port for container in pod.containers for port in container.ports]
         port = _PORT if _PORT in ports or not ports else ports[0]
-        report, readings = await dcgm.scrape(self._api, pod.namespace, pod.name, node, time.time(), port)
+        report, readings, strange = await dcgm.scrape(self._api, pod.namespace, pod.name, node, time.time(), port)
+        self._failures.pop(node, None)
+        if strange:
+            self._failures[node] = (
+                f"Telemetry is missing: dcgm-exporter on {node} gives no metric that Poolwatch knows, "
+                f"only {printable(some(strange, 2))[:200]}"
+            )
         self._cards[node] = track(self._cards.get(node, ()), readings)
         emit([Put("Scrape", Report(name=node, report=replace(report, cards=self._cards[node])))])
         return readings
@@ -77,9 +113,8 @@ class Exporters:
         try:
             if node in self._pods:
                 await self.read(node, emit)
-            self._failures.pop(node, None)
         except KubeError as error:
-            self._failures[node] = str(error)
+            self._failures[node] = f"UUIDs and telemetry may be missing: {error}"
             allowed = not (isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN)
         if self.problem != before:
             emit(())
@@ -87,7 +122,7 @@ class Exporters:
 
     async def sweep(self, emit: Emit) -> None:
         """As many as can be read in a few seconds, for a command that looks only once."""
-        nodes = sorted(self._pods.keys() - self._agents, reverse=True)
+        nodes = self._wanted()[::-1]
 
         async def work() -> None:
             while nodes and await self._try(nodes.pop(), emit):
@@ -97,13 +132,18 @@ class Exporters:
             async with asyncio.timeout(_LONGEST_SWEEP):
                 await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
             return
-        self._cut_short = True
+        self._cut_short = not all(map(self._has_measuring_agent, self._wanted()))
 
     async def run(self, emit: Emit) -> None:
         await self._found.wait()
         while True:
             started = time.monotonic()
-            for node in sorted(self._pods.keys() - self._agents):
+            wanted = self._wanted()
+            # What is no longer read must not linger beside the agent's report.
+            for node in [node for node in self._cards.keys() - wanted if self._has_measuring_agent(node)]:
+                del self._cards[node]
+                emit([Drop("Scrape", Record(name=node))])
+            for node in wanted:
                 if not await self._try(node, emit):
                     break
                 await asyncio.sleep(_BETWEEN_READS)

@@ -14,7 +14,7 @@ from poolwatch.core.model.changes import Change, Listed
 from poolwatch.core.model.fleet import NodeState, Origin
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.records import Assignment, Node, Report
-from poolwatch.core.model.telemetry import CardHealth, NodeReport, Reading, track
+from poolwatch.core.model.telemetry import CardHealth, GpuProcess, NodeReport, Reading, track
 from poolwatch.core.model.vendors import product_name
 
 _EVERY = 2.0
@@ -71,7 +71,9 @@ class LocalSource(PolledSource):
         hidden = any(reading.error is None and reading.processes is None for reading in readings)
         warnings = [f"GPU {reading.index}: {reading.error}" for reading in readings if reading.error]
         warnings += ["NVML does not list the processes of every GPU here, so free GPUs are unknown"] * hidden
-        warnings += ["NVML finds no GPU on this host"] * (not readings)
+        if not readings:
+            cause = self._sampler.listing_error
+            warnings.append("NVML finds no GPU on this host" + (f": {cause}" if cause else ""))
         warnings += filter(None, [self._profiler.problem])
         self._origin = replace(self._origin, blind=("Pod",) * hidden, warnings=tuple(warnings))
         return [
@@ -84,22 +86,29 @@ class LocalSource(PolledSource):
         readable = {reading.uuid for reading in readings if reading.processes is not None}
         # A card that cannot be read has released nothing.
         found = {uid: holder for uid, holder in self._processes.items() if readable.isdisjoint(holder.gpus)}
+        seen: dict[str, tuple[GpuProcess, list[str]]] = {}
         for reading in readings:
             for process in reading.processes or ():
-                uid = f"{process.pid}@{round(process.started_at or 0)}"
-                known = found.get(uid)
-                gpus = tuple(dict.fromkeys(filter(None, (*(known.gpus if known else ()), reading.uuid))))
-                found[uid] = Assignment(
-                    name=f"{process.name or 'pid'}-{process.pid}",
-                    namespace=process.user or "unknown",
-                    uid=uid,
-                    kind="Process",
-                    source="nvml",
-                    node=self._origin.name,
-                    count=len(gpus) or 1,
-                    gpus=gpus,
-                    placed_at=process.started_at,
-                )
+                _, gpus = seen.setdefault(f"{process.pid}@{round(process.started_at or 0)}", (process, []))
+                gpus += filter(None, [reading.uuid])
+        for uid, (process, gpus) in seen.items():
+            known = self._processes.get(uid)
+            gpus += [uuid for uuid in known.gpus if uuid not in readable] if known else ()
+            if known and set(known.gpus) == set(gpus):
+                found[uid] = known
+                continue
+            found[uid] = Assignment(
+                name=f"{process.name or 'pid'}-{process.pid}",
+                namespace=process.user or "unknown",
+                uid=uid,
+                kind="Process",
+                source="nvml",
+                node=self._origin.name,
+                count=len(gpus) or 1,
+                gpus=tuple(gpus),
+                # Other cards make another placement, so that the earlier one keeps those that it had.
+                placed_at=self.now() if known and known.placed_at else process.started_at,
+            )
         self._processes = found
         return list(found.values())
 

@@ -37,6 +37,8 @@ def profile_columns(moment: Moment) -> list[Column[NodeState]]:
         return Column(title, cell, True, lambda state: value(state) or 0, rank, rising=True)
 
     def verdict(state: NodeState) -> Cell:
+        if state.report and state.report.lacks_nvml:
+            return toned("its agent has no working NVML", "bad")
         if state.name in findings:
             return toned("; ".join(finding.text for finding in findings[state.name]), "warn")
         return toned("none" if profile_of(state) else "has no agent, and so no profile", "dim")
@@ -94,14 +96,19 @@ def _condition(gpu: GpuFacts) -> Cell:
     return toned(", ".join(filter(None, (gpu.error, *errors, *(gpu.throttling or ())))), "warn")
 
 
+def _slot(gpu: GpuFacts) -> str:
+    """An idle card slows and narrows its link, so what it does now need not tell of the slot."""
+    resting = gpu.link_may_rest and (gpu.pcie_width or 0) < (gpu.pcie_max_width or 0)
+    return _link(gpu.pcie_max_generation, gpu.pcie_width) + " idle" * resting
+
+
 _GPU_COLUMNS: list[Column[GpuFacts]] = [
     Column("GPU", lambda g: number(g.index)),
     Column("UUID", lambda g: g.uuid or UNKNOWN),
     Column("MODEL", lambda g: g.model or UNKNOWN),
     Column("MEMORY", lambda g: _scaled(g.memory_bytes, 1 << 30, "{:,.0f} GiB"), True),
     Column("DRIVER", lambda g: g.driver or UNKNOWN),
-    # An idle card drops to a lower generation, so the highest one is what tells of the slot.
-    Column("PCIE", lambda g: _link(g.pcie_max_generation, g.pcie_width)),
+    Column("PCIE", _slot),
     Column("NOW", lambda g: _link(g.pcie_generation, g.pcie_width)),
     Column("WIDEST", lambda g: _link(None, g.pcie_max_width)),
     Column("NVLINKS", lambda g: number(g.nvlinks), True),

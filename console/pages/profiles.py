@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from poolwatch.backends.sources.profiling import AT_ONCE, Result, profile_nodes
 from poolwatch.console.columns.profiles import profile_columns, profile_of
 from poolwatch.console.pages.base import Inspector, Navigator, Page, TextPage
-from poolwatch.console.wording.profiles import NO_AGENT, about_profile, change_of
+from poolwatch.console.wording.profiles import NO_AGENT, about_profile, change_of, why_no_profile
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.core.words import counted, some
@@ -44,7 +44,7 @@ class Profiles(Page):
             self.inspector.show([])
             return
         found = [finding.text for finding in self.moment.findings if finding.backend == state.name]
-        calm = "nothing stands out" if profile_of(state) else NO_AGENT
+        calm = "nothing stands out" if profile_of(state) else why_no_profile(state)
         change = change_of(state, self.moment.fleet.at)
         first: Cell = [(state.name, "bold"), ": ", ("; ".join(found), "warn") if found else calm]
         self.inspector.show([first, toned(change or "", "dim")])
@@ -102,6 +102,8 @@ class RunPage(TextPage):
         self._targets = [state for state in nodes if state.can_be_profiled]
         self._skipped = sorted({state.name for state in nodes} - {state.name for state in self._targets})
         if not self._targets:
+            if blind := next((state for state in nodes if state.report and state.report.lacks_nvml), None):
+                raise PoolwatchError(f"{blind.name}: {why_no_profile(blind)}")
             raise PoolwatchError(f"No agent reports from {what}. {NO_AGENT}")
         self._skip_gpu = self._started = False
         self._results: dict[str, Result] = {}
@@ -127,7 +129,8 @@ class RunPage(TextPage):
             f"On {counted(len(names), 'node')}, at most {AT_ONCE} at a time: {some(names, 12)}.",
             f"Each runs a short CPU and memory benchmark on one core, {gpus}, and replaces its stored profile."
             " No work is started on a GPU.",
-            *[toned(f"Left out, with no agent: {some(self._skipped, 12)}.", "warn")] * bool(self._skipped),
+            *[toned(f"Left out, with no agent that reads the GPUs: {some(self._skipped, 12)}.", "warn")]
+            * bool(self._skipped),
             *[toned("This is the demo: a real agent in this process answers with simulated figures.", "warn")]
             * origin.simulated,
             "",

@@ -8,11 +8,29 @@ from poolwatch.core.health.findings import Finding, changes
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.quantity import size_in_bytes
+from poolwatch.core.model.telemetry import CardHealth
 from poolwatch.core.words import UNKNOWN, age
 from poolwatch.widgets.columns import tabulate
 from poolwatch.widgets.text import local_time, toned
 
 NO_AGENT = "To profile nodes, install the agent: kubectl apply -f deploy/agent.yaml"
+
+
+def why_no_profile(state: NodeState) -> str:
+    if state.report and state.report.nvml_detail:
+        return f"Its agent cannot read the GPUs: {state.report.nvml_detail}. See `poolwatch doctor`."
+    return "Press p to measure it." if state.can_be_profiled else NO_AGENT
+
+
+def card_faults(card: CardHealth, at: float) -> str:
+    """Each XID with its age, where that is known."""
+    since = {xid.fault: f" ({age(xid.at, at)} ago)" for xid in card.xids if xid.at is not None}
+    return ", ".join(fault + since.get(fault, "") for fault in card.faults)
+
+
+def _faults(state: NodeState, at: float) -> Lines:
+    cards = [card for card in state.report.cards if card.faults] if state.report else []
+    yield from facts("Faults", [toned(f"{c.uuid or f'GPU {c.index}'}: {card_faults(c, at)}", "bad") for c in cards])
 
 
 def _known(value: float | None) -> str:
@@ -47,7 +65,8 @@ def about_profile(state: NodeState, found: Sequence[Finding], at: float) -> Line
     profile = state.report.profile if state.report else None
     if profile is None:
         yield [(state.name, "bold"), " has no profile."]
-        yield "Press p to measure it." if state.can_be_profiled else NO_AGENT
+        yield why_no_profile(state)
+        yield from _faults(state, at)
         return
     when = f"{local_time(profile.profiled_at)}, {age(profile.profiled_at, at)} ago" if profile.profiled_at else UNKNOWN
     yield [
@@ -59,6 +78,7 @@ def about_profile(state: NodeState, found: Sequence[Finding], at: float) -> Line
     if profile.reported_class:
         yield fact("Reported", f"as {profile.reported_class}")
     yield from facts("Findings", [toned(finding.text, "warn") for finding in found] or ["none"])
+    yield from _faults(state, at)
     yield fact("Changed", change_of(state, at) or "there is no earlier profile")
     yield fact("CPU", f"{_known(profile.cpu_cores)} cores" + (f", {profile.cpu_model}" if profile.cpu_model else ""))
     yield fact("Memory", f"{_size(profile.memory_bytes)}, with {_size(profile.disk_bytes)} of disk")

@@ -45,9 +45,9 @@ class _Measure(NamedTuple):
     tolerance: float = 1.0
 
 
-# An idle card drops to a lower PCIe generation, so only the highest that card and slot allow is compared.
+# An idle card slows and narrows its PCIe link, so there only the most that card and slot allow is compared.
 _CARD_MEASURES = (
-    _Measure("pcie", lambda gpu: gpu.pcie_width, "PCIe width x{:g}"),
+    _Measure("pcie", lambda gpu: gpu.pcie_max_width if gpu.link_may_rest else gpu.pcie_width, "PCIe width x{:g}"),
     _Measure("pcie", lambda gpu: gpu.pcie_max_generation, "PCIe generation at most {:g}"),
     # Some cards turn NVLink off in MIG mode.
     _Measure("nvlink", lambda gpu: None if gpu.mig_enabled else gpu.nvlinks, "active NVLinks {:g}"),
@@ -263,7 +263,7 @@ def _card_facts(gpu: GpuFacts) -> dict[str, object]:
     return {
         "model": gpu.model,
         "memory": _gibibytes(gpu.memory_bytes),
-        "PCIe width": gpu.pcie_width,
+        "PCIe width": None if gpu.link_may_rest else gpu.pcie_width,
         "highest PCIe generation": gpu.pcie_max_generation,
         "NVLinks": gpu.nvlinks,
         "power limit": None if gpu.power_limit_watts is None else f"{gpu.power_limit_watts:g} W",

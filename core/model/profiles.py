@@ -35,6 +35,15 @@ class GpuFacts(Struct, frozen=True, kw_only=True):
     ecc_uncorrected: int | None = None
     throttling: tuple[str, ...] | None = None
     error: str | None = None
+    idle: bool | None = None
+
+    @property
+    def link_may_rest(self) -> bool:
+        """An idle card can narrow its PCIe link. Where idleness is unknown, a lowered generation shows it."""
+        if self.idle is not None:
+            return self.idle
+        now, highest = self.pcie_generation, self.pcie_max_generation
+        return now is not None and highest is not None and now < highest
 
 
 class Profile(Struct, frozen=True, kw_only=True):

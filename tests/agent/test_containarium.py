@@ -28,7 +28,7 @@ async def daemon(server):
 async def test_backends_are_listed(daemon):
     local, l4, down = await daemon.backends()
     assert (local.id, local.healthy, local.hostname, local.gpus) == ("local", True, "local.test", ())
-    assert l4.gpus == (BackendGpu(vendor="nvidia", model="NVIDIA L4", memory_bytes=24 << 30),) * 2
+    assert l4.gpus == (BackendGpu(vendor="nvidia.com", model="NVIDIA L4", memory_bytes=24 << 30),) * 2
     assert not down.healthy
 
 

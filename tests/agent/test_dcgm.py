@@ -9,7 +9,7 @@ from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.kubeconfig import load_target
 from poolwatch.backends.rest.dcgm import is_exporter, parse_metrics, scrape
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.model.telemetry import Reading
+from poolwatch.core.model.telemetry import Reading, Xid
 from tests.support.control_plane import write_kubeconfig
 from tests.support.daemons import web_server
 
@@ -24,22 +24,31 @@ def rows(values, gpu=0, **labels):
     )
 
 
-def test_a_card_becomes_a_reading():
-    values = {"DEV_GPU_UTIL": 97, "DEV_FB_USED": 1000, "DEV_FB_FREE": 80000, "DEV_FB_RESERVED": 559}
-    values |= {"DEV_GPU_TEMP": 61, "DEV_POWER_USAGE": 412.5, "DEV_XID_ERRORS": 79, "DEV_ROW_REMAP_FAILURE": 1}
-    report, readings = parse_metrics(rows(values, pod="", namespace=""), "gpu-1", 5)
+OLD = {"DEV_GPU_UTIL": 57, "DEV_FB_USED": 3000, "DEV_FB_FREE": 78000, "DEV_FB_RESERVED": 559}
+OLD |= {"DEV_GPU_TEMP": 61, "DEV_POWER_USAGE": 412.5, "DEV_XID_ERRORS": 79, "DEV_ROW_REMAP_FAILURE": 1}
+NEW = {"DEV_GPU_UTIL_RATIO": 0.57, "DEV_FB_USED_BYTES": 3000 * MIB, "DEV_GPU_TEMP_CELSIUS": 61}
+NEW |= {"DEV_BOARD_POWER_WATTS": 412.5, "DEV_XID_ERROR": 79, "DEV_ROW_REMAP_FAILED": 1}
+PARTS = {"DEV_FB_FREE_BYTES": 78000 * MIB, "DEV_FB_RESERVED_BYTES": 559 * MIB}
+
+
+@pytest.mark.parametrize("values", [OLD, NEW | PARTS, NEW | {"DEV_FB_CAPACITY_BYTES": 81559 * MIB}, OLD | NEW | PARTS])
+def test_a_card_becomes_a_reading_under_the_old_names_and_the_new(values):
+    report, readings, strange = parse_metrics(rows(values, pod="", namespace="", device="nvidia5"), "gpu-1", 5)
+    assert strange == ()
     assert readings == (
         Reading(
             at=5,
             uuid="GPU-0",
             index=0,
             model="NVIDIA H100 80GB HBM3",
-            utilisation=97,
-            memory_used_bytes=1000 * MIB,
+            utilisation=57,
+            memory_used_bytes=3000 * MIB,
             memory_total_bytes=81559 * MIB,
             temperature=61,
             power_watts=412.5,
             faults=("XID 79", "row remap failed"),
+            minor=5,
+            xids=(Xid(code=79),),
         ),
     )
     assert (report.node, report.source, report.bindings) == ("gpu-1", "dcgm-exporter", ())
@@ -67,7 +76,7 @@ def test_every_spelling_of_the_pod_labels_binds(labels):
 
 def test_three_pods_that_share_a_card_all_hold_it():
     text = "".join(rows({"DEV_FB_USED": 100}, namespace="ml", pod=pod, vgpu=pod) for pod in "abc")
-    report, readings = parse_metrics(text + rows({"DEV_FB_USED": 0}, 1), "gpu-1", 5)
+    report, readings, _ = parse_metrics(text + rows({"DEV_FB_USED": 0}, 1), "gpu-1", 5)
     assert [(each.pod, each.devices) for each in report.bindings] == [(pod, ("GPU-0",)) for pod in "abc"]
     assert [each.memory_used_bytes for each in readings] == [100 * MIB, 0]
 
@@ -90,7 +99,7 @@ def test_mig_instances_make_one_card():
 
 @pytest.mark.parametrize("blank", ["NaN", "+Inf", "2147483634", "9223372036854775794", "140737488355330.0"])
 def test_blank_values_are_unknown(blank):
-    values = dict.fromkeys(["DEV_GPU_UTIL", "DEV_FB_USED", "DEV_GPU_TEMP", "DEV_XID_ERRORS"], blank)
+    values = dict.fromkeys([*OLD, *NEW], blank)
     assert parse_metrics(rows(values, modelName=""), "gpu-1", 5)[1] == (Reading(at=5, uuid="GPU-0", index=0),)
 
 
@@ -110,6 +119,7 @@ def test_malformed_lines_and_application_faults_are_skipped():
 def test_exporter_pods_are_recognised_without_heavy_imports():
     assert is_exporter({"app": "nvidia-dcgm-exporter"})
     assert is_exporter({"app.kubernetes.io/name": "dcgm-exporter"})
+    assert is_exporter({"app": "nvidia-dcgm-exporter-dra"})
     assert not is_exporter({"app": "nvidia-dcgm"})
     script = (
         "import sys, poolwatch.backends.rest.dcgm, poolwatch.backends.decoding.node_reports;"
@@ -119,7 +129,7 @@ def test_exporter_pods_are_recognised_without_heavy_imports():
 
 
 async def test_a_scrape_goes_through_the_pod_proxy(tmp_path):
-    """A real API server refuses to proxy to a loopback pod, so a plain server stands in for it."""
+    """A plain server stands in for the proxy here. tests/node has the real one."""
 
     async def proxy(request):
         found = request.path == "/api/v1/namespaces/ops/pods/exporter:9400/proxy/metrics"
@@ -128,7 +138,7 @@ async def test_a_scrape_goes_through_the_pod_proxy(tmp_path):
     async with web_server(proxy, None) as port:
         kubeconfig = write_kubeconfig(tmp_path / "config", {"server": f"http://127.0.0.1:{port}"}, {})
         async with Api(load_target(str(kubeconfig))) as api:
-            report, (reading,) = await scrape(api, "ops", "exporter", "gpu-1", 5)
+            report, (reading,), _ = await scrape(api, "ops", "exporter", "gpu-1", 5)
             assert (report.node, reading.utilisation) == ("gpu-1", 40)
             with pytest.raises(PoolwatchError, match="reports no GPU"):
                 await scrape(api, "ops", "silent", "gpu-1", 5)

@@ -37,6 +37,7 @@ async def test_facts_and_readings_on_new_and_old_drivers(host_gpus, old_driver):
             ecc_enabled=True,
             ecc_uncorrected=0,
             throttling=("power cap", "hardware thermal"),
+            idle=False,
         ),
     )
     async with Sampler() as sampler:
@@ -51,7 +52,7 @@ async def test_one_fine_one_lost_and_one_without_a_fan(host_gpus):
     async with Sampler() as sampler:
         fine, lost, fanless = await sampler.read()
     assert (fine.fan_percent, fine.error) == (30, None)
-    assert (lost.index, lost.error, lost.utilisation) == (1, "GPU is lost", None)
+    assert (lost.index, lost.error, lost.lost, lost.utilisation) == (1, "GPU is lost", True, None)
     assert (fanless.fan_percent, fanless.temperature, fanless.error) == (None, 35, None)
 
 
@@ -115,6 +116,24 @@ async def test_xids_stay_and_application_faults_do_not_count(host_gpus):
         host_gpus([Gpu(xids=(13, 79), failure="lost"), Gpu()])
         for _ in range(2):
             assert [each.faults for each in await sampler.read()] == [("XID 79",), ()]
+
+
+async def test_an_xid_goes_to_the_card_that_its_event_names_and_keeps_its_first_time(host_gpus):
+    host_gpus([Gpu(), Gpu(), Gpu()])
+    async with Sampler() as sampler:
+        before = (await sampler.read())[-1].at
+        # Reading the first card takes every event from the queue.
+        host_gpus([Gpu(), Gpu(), Gpu(xids=(48,))])
+        *others, struck = await sampler.read()
+        assert [each.xids for each in others] == [(), ()]
+        (xid,) = struck.xids
+        assert xid.code == 48 and before <= xid.at <= struck.at
+        host_gpus([Gpu(), Gpu(), Gpu(xids=(48, 48))])
+        assert (await sampler.read())[2].xids == (xid,)
+
+        await sampler.let_go()
+        host_gpus([Gpu(uuid=uuid_of(2)), Gpu(uuid=uuid_of(1))])
+        assert [each.xids for each in await sampler.read()] == [(xid,), ()]
 
 
 async def test_processes_are_named(host_gpus):

@@ -7,6 +7,10 @@ from aiohttp import web
 
 from tests.support.daemons import ThreadedServer, web_server
 
+_MEMORY = str(24 << 30)
+# Every server has one, and the gateway lists it.
+_DISPLAY_CHIP = {"vendor": "GPU_VENDOR_UNSPECIFIED", "modelName": "ASPEED Graphics Family", "vramBytes": "0"}
+
 
 def _error(status, text):
     return web.json_response({"error": text, "code": status}, status=status)
@@ -36,7 +40,10 @@ class StandInContainarium(ThreadedServer):
             "hostname": f"{backend_id}.test",
             "uptimeSeconds": "3600",
             "containerCount": 0,
-            "gpus": [{"vendor": "GPU_VENDOR_NVIDIA", "modelName": model, "vramBytes": str(24 << 30)}] * gpus,
+            "gpus": [
+                _DISPLAY_CHIP,
+                *[{"vendor": "GPU_VENDOR_NVIDIA", "modelName": model, "vramBytes": _MEMORY}] * gpus,
+            ],
             "headroom": None,
             "capabilityProfile": None,
         }
@@ -76,7 +83,7 @@ class StandInContainarium(ThreadedServer):
         if run and backend_id in self.busy:
             return _error(409, "profile already running")
         if run:
-            self.profiles[backend_id] = self._measure([] if skip_gpu else self.backends[backend_id]["gpus"])
+            self.profiles[backend_id] = self._measure([] if skip_gpu else self.backends[backend_id]["gpus"][1:])
         return web.json_response({"profile": self.profiles.get(backend_id), "backendId": backend_id})
 
     def _measure(self, gpus):

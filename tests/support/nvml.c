@@ -1,5 +1,5 @@
 /* A stand-in libnvidia-ml.so.1. Every call looks its answer up in the file named by STAND_IN_NVML,
- * whose lines are "CARD KEY VALUE" (card -1 is the host). A missing key is "not supported". */
+ * or in a container the one beside the library. Its lines are "CARD KEY VALUE" (card -1 is the host). A missing key is "not supported". */
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@ typedef unsigned long long u64;
 #define CARD(handle) ((int)(intptr_t)(handle) - 1)
 
 static int lookup(int card, const char *key, char *value) {
-    FILE *file = fopen(getenv("STAND_IN_NVML"), "r");
+    FILE *file = fopen(getenv("STAND_IN_NVML") ?: "/usr/local/nvidia/lib64/nvml-scenario", "r");
     char name[64];
     int owner, found = 0;
     while (file && !found && fscanf(file, "%d %63s %511[^\n]", &owner, name, value) == 3)
@@ -69,6 +69,7 @@ NUMBER(GetCurrPcieLinkWidth, "pcie_width")
 NUMBER(GetMaxPcieLinkWidth, "pcie_max_width")
 NUMBER(GetEnforcedPowerLimit, "power_limit_milliwatts")
 NUMBER(GetPowerUsage, "power_milliwatts")
+NUMBER(GetMinorNumber, "minor")
 NUMBER(GetFanSpeed, "fan")
 NUMBER(GetUtilizationRates, "utilisation")
 MODE(GetMigMode, "mig")
@@ -142,7 +143,8 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *h, unsigned *count, struct pro
     return OK;
 }
 
-struct event_set { void *card; unsigned delivered; };
+enum { MOST_CARDS = 16 };
+struct event_set { int registered[MOST_CARDS]; unsigned delivered[MOST_CARDS]; };
 struct event { void *card; u64 type, data; unsigned gpu_instance, compute_instance; };
 
 int nvmlEventSetCreate(struct event_set **out) {
@@ -151,17 +153,21 @@ int nvmlEventSetCreate(struct event_set **out) {
 }
 
 int nvmlDeviceRegisterEvents(void *h, u64 types, struct event_set *set) {
-    set->card = h;
+    set->registered[CARD(h)] = 1;
     return types == 8 ? OK : INVALID;
 }
 
-/* Delivers each listed XID once, even from a lost card. */
+/* Delivers each listed XID of each registered card once, even from a lost card. */
 int nvmlEventSetWait_v2(struct event_set *set, struct event *out, unsigned milliseconds) {
-    char value[TEXT], *next = value;
-    if (!lookup(CARD(set->card), "xids", value) || strtoul(next, &next, 10) <= set->delivered) return TIMEOUT;
-    set->delivered++;
-    for (unsigned i = 0; i < set->delivered; i++) out->data = strtoull(next, &next, 10);
-    out->card = set->card;
-    out->type = 8;
-    return OK;
+    for (int card = 0; card < MOST_CARDS; card++) {
+        char value[TEXT], *next = value;
+        if (!set->registered[card] || !lookup(card, "xids", value)) continue;
+        if (strtoul(next, &next, 10) <= set->delivered[card]) continue;
+        set->delivered[card]++;
+        for (unsigned i = 0; i < set->delivered[card]; i++) out->data = strtoull(next, &next, 10);
+        out->card = (void *)(intptr_t)(card + 1);
+        out->type = 8;
+        return OK;
+    }
+    return TIMEOUT;
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+LIBRARY = "libnvidia-ml.so.1"
 GIB = 1 << 30
 NOT_AVAILABLE = 2**64 - 1
 
@@ -20,6 +21,7 @@ class Gpu:
     uuid: str | None = None
     model: str | None = "NVIDIA H100 80GB HBM3"
     failure: str | None = None
+    minor: int | None = None
     memory_total: int | None = 80 * GIB
     memory_used: int | None = 0
     utilisation: int | None = 0
@@ -76,6 +78,6 @@ def _build(old_driver):
     compiler = shutil.which("cc") or pytest.skip("the stand-in NVML library needs a C compiler")
     folder = tempfile.TemporaryDirectory(prefix="nvml-")
     flags = ["-shared", "-fPIC", "-w", *(["-DOLD_DRIVER"] if old_driver else [])]
-    library = Path(folder.name, "libnvidia-ml.so.1")
+    library = Path(folder.name, LIBRARY)
     subprocess.run([compiler, *flags, "-o", library, Path(__file__).with_suffix(".c")], check=True)
     return folder

@@ -34,6 +34,7 @@ class GpuFacts(Body, frozen=True):
     ecc_uncorrected: int | None = None
     throttling: tuple[str, ...] | None = None
     error: str | None = None
+    idle: bool | None = None
 
 
 class Profile(Body, frozen=True):
@@ -52,12 +53,20 @@ class Profile(Body, frozen=True):
     simulated: bool = False
 
 
+class Xid(Body, frozen=True):
+    code: int
+    at: _Time | None = None
+
+
 class CardHealth(Body, frozen=True):
     uuid: str | None = None
     index: int | None = None
     idle_since: _Time | None = None
     busy_since: _Time | None = None
     faults: tuple[str, ...] = ()
+    minor: int | None = None
+    xids: tuple[Xid, ...] = ()
+    lost: bool = False
 
 
 class Report(Body, frozen=True):
@@ -70,6 +79,8 @@ class Report(Body, frozen=True):
     profile: Profile | None = None
     previous_profile: Profile | None = None
     cards: tuple[CardHealth, ...] = ()
+    nvml: str | None = None
+    nvml_detail: str | None = None
 
 
 def store_report(report: telemetry.NodeReport) -> Report:
@@ -79,7 +90,7 @@ def store_report(report: telemetry.NodeReport) -> Report:
         report,
         profile=report.profile and _store_profile(report.profile),
         previous_profile=report.previous_profile and _store_profile(report.previous_profile),
-        cards=each_stored(CardHealth, report.cards),
+        cards=tuple([stored(CardHealth, card, xids=each_stored(Xid, card.xids)) for card in report.cards]),
     )
 
 
@@ -89,7 +100,9 @@ def load_report(body: Report) -> telemetry.NodeReport:
         body,
         profile=body.profile and _load_profile(body.profile),
         previous_profile=body.previous_profile and _load_profile(body.previous_profile),
-        cards=each_loaded(telemetry.CardHealth, body.cards),
+        cards=tuple(
+            [loaded(telemetry.CardHealth, card, xids=each_loaded(telemetry.Xid, card.xids)) for card in body.cards]
+        ),
     )
 
 

@@ -1,4 +1,4 @@
-"""The pod proxy refuses loopback, so the fault proxy answers in the exporter's place."""
+"""With no kubelet here, the fault proxy answers in the exporter's place."""
 
 import pytest
 
@@ -34,3 +34,11 @@ def test_a_refused_exporter_is_a_warning_for_as_long_as_it_exists(proxy, control
         assert (watching.fleet.origin.badge, watching.fleet.pools[0].free) == ("LIVE", 7)
         control_plane.delete("Pod", "exporter")
         until(lambda: not watching.fleet.warnings)
+
+
+def test_an_exporter_with_no_name_that_we_know_is_a_warning_and_still_names_the_holder(proxy):
+    proxy.answer(200, METRICS.replace(b"GPU_UTIL", b"GPU_BUSYNESS"), match=SCRAPE)
+    snapshot = answer("snapshot", "--kubeconfig", proxy.kubeconfig)
+    assert snapshot["placements"][0]["gpus"] == ["GPU-1234"]
+    (warning,) = snapshot["warnings"]
+    assert "on n1 gives no metric that Poolwatch knows, only DCGM_FI_DEV_GPU_BUSYNESS" in warning

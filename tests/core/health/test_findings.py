@@ -72,6 +72,12 @@ def findings(profile, claim=(H100, 4), peers="bc"):
             "CPU speed is 50% of the pool's median",
             4,
         ),
+        (
+            with_cards(3, pcie_width=1, pcie_max_width=8, idle=True),
+            "pcie",
+            "GPU 3: PCIe width x8, against the pool's 16",
+            1,
+        ),
         (with_cards(3, pcie_width=8), "pcie", "GPU 3: PCIe width x8, against the pool's 16", 1),
         (
             with_cards(3, pcie_max_generation=4),
@@ -103,6 +109,8 @@ def test_each_problem_is_one_finding(profile, kind, text, gpus):
     [
         HEALTHY,
         with_cards(0, pcie_generation=1),
+        with_cards(0, pcie_generation=1, pcie_width=1),
+        with_cards(0, pcie_width=8, idle=True),
         with_cards(0, throttling=("power cap",)),
         with_cards(0, mig_enabled=True, nvlinks=0),
         with_cards(0, pcie_width=None, nvlinks=None, power_limit_watts=None, driver=None),

@@ -1,0 +1,27 @@
+"""From the IDs that device plugins give the kubelet to the cards that they stand for."""
+
+import re
+from collections.abc import Iterable
+
+from poolwatch.core.model.telemetry import CardHealth
+from poolwatch.core.model.vendors import card_id
+
+# GKE names a card after its device file, and a MIG instance after its card. Every node has an `nvidia0`.
+_DEVICE_FILE = re.compile(r"nvidia(\d{1,5})(?:/gi\d+)?")
+# HAMi and Volcano offer each card several times, with a number after its UUID.
+_NUMBERED = re.compile(r"((?:GPU|MIG)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})-\d+")
+
+
+def card_uuids(device_ids: Iterable[str], cards: Iterable[CardHealth]) -> tuple[str, ...]:
+    """Each card once. Empty if any ID cannot be resolved, since some of a pod's cards would pass for all."""
+    found: dict[str, None] = {}
+    by_minor: dict[int | None, str] | None = None
+    for name in map(card_id, device_ids):
+        if file := _DEVICE_FILE.fullmatch(name):
+            by_minor = by_minor or {card.minor: card.uuid for card in cards if card.uuid}
+            if (uuid := by_minor.get(int(file[1]))) is None:
+                return ()
+            found[uuid] = None
+        else:
+            found[numbered[1] if (numbered := _NUMBERED.fullmatch(name)) else name] = None
+    return tuple(found)
