@@ -2,10 +2,13 @@
 
 from msgspec.structs import replace
 
+from poolwatch.core.health.node_health import ADMISSION_ERROR
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.model.records import Assignment, Pod
 
 UNSEEN = "gone after a gap"
+# Such a placement is taken back, and leaves the history.
+REJECTED = "rejected by the kubelet"
 _PLAIN = {"ResourceClaim": "claim released or taken up", "Workload": "released", "Process": "exited"}
 _DISRUPTIONS = {
     "EvictionByEvictionAPI": "evicted",
@@ -26,6 +29,8 @@ def ended(
     elif workload and placement.epoch is not None and (workload.placed_at or 0) > placement.epoch:
         # It was released some time before it was placed again.
         at, reason = min(at, workload.placed_at or at), "placed again"
+    elif pod and gap_since is None and was_turned_away(pod) and not _had_started(placement):
+        reason = REJECTED
     elif pod and pod.finished:
         stated, reason = pod.finished_at, _outcome(pod)
     elif pod and pod.disruption:
@@ -34,6 +39,17 @@ def ended(
     released_at = max(at if stated is None else stated, floor)
     after = None if stated is not None or gap_since is None else min(max(gap_since, floor), released_at)
     return replace(placement, released_at=released_at, released_after=after, end_reason=reason)
+
+
+def was_turned_away(pod: Pod) -> bool:
+    """The kubelet has many reasons to reject a pod, and then reports on none of its containers."""
+    unreported = bool(pod.reason) and not any(container.state for container in pod.containers)
+    return pod.phase == "Failed" and (pod.reason == ADMISSION_ERROR or unreported)
+
+
+def _had_started(placement: Placement) -> bool:
+    """A kubelet that restarts can reject a pod that has been running."""
+    return bool(placement.gpus and not placement.devices) or any(c.state for c in placement.containers)
 
 
 def _plain_reason(placement: Placement) -> str:

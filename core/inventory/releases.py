@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 
-from poolwatch.core.health.node_health import ADMISSION_ERROR
-from poolwatch.core.inventory.endings import ended
+from poolwatch.core.inventory.endings import ended, was_turned_away
+from poolwatch.core.inventory.late_names import LateNames
 from poolwatch.core.inventory.placements import Placer, missed_placements
 from poolwatch.core.inventory.store import Edit
 from poolwatch.core.model.cluster import Cluster
 from poolwatch.core.model.fleet import Host, Placement
-from poolwatch.core.model.records import Assignment, Key, Pod
+from poolwatch.core.model.records import Assignment, Key, Pod, Report
 from poolwatch.core.scheduling.demand import may_hold_gpus
 
 
@@ -22,8 +22,10 @@ class Releases:
         self._missed: list[Assignment] = []
         self._gaps: dict[str, float] = {}
         self._hidden: set[str] = set()
+        self._late_names = LateNames(cluster)
 
     def take(self) -> list[Placement]:
+        """One comes a second time if its GPUs are learned after its end."""
         released, self._released = self._released, []
         return released
 
@@ -33,6 +35,8 @@ class Releases:
             self._hidden.add(edit.key[0])
         if edit.table == "Pod":
             self._notice_pod(before if isinstance(before, Pod) else None, after if isinstance(after, Pod) else None)
+        elif isinstance(after, Report):
+            self._late_names.notice(after.report)
         elif isinstance(before, Assignment) and after is None:
             self._dropped[edit.key] = before
         elif isinstance(after, Assignment) and after.placed_at and after.released_at:
@@ -50,7 +54,7 @@ class Releases:
         if now and now.finished and not (same and before and before.finished):
             gone.append(now)
         for pod in gone:
-            if pod.node and pod.reason != ADMISSION_ERROR and may_hold_gpus(self._cluster, pod):
+            if pod.node and may_hold_gpus(self._cluster, pod):
                 self._departed.setdefault(pod.node, []).append(pod)
 
     def compare(self, host: Host, previous: tuple[Placement, ...], now: tuple[Placement, ...], at: float) -> None:
@@ -65,17 +69,21 @@ class Releases:
             for placement in placer.of_pod(pod):
                 last_seen[placement.key] = pod
                 # A pod can come and go between two Fleets, or within a gap.
-                if placement.key not in live and (pod.finished_at or not pod.finished):
+                ran = not pod.finished or (pod.finished_at and not was_turned_away(pod))
+                if placement.key not in live and ran:
                     gone.setdefault(placement.key, placement)
         for key, placement in gone.items():
             if placement.namespace not in self._hidden:
                 owner = (placement.namespace, placement.workload.partition("/")[2])
                 known = self._cluster.assignments.get(owner) or self._dropped.get(owner)
                 assignment = known if known and placement.key.startswith(known.uid) else None
-                self._released.append(ended(placement, at, self._gaps.get(host.name), last_seen.get(key), assignment))
+                pod_then = last_seen.get(key)
+                released = ended(placement, at, self._gaps.get(host.name), pod_then, assignment)
+                self._released.append(self._late_names.name(released, pod_then, at))
 
     def finish(self, hosts: Mapping[str, Host]) -> None:
         """Call it once every changed node has been compared."""
         self._released += missed_placements(self._cluster, hosts, self._missed)
+        self._released += self._late_names.take()
         for noticed in (self._departed, self._dropped, self._missed, self._gaps, self._hidden):
             noticed.clear()

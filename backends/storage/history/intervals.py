@@ -5,17 +5,19 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from poolwatch.backends.storage.formats import storing
 from poolwatch.backends.storage.formats.outcomes import load_pin
 from poolwatch.backends.storage.history.database import span_of
-from poolwatch.core.inventory.endings import UNSEEN
+from poolwatch.core.inventory.endings import REJECTED, UNSEEN
 from poolwatch.core.model.fleet import Fleet, Movability, Placement
 from poolwatch.core.model.outcomes import Pin
 from poolwatch.core.model.vendors import CLASS_RESOURCE, is_plugin_resource
 
 # A claim can be idle many times. Recorders are in step to within this many seconds.
 _SAME_MOMENT = 2.0
+_NO_GPUS = "[]"
 
 
 def as_json(value: object) -> str:
@@ -65,7 +67,9 @@ class Intervals:
     def release(self, placement: Placement) -> None:
         assert placement.released_at is not None
         row = self._latest(placement.key, placement.epoch) or self._same_turn(placement)
-        if row is None or (row.released_at is not None and placement.placed_at and self._is_later(placement, row)):
+        if placement.end_reason == REJECTED:
+            self._retract(row, placement)
+        elif row is None or (row.released_at is not None and placement.placed_at and self._is_later(placement, row)):
             if placement.node:
                 self._insert(placement)
         elif row.placed_at <= placement.released_at:
@@ -73,6 +77,16 @@ class Intervals:
             if row.released_at is None or better:
                 start = self._amend(row, placement)
                 self._close(row.id, start, placement.released_at, placement.released_after, placement.end_reason)
+            elif row.gpus == _NO_GPUS:
+                self._name_gpus(row, placement)
+
+    def _retract(self, row: _Row | None, placement: Placement) -> None:
+        """A pod that the kubelet turned away never had the GPUs that the scheduler counted for it."""
+        if row and row.gpus == _NO_GPUS:
+            self._db.execute("DELETE FROM placements WHERE id = ?", (row.id,))
+        elif row and row.released_at is None:
+            # Another recorder saw it hold cards.
+            self._close(row.id, row.placed_at, placement.released_at, None, REJECTED)
 
     def release_missing(self, live: Collection[str], seen_before: float | None) -> None:
         """Closes what is open in the file and absent from the fleet, as far as the fleet can tell.
@@ -159,6 +173,9 @@ class Intervals:
     def _amend(self, row: _Row, p: Placement) -> float:
         """Adds what was learned late, and forgets nothing. Returns the interval's start."""
         start = row.placed_at if p.placed_at is None or (row.epoch and not p.epoch) else p.placed_at
+        if p.gpus and as_json(p.gpus) != row.gpus and set(p.gpus) < set(known := msgspec.json.decode(row.gpus)):
+            # A recorder that started after a card was lost cannot see that it was held.
+            p = replace(p, gpus=tuple(known), count=max(p.count, len(known)), devices=())
         self._db.execute(
             "UPDATE placements SET pod = coalesce(?, pod), workload = ?, runs = coalesce(?, runs), count = ?,"
             " placed_at = ?, placed_approximate = placed_approximate AND ?, epoch = coalesce(?, epoch),"
@@ -174,6 +191,10 @@ class Intervals:
                 "UPDATE placements SET pool = ?, unit = ?, resource = ?, devices = coalesce(?, devices) WHERE id = ?",
                 (p.pool, p.unit, p.resource, as_json(p.devices) if p.devices else None, row.id),
             )
+        self._name_gpus(row, p)
+        return start
+
+    def _name_gpus(self, row: _Row, p: Placement) -> None:
         if p.gpus and as_json(p.gpus) != row.gpus:
             self._db.execute(
                 "UPDATE placements SET gpus = ?, identity_source = ? WHERE id = ?",
@@ -181,7 +202,6 @@ class Intervals:
             )
             self._db.execute("DELETE FROM placement_gpus WHERE placement = ?", (row.id,))
             self._index_gpus(row.id, p.gpus)
-        return start
 
     def _close_unseen(self, row: int, start: float, latest: float, seen_at: float = 0) -> None:
         end = max(start, latest)

@@ -52,9 +52,9 @@ def test_a_driver_that_is_not_loaded_is_one_line(host_gpus):
 
 
 def test_this_host_is_profiled_and_the_profile_is_kept(host_gpus):
-    host_gpus(Gpu(pcie_width=8))
+    host_gpus(Gpu(pcie_width=8, utilisation=90))
     assert result("profile")[0]["gpus"][0]["pcie_width"] == 8
-    host_gpus(Gpu())
+    host_gpus(Gpu(utilisation=90))
     assert "GPU 0: PCIe width 8 -> 16" in result("profile")[0]["changes"]
     assert result("profile", "--get")[0]["gpus"][0]["pcie_width"] == 16
 
@@ -68,3 +68,35 @@ def test_a_process_and_its_exit_are_recorded(host_gpus):
         (ended,) = until(lambda: [each for each in result("history") if each["released_at"]])
     assert (ended["workload"], ended["end_reason"]) == (held["workload"], "exited")
     assert f"has {socket.gethostname()} from " in in_process("doctor", "--local").stdout
+
+
+def test_only_a_working_card_s_narrow_link_is_a_finding(host_gpus):
+    host_gpus(Gpu(), Gpu(), Gpu(pcie_width=1), Gpu(pcie_width=8, utilisation=90))
+    assert result("profile")[0]["findings"] == ["GPU 3: PCIe width x8, against the pool's 16"]
+
+
+def test_neither_a_lost_card_nor_a_released_one_rewrites_the_past(host_gpus):
+    cards = [uuid_of(index) for index in range(3)]
+    witness = Gpu(processes=((os.getppid(), GIB),))
+
+    def mine():
+        rows = [each for each in result("history") or () if each["workload"].endswith(f"-{os.getpid()}")]
+        return sorted((each["count"], each["gpus"], each["end_reason"]) for each in rows)
+
+    def rows_of_the_witness():
+        return [each for each in result("history") if each["workload"].endswith(f"-{os.getppid()}")]
+
+    host_gpus(*[Gpu(processes=MINE)] * 3, Gpu())
+    with Running("record", "--local"):
+        until(mine)
+        host_gpus(Gpu(processes=MINE), Gpu(failure="lost"), Gpu(processes=MINE), witness)
+        until(rows_of_the_witness)
+        assert mine() == [(3, cards, None)]
+    # This recorder never saw the lost card.
+    host_gpus(Gpu(processes=MINE), Gpu(failure="lost"), Gpu(processes=MINE), Gpu())
+    with Running("record", "--local"):
+        until(lambda: rows_of_the_witness()[0]["released_at"])
+        assert mine() == [(3, cards, None)]
+        host_gpus(Gpu(processes=MINE), Gpu(failure="lost"), Gpu(), Gpu())
+        until(lambda: len(mine()) == 2)
+    assert mine() == [(1, cards[:1], None), (3, cards, "placed again")]
