@@ -38,7 +38,7 @@ async def run_agent(
     ):
         if profiler.problem:
             log.warning("%s", profiler.problem)
-        tasks = [asyncio.create_task(profiler.run_at_join())] if member else []
+        tasks = [asyncio.create_task(profiler.join())] if member else []
         log.info("listening on %s", address)
         if publishing:
             # Loading the Kubernetes client costs memory that an agent outside a cluster has no use for.

@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import os
 import shutil
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -39,16 +40,21 @@ def disk_bytes(directory: Path) -> int | None:
         return None
 
 
-def run_benchmark() -> Benchmark:
-    """One core for about half a second. Both tests run in C without the GIL, so the agent keeps answering."""
+def run_benchmark(stop: threading.Event) -> Benchmark:
+    """One core for about half a second. Both tests run in C without the GIL, so the agent keeps answering.
+
+    Once `stop` is set it ends within one round, and has measured nothing.
+    """
     started = time.perf_counter()
     source = ctypes.create_string_buffer(_COPY_BYTES)
     target = ctypes.create_string_buffer(_COPY_BYTES)
     # Pages that were never written all map to one page of zeros, and would be copied from the cache.
     ctypes.memset(source, 0x5A, _COPY_BYTES)
     message = bytes(_HASH_BYTES)
-    hashing = _best_time(lambda: hashlib.sha256(message))
-    copying = _best_time(lambda: ctypes.memmove(target, source, _COPY_BYTES))
+    hashing = _best_time(lambda: hashlib.sha256(message), stop)
+    copying = _best_time(lambda: ctypes.memmove(target, source, _COPY_BYTES), stop)
+    if stop.is_set():
+        return Benchmark()
     return Benchmark(
         cpu_ops_per_sec=round(_HASH_BYTES / _HASH_BLOCK / hashing),
         mem_bytes_per_sec=round(_COPY_BYTES / copying),
@@ -56,11 +62,11 @@ def run_benchmark() -> Benchmark:
     )
 
 
-def _best_time(work: Callable[[], object]) -> float:
+def _best_time(work: Callable[[], object], stop: threading.Event) -> float:
     """The fastest round is the one that the node's workloads disturbed least."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < _SECONDS_PER_TEST:
+    while not stop.is_set() and (len(times) < 3 or sum(times) < _SECONDS_PER_TEST):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
-    return min(times)
+    return min(times, default=0.0)

@@ -87,6 +87,7 @@ def agent(
     import asyncio
 
     from poolwatch.agent.daemon import Publishing, run_agent
+    from poolwatch.agent.driver import Driver
     from poolwatch.agent.listener import Listener
     from poolwatch.agent.profiler import Profiler
     from poolwatch.backends.nvml import Sampler
@@ -98,7 +99,8 @@ def agent(
     if pod and not (namespace and pod_name):
         raise click.UsageError(f"--pod takes NAMESPACE/NAME, not {pod!r}")
     listener = Listener(listen, cert_file=tls_cert, key_file=tls_key, client_ca_file=client_ca, token_file=token_file)
-    profiler = Profiler(state_dir or state_folder(), node or socket.gethostname(), pool, nvml_deadline=nvml_timeout)
+    name, driver = node or socket.gethostname(), Driver(follows_node=publish)
+    profiler = Profiler(state_dir or state_folder(), name, pool, nvml_deadline=nvml_timeout, driver=driver)
     publishing = Publishing(
         socket=pod_resources_socket,
         kubeconfig=kubeconfig,

@@ -5,6 +5,8 @@ import threading
 
 import pytest
 
+from poolwatch.agent import host
+from poolwatch.agent.driver import Driver
 from poolwatch.agent.listener import Listener
 from poolwatch.agent.machine import ThisMachine
 from poolwatch.agent.profiler import Profiler
@@ -165,12 +167,73 @@ async def test_a_second_caller_is_aborted_and_a_cancelled_run_stores_nothing(tmp
         assert refusal.value.code == "ABORTED"
 
         first.cancel()
-        started.clear()
-        async with asyncio.timeout(60):
-            # The cancellation takes a moment to reach the agent.
-            while not started.is_set():
-                second = asyncio.create_task(client.profile(skip_gpu=True))
-                await eventually(lambda: started.is_set() or (second.done() and second.exception()))  # noqa: B023
+        await eventually(lambda: profiler._runner.cancelling())
+        second = asyncio.create_task(client.profile(skip_gpu=True))
         release.set()
         assert await second == profiler.profile
     assert profiler.previous is None
+
+
+async def test_a_cancelled_benchmark_has_stopped_before_the_next_one_starts(tmp_path, monkeypatch):
+    running, most, cut_short = [], [], []
+    real = host.run_benchmark
+
+    def watched(stop):
+        running.append(stop)
+        most.append(len(running))
+        try:
+            if len(most) <= 5:
+                cut_short.append(stop.wait(60) and real(stop) == Benchmark())
+            return real(stop)
+        finally:
+            running.remove(stop)
+
+    monkeypatch.setattr(host, "run_benchmark", watched)
+    profiler = Profiler(tmp_path, "gpu-1")
+    for count in range(1, 6):
+        run = asyncio.create_task(profiler.run(skip_gpu=True))
+        await eventually(lambda: len(most) == count)  # noqa: B023
+        run.cancel()
+    assert (await profiler.run(skip_gpu=True)).benchmark.mem_bytes_per_sec > 0
+    assert (most, cut_short, profiler.previous) == ([1] * 6, [True] * 5, None)
+
+
+def bus(folder, vendor="0x10de", kind="0x030200", driver=None):
+    (device := folder / "pci/0000:17:00.0").mkdir(parents=True)
+    (device / "vendor").write_text(f"{vendor}\n")
+    (device / "class").write_text(f"{kind}\n")
+    if driver:
+        (device / "driver").symlink_to(f"../../drivers/{driver}")
+    return Driver(pci_devices=folder / "pci")
+
+
+@pytest.mark.parametrize("driver", [None, "nvidia"])
+async def test_a_gpu_host_whose_nvml_finds_nothing_has_no_profile_until_it_does(host_gpus, tmp_path, caplog, driver):
+    host_gpus([])
+    profiler = Profiler(tmp_path, "gpu-1", benchmark=quick, driver=bus(tmp_path, driver=driver))
+    joining = asyncio.create_task(profiler.join())
+    await eventually(lambda: "NVML lists no GPU, though PCI device 0000:17:00.0 is an NVIDIA GPU" in caplog.text)
+    assert Profiler(tmp_path, "reader").profile is None
+    host_gpus([Gpu()])
+    async with Sampler() as sampler:
+        await ThisMachine(profiler, sampler).readings(0)
+    await joining
+    assert profiler.profile.measured_class == "NVIDIA-H100-80GB-HBM3"
+
+
+@pytest.mark.parametrize("other", [{"driver": "vfio-pci"}, {"kind": "0x060400"}, {"vendor": "0x1a03"}])
+async def test_other_pci_devices_leave_it_a_host_with_no_gpu(host_gpus, tmp_path, other):
+    host_gpus([])
+    profile = await Profiler(tmp_path, "cpu-1", benchmark=quick, driver=bus(tmp_path, **other)).run()
+    assert profile.measured_class.startswith("cpu-")
+
+
+async def test_a_stored_profile_with_no_gpu_gives_way_only_when_there_is_one(host_gpus, tmp_path):
+    host_gpus([])
+    profiler = Profiler(tmp_path, "gpu-1", benchmark=quick, driver=Driver(pci_devices=tmp_path / "none"))
+    mistaken = await profiler.run()
+    await profiler.run_at_join()
+    assert profiler.profile == mistaken
+    host_gpus([Gpu()])
+    assert await profiler.run_at_join()
+    assert (len(profiler.profile.gpus), profiler.previous) == (1, mistaken)

@@ -5,14 +5,12 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from poolwatch.agent.pod_resources import list_bindings
+from poolwatch.agent.bindings import Bindings
 from poolwatch.agent.schedule import ACTIVITY_PAUSE, HEARTBEAT, Schedule
 from poolwatch.backends.decoding.node_reports import decode_report, encode_report
-from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.profiles import GpuFacts, Profile
-from poolwatch.core.model.telemetry import Binding, CardHealth, NodeReport, Reading, track
+from poolwatch.core.model.telemetry import Binding, CardHealth, NodeReport, Reading, Xid, track
 from tests.agent.agent_process import AgentProcess
-from tests.support.pod_resources import StandInPodResources
 
 BINDING = Binding(namespace="ml", pod="train", resource="nvidia.com/gpu", devices=("GPU-a",), seen_at=1)
 REPORT = NodeReport(
@@ -71,20 +69,79 @@ def test_a_card_is_idle_or_busy_since_its_first_such_reading():
     assert track(cards, [Reading(at=7, uuid="GPU-new", index=0, utilisation=0)])[0].idle_since == 7
 
 
-async def test_bindings_hold_each_gpu_once_and_no_other_device():
-    with StandInPodResources() as kubelet:
-        kubelet.pods = {
-            ("ml", "train"): {"nvidia.com/gpu": ["GPU-b", "GPU-a"], "nvidia.com/hostdev": ["0000:01:00.0"]},
-            ("ml", "slice"): {"nvidia.com/mig-1g.10gb": ["MIG-c"]},
-            ("web", "front"): {},
-        }
-        assert [(each.pod, each.devices, each.seen_at) for each in await list_bindings(kubelet.socket, 5)] == [
-            ("slice", ("MIG-c",), 5),
-            ("train", ("GPU-a", "GPU-b"), 5),
-        ]
-        kubelet.overloaded = True
-        with pytest.raises(PoolwatchError, match="RESOURCE_EXHAUSTED"):
-            await list_bindings(kubelet.socket, 6)
+def listed(at, *devices, pod="train"):
+    return [replace(BINDING, pod=pod, devices=devices, seen_at=at)]
+
+
+def held(bindings):
+    return [(each.uid, *each.devices) for each in bindings]
+
+
+FIRST, SECOND = {("ml", "train"): "uid-1"}, {("ml", "train"): "uid-2"}
+
+
+def test_a_recreated_pod_with_the_same_cards_is_a_change_worth_a_write():
+    bindings, schedule = Bindings(), Schedule()
+    bindings.update(listed(1, "GPU-a"), FIRST, FIRST)
+    schedule.published(replace(REPORT, bindings=bindings.current), 0)
+    bindings.update(listed(2, "GPU-a"), FIRST, FIRST)
+    assert not schedule.due(replace(REPORT, bindings=bindings.current), 1)
+    bindings.update(listed(3, "GPU-a"), SECOND, SECOND)
+    assert held(bindings.current) == [("uid-2", "GPU-a")]
+    assert schedule.due(replace(REPORT, bindings=bindings.current), 2)
+
+
+def test_a_listing_that_may_be_of_either_pod_is_given_to_neither():
+    bindings = Bindings()
+    bindings.update(listed(1, "GPU-a"), FIRST, SECOND)
+    assert bindings.current == ()
+
+
+def test_a_binding_outlasts_an_empty_listing_and_if_never_published_its_pod():
+    bindings = Bindings()
+    bindings.update(listed(1, "GPU-a"), FIRST, FIRST)
+    bindings.update([], FIRST, FIRST)
+    assert held(bindings.current) == [("uid-1", "GPU-a")]
+    bindings.update(listed(3, "GPU-b"), SECOND, SECOND)
+    assert (held(bindings.ended), held(bindings.current)) == ([("uid-1", "GPU-a")], [("uid-2", "GPU-b")])
+    bindings.note_published([*bindings.current, *bindings.ended])
+    bindings.update([], {}, {})
+    assert (bindings.ended, bindings.current) == ((), ())
+
+
+def test_without_word_of_the_pods_a_binding_goes_out_with_no_uid():
+    bindings = Bindings()
+    bindings.update(listed(1, "GPU-a"), None, None)
+    assert held(bindings.current) == [(None, "GPU-a")]
+    # A watch that has died in silence still names the predecessor.
+    bindings.update(listed(2, "GPU-a"), FIRST, FIRST)
+    bindings.update(listed(3, "GPU-b"), FIRST, FIRST)
+    assert held(bindings.current) == [("uid-1", "GPU-a")]
+    bindings.update(listed(13, "GPU-b"), FIRST, FIRST)
+    assert held(bindings.current) == [(None, "GPU-b")]
+
+
+def test_an_xid_from_an_exporter_has_a_time_only_if_it_was_seen_to_come():
+    def read(cards, at, *codes):
+        return track(cards, [Reading(at=at, uuid="GPU-a", xids=tuple(Xid(code=code) for code in codes))])
+
+    cards = read(read((), 1, 48), 2, 48)
+    assert cards[0].xids == (Xid(code=48),)
+    assert read(read(cards, 3, 79), 4, 79)[0].xids == (Xid(code=79, at=3),)
+
+
+@pytest.mark.parametrize(
+    ("card", "lost"),
+    [
+        (CardHealth(lost=True, faults=("GPU requires reset",)), True),
+        (CardHealth(faults=("GPU is lost",)), True),
+        (CardHealth(faults=("XID 79",)), True),
+        (CardHealth(faults=("XID 79",), busy_since=1), False),
+        (CardHealth(faults=("NVML hung while listing the GPUs (no answer in 30 s)",)), False),
+    ],
+)
+def test_which_cards_are_lost(card, lost):
+    assert card.is_lost is lost
 
 
 def test_an_agent_with_no_cluster_and_no_kubelet_keeps_working(host_gpus, tmp_path):
@@ -93,7 +150,8 @@ def test_an_agent_with_no_cluster_and_no_kubelet_keeps_working(host_gpus, tmp_pa
     flags = ["--publish", "--node=gpu-1", "--interval=0.05", "--kubeconfig", absent]
     with AgentProcess(tmp_path, *flags, "--pod-resources-socket", absent) as agent:
         agent.wait_for("recorded a profile")
-        agent.wait_for("publishing the node report failed")
+        for doing in ("publishing the node report", "watching the node", "watching its pods"):
+            agent.wait_for(f"{doing} failed")
         assert agent.stop() == 0
-        assert agent.log.count("will be retried") == 2
+        assert agent.log.count("will be retried") == 4
         assert "Traceback" not in agent.log
