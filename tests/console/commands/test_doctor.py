@@ -33,7 +33,7 @@ def test_an_administrator_is_told_what_is_not_installed(control_plane, private_h
         "test has 1 GPU node in 1 pool",
         "only a count is known for 1 placement, on n1",
         "warn  agents       none on n1",
-        "apply -f deploy/agent.yaml",
+        "apply -k deploy/overlays/default-runtime",
     ):
         assert text in done.stdout
     assert not [*private_home.rglob("*.db")]

@@ -1,0 +1,8 @@
+# For the GPU Operator from 26.7, with its NRI plugin.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../base]
+components:
+  - ../../components/nri
+  - ../../components/operator
+  - ../../components/operator-26.7

@@ -1,0 +1,6 @@
+# For clusters with a RuntimeClass nvidia and no GPU Operator.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../base]
+components:
+  - ../../components/runtime-class
