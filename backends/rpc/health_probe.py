@@ -13,7 +13,9 @@ from poolwatch.backends.rpc.library import grpc
 if TYPE_CHECKING:
     from poolwatch.backends.kube.api import Api
 
-State = Literal["serving", "not serving", "too slow", "refused", "no health service", "unreachable"]
+State = Literal[
+    "serving", "not serving", "too slow", "refused", "no health service", "unreachable", "loopback only", "address only"
+]
 
 _OPTIONS = (
     # Channels share connections, and with them the back-off that follows a refusal.
@@ -49,8 +51,30 @@ async def probe(address: str, deadline: float, service: str = "") -> Outcome:
 
 
 async def probe_pod(api: "Api", namespace: str, pod: str, port: int, deadline: float, service: str = "") -> Outcome:
-    """The same through port-forward. Opening the tunnel does not count against the deadline."""
+    """The same through port-forward, which reaches only the pod's loopback. Other pods use its address."""
     # Imported here so that a direct probe does not pay for loading the Kubernetes client.
+    from poolwatch.backends.kube.pod_address import listens_on_address
+
+    inner = await _probe_loopback(api, namespace, pod, port, deadline, service)
+    if inner.state not in ("serving", "no health service", "refused"):
+        return inner
+    listens = await listens_on_address(api, namespace, pod, port, deadline)
+    if inner.state == "refused":
+        if listens:
+            return Outcome(
+                "address only",
+                "it listens on the pod's address, where port-forward cannot ask for its health: check from a pod",
+            )
+        unchecked = " of the pod's loopback; its address was not checked" if listens is None else ""
+        return Outcome("refused", inner.detail + unchecked)
+    if listens is False:
+        return Outcome("loopback only", f"{inner.detail}, but the pod's address refuses the port to other pods")
+    address = "the port is open on its address too" if listens else "its address was not checked"
+    return Outcome(inner.state, f"{inner.detail} on the pod's loopback; {address}")
+
+
+async def _probe_loopback(api: "Api", namespace: str, pod: str, port: int, deadline: float, service: str) -> Outcome:
+    """Opening the tunnel does not count against the deadline."""
     from poolwatch.backends.kube.errors import ApiError, KubeError
     from poolwatch.backends.kube.portforward import PortRefused, forward
 

@@ -30,6 +30,10 @@ _PROBE_EVERY = 1.0
 # However short the time-out, the first look gets this long, so that there is something to report.
 _FIRST_LOOK = 15.0
 _MOST_NAMED = 50
+_LOOPBACK = (
+    "port-forward proved that port {port} answers on each pod's own loopback, and not that ranks can reach "
+    "each other: for that, run this in a pod, or with --direct"
+)
 
 
 async def wait_for(
@@ -59,6 +63,7 @@ class _Waiter:
         self._changed = asyncio.Event()
         self._restartable: set[str] = set()
         self._seen = False
+        self._caveat: str | None = None
         self._told = ""
 
     async def run(self, check: Check | None, own_pod: str | None, own_container: str | None) -> None:
@@ -114,6 +119,10 @@ class _Waiter:
                 f"No permission to get pods/portforward in {namespace}, which --grpc needs outside a pod; "
                 "where pod addresses can be reached, use --direct"
             )
+        if check and not check.direct:
+            self._caveat = _LOOPBACK.format(port=check.port)
+            if await may(api, "get", "pods/proxy", namespace) is False:
+                self._caveat += f". With get on pods/proxy in {namespace}, a server bound to loopback would be noticed"
 
     async def _follow(self, feed: Feed, deadline: asyncio.Timeout) -> None:
         async def keep_current() -> None:
@@ -157,6 +166,8 @@ class _Waiter:
             return False
         if self._prober and (bare := self._prober.without_health_service(standing.members)):
             tell(f"warning: port {self._port} answers gRPC, but has no health service, in {some(bare)}")
+        if self._caveat:
+            tell(f"warning: {self._caveat}")
         tell(f"{self._goal.title}: ready, with {counted(standing.ranks, 'rank')}")
         return True
 
