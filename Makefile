@@ -3,6 +3,9 @@ PYTHONS ?= python3.11 python3.13
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 TOOLS := .tools/kubernetes
+NODE := .tools/node
+# Only root can give a kubelet namespaces of its own, and its container runtime comes from Debian's packages.
+CAN_RUN_NODE := $(and $(CONDA),$(shell command -v apt-get 2>/dev/null),$(filter 0,$(shell id -u)))
 
 .PHONY: demo test lint tools screenshots bench packaging stubs
 
@@ -34,8 +37,15 @@ screenshots: .venv/.dev
 bench: .venv/.dev tools $(if $(shell command -v k9s),,$(if $(CONDA),$(TOOLS)/bin/k9s))
 	$(BIN)/python -m benchmarks.fleet $(BENCH)
 
-# A real control plane for the tests. Without one they skip, and under CI a skip fails.
+# A real control plane and a real node for the tests. Without them they skip, and under CI a skip fails.
 tools: $(if $(KUBEBUILDER_ASSETS),,$(if $(CONDA),$(TOOLS)/bin/kube-apiserver))
+tools: $(if $(CAN_RUN_NODE),$(NODE)/runtime $(NODE)/wheels)
+
+$(NODE)/runtime $(NODE)/base $(NODE)/wheels: tools/fetch-node.sh
+	CONDA='$(CONDA)' bash tools/fetch-node.sh $(@F) $(NODE)
+
+$(NODE)/base: deploy/Dockerfile
+$(NODE)/wheels: $(NODE)/base pyproject.toml
 
 $(TOOLS)/bin/kube-apiserver:
 	$(CONDA) create --yes --quiet --prefix $(abspath $(TOOLS)) --override-channels --channel conda-forge \

@@ -34,11 +34,13 @@ kind: ConfigMap
 metadata: {name: user-code, namespace: wait-example}
 data:
   serve.py: |
-    import os, time
+    import os, signal, time
     from concurrent.futures import ThreadPoolExecutor
     import grpc
     from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
+    # As a container's first process it would ignore this signal, and keep the Job from ending for 30 seconds.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     status = health.HealthServicer()
     status.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
     server = grpc.server(ThreadPoolExecutor(2))

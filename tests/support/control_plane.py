@@ -62,6 +62,8 @@ def write_kubeconfig(path, cluster, user, namespace=None, context="test"):
 
 class ControlPlane(ClusterClient):
     binary = staticmethod(binary)
+    server_names = ("127.0.0.1", "localhost", "api.cluster.test")
+    unused_admission = ("ServiceAccount", "TaintNodesByCondition")
 
     def __init__(self, folder, scheduler=True, controllers=True, apiserver_args=()):
         self.folder = Path(folder).resolve()
@@ -79,7 +81,7 @@ class ControlPlane(ClusterClient):
     def __enter__(self):
         self.folder.mkdir(parents=True, exist_ok=True)
         self.ca_file.write_bytes(self.authority.certificate)
-        self.authority.server("127.0.0.1", "localhost", "api.cluster.test").write(self.folder, "apiserver")
+        self.authority.server(*self.server_names).write(self.folder, "apiserver")
         self.authority.client("accounts").write(self.folder, "accounts")
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         write_kubeconfig(self.kubeconfig, self.cluster, {"token": self.token})
@@ -132,7 +134,7 @@ class ControlPlane(ClusterClient):
             f"--service-account-signing-key-file={self.folder / 'accounts.key'}",
             f"--service-account-issuer={self.url}",
             "--service-cluster-ip-range=10.96.0.0/16",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(self.unused_admission)}",
             "--kubelet-preferred-address-types=InternalIP",
             "--allow-privileged=true",
             *self._apiserver_args,

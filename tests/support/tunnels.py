@@ -27,7 +27,7 @@ class Tunnel(ThreadedServer):
             if destination := await greet(reader, writer):
                 self.asked.append(destination[0])
                 far_reader, far_writer = await asyncio.open_connection("127.0.0.1", destination[1])
-                await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
+                await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
 
     async def _http(self, reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
@@ -58,7 +58,7 @@ class Tunnel(ThreadedServer):
         return host, port
 
 
-async def _copy(reader, writer):
+async def copy(reader, writer):
     with contextlib.closing(writer):
         while data := await reader.read(64 << 10):
             writer.write(data)

@@ -11,12 +11,12 @@ def _give_up(condition, timeout):
     return AssertionError(f"not within {timeout} s: {inspect.getsource(condition).strip()}")
 
 
-def until(condition, timeout=60):
+def until(condition, timeout=60, every=POLL):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise _give_up(condition, timeout)
-        time.sleep(POLL)
+        time.sleep(every)
     return result
 
 

@@ -1,19 +1,15 @@
 """The running console against a real control plane."""
 
-import asyncio
 import json
 import sqlite3
 from contextlib import closing
 
 from poolwatch.backends.storage.history.database import default_path
-from tests.agent.agent_process import AgentProcess
 from tests.console.app.driving import console as open_console
-from tests.support import nvml
 from tests.support.control_plane import write_kubeconfig
 from tests.support.daemons import free_ports
 from tests.support.fault_proxy import FaultProxy
-from tests.support.kubelet import StandInKubelet
-from tests.support.objects import claim, device_class, node, pod, resource_slice, running
+from tests.support.objects import claim, device_class, node, pod, resource_slice
 from tests.support.waiting import until
 
 UUIDS = [f"GPU-{digit * 8}-0000-4000-8000-000000000000" for digit in "abcd"]
@@ -96,33 +92,3 @@ async def test_a_key_switches_context_and_a_dead_one_gives_way(control_plane, tm
         await console.sees("poolwatch prod LIVE", "8 free")
         await console.press("c", "slash", *"gone", "enter", "enter")
         await console.sees("Cannot switch to gone", "poolwatch prod LIVE", "8 free")
-
-
-async def test_p_has_a_real_agent_profile_its_node(control_plane, tmp_path):
-    plane = control_plane
-    plane.install_crd("poolwatch.dev", "v1alpha1", "NodeReport", "nodereports", namespaced=False)
-    gpus = [nvml.Gpu(utilisation=77), nvml.Gpu()]
-    flags = ["--publish", "--node=a", "--pod=default/agent", "--kubeconfig", plane.kubeconfig, "--interval=0.1"]
-    flags += ["--pod-resources-socket", tmp_path / "absent.sock"]
-    try:
-        with StandInKubelet() as kubelet:
-            host = node("a", gpus=2, product="NVIDIA-H100-80GB-HBM3")
-            host["status"] |= kubelet.node_status()
-            plane.create(host)
-            plane.create(pod("agent", 0, on="a") | {"status": running()})
-            with AgentProcess(tmp_path, *flags, env=nvml.environment(tmp_path, gpus)) as agent:
-                kubelet.ports["default", "agent", agent.port] = agent.port
-                async with watching(plane.kubeconfig) as console:
-                    await console.press("6")
-                    await console.sees("570.86.15")
-                    await asyncio.to_thread(nvml.environment, tmp_path, gpus, driver="580.1.2")
-                    await console.press("p")
-                    await console.sees("Profile a in test?")
-                    await console.press("enter")
-                    await console.sees("1 of 1 done")
-                    await console.press("6")
-                    await console.sees("driver 570.86.15 -> 580.1.2")
-                    await console.press("2", "enter")
-                    await console.sees(nvml.uuid_of(0), "77%", "UTILISATION")
-    finally:
-        plane.remove_crd("poolwatch.dev", "nodereports")
