@@ -38,6 +38,8 @@ _PUBLISHING, _WATCHING_NODE, _WATCHING_PODS = "publishing the node report", "wat
 _LONGEST_PAUSE = 60.0
 # The pods of one job arrive together, and should share a write.
 _GATHER = 0.2
+# All callers share the kubelet's limit of 100 listings a second.
+_BETWEEN_LISTINGS = 0.05
 _CURE = "`poolwatch doctor` says which overlay gives this pod NVML"
 
 
@@ -137,17 +139,14 @@ class Publisher:
             self._update()
             # A restart must not blank the bindings that are already published.
             self._asked_kubelet.set()
-            if await self._rest(self._look_at_pods):
-                await asyncio.sleep(_GATHER)
+            await asyncio.sleep(_BETWEEN_LISTINGS)
+            await self._rest(self._look_at_pods)
 
-    async def _rest(self, alarm: asyncio.Event) -> bool:
-        """Returns whether the alarm cut the interval short."""
+    async def _rest(self, alarm: asyncio.Event) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._interval):
                 await alarm.wait()
-        rang = alarm.is_set()
         alarm.clear()
-        return rang
 
     def _update(self, **changes: object) -> None:
         profiler = self._profiler
@@ -166,6 +165,7 @@ class Publisher:
         await self._asked_kubelet.wait()
         while True:
             await self._write.wait()
+            await asyncio.sleep(_GATHER)
             # Noted before the write, so that whatever changes during the write is published after it.
             self._write.clear()
             report = replace(self._report, reported_at=time.time(), ended_bindings=self._resolved(self._bindings.ended))

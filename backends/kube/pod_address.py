@@ -6,7 +6,6 @@ from urllib.parse import quote
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError, KubeError
 
-_LONGEST = 3.0
 # The proxy speaks HTTP/1.1, which a gRPC server does not, and only its message says how far it got.
 _CONNECTED = ("malformed http", "readlooppeekfaillocked", "server closed idle connection", "connection broken")
 
@@ -16,7 +15,7 @@ async def listens_on_address(api: Api, namespace: str, pod: str, port: int, dead
     path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(pod, safe='')}:{port}/proxy/"
     try:
         # The body is not read, since a server that also speaks HTTP/1.1 may send anything.
-        async with api.stream(path, silence=min(deadline, _LONGEST)):
+        async with api.stream(path, silence=deadline):
             return True
     except ApiError as error:
         said = str(error).lower()

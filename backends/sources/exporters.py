@@ -38,14 +38,15 @@ class Exporters:
 
     @property
     def problem(self) -> str | None:
-        return "; ".join(filter(None, (self._agent_problem(), self._exporter_problem()))) or None
+        agent, exporter = self._agent_problem(), self._exporter_problem()
+        return f"{agent}. {exporter or '`poolwatch doctor` says what to do'}" if agent else exporter
 
     def _agent_problem(self) -> str | None:
         if not self._without_nvml:
             return None
         nodes = sorted(self._without_nvml)
         detail = printable(self._agents[nodes[0]].nvml_detail or "")[:200]
-        return f"The agent has no working NVML on {some(nodes)} ({detail}): see `poolwatch doctor`"
+        return f"The agent has no working NVML on {some(nodes)} ({detail})"
 
     def _exporter_problem(self) -> str | None:
         """A failure stops mattering when its exporter goes, or an agent takes over."""

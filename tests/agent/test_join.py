@@ -101,7 +101,7 @@ async def test_an_unwritable_state_directory_does_not_fail_the_start(tmp_path):
 
 async def test_a_host_with_no_gpu_is_no_failure(host_gpus, tmp_path):
     host_gpus([])
-    profiler = Profiler(tmp_path, "cpu-1", benchmark=quick)
+    profiler = Profiler(tmp_path, "cpu-1", benchmark=quick, driver=Driver(pci_devices=tmp_path / "none"))
     await profiler.run_at_join()
     assert profiler.profile.gpus == ()
     assert profiler.profile.gpus_probed_at is not None

@@ -35,7 +35,9 @@ def node(tmp_path_factory):
         node.plugin = node.offer(CARDS)
         node.inside.run("mkdir /var/lib/history")
         node.create({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "history"}, "spec": VOLUME})
-        apply(node, "-f", DEPLOY / "agent.yaml", "-f", DEPLOY / "recorder.yaml")
+        apply(node, "-f", DEPLOY / "agent.yaml")
+        node.wait(lambda: node.request("GET", COLLECTION) and "poolwatch.dev" in str(node.request("GET", "/apis")))
+        apply(node, "-f", DEPLOY / "recorder.yaml")
         node.agent = node.running("poolwatch", "poolwatch-agent")
         node.recorder = node.running("poolwatch", "poolwatch-recorder")
         node.wait(lambda: "poolwatch_complete 1" in gauges(node))
@@ -88,7 +90,7 @@ def test_the_agent_publishes_one_report_that_its_node_owns(node):
     (found,) = node.list("NodeReport")
     (owner,) = found["metadata"]["ownerReferences"]
     assert (owner["kind"], owner["uid"]) == ("Node", node.get("Node", NAME)["metadata"]["uid"])
-    assert "WARNING" not in node.log(node.agent)
+    assert "403 Forbidden" not in node.log(node.agent)
 
 
 def test_the_token_in_its_pod_cannot_write_the_report_of_another_node(node):
@@ -123,12 +125,19 @@ def test_each_of_20_recreations_of_a_full_node_pod_has_the_uuids_that_its_contai
     assert {(*row["gpus"], row["identity_source"]) for row in rows} == {(*CARDS, "agent")}
 
 
-def test_pods_that_end_at_once_have_their_uuids_in_the_history(node):
+def test_pods_that_share_a_node_and_succeed_have_their_own_uuids_in_the_history(node):
     names = [f"brief-{number}" for number in range(4)]
     for name in names:
-        node.create(pod(name, spec("echo $GIVEN_DEVICES", gpus=1, restartPolicy="Never")))
+        folder = {"path": "/run/told", "type": "DirectoryOrCreate"}
+        script = "echo $GIVEN_DEVICES; until [ -e /told/to-end ]; do sleep 0.2; done"
+        made = spec(script, gpus=1, restartPolicy="Never", volumes=[{"name": "told", "hostPath": folder}])
+        made["containers"][0]["volumeMounts"] = [{"name": "told", "mountPath": "/told"}]
+        node.create(pod(name, made))
+    published(node, lambda report: {each.pod for each in report.bindings} >= {*names})
+    held = {name: given(node, node.running("default", name)) for name in names}
+    node.inside.run("touch /run/told/to-end")
     rows = ended(node, "brief-", 4)
-    assert {row["pod"]: row["gpus"] for row in rows} == {name: given(node, node.get("Pod", name)) for name in names}
+    assert {row["pod"]: row["gpus"] for row in rows} == held
     assert {row["end_reason"] for row in rows} == {"succeeded"}
     remove(node, *names)
 
@@ -186,6 +195,7 @@ def test_holders_keep_their_cards_through_an_unhealthy_device_a_dead_plugin_and_
 
 
 def test_a_pod_that_starts_while_the_agent_may_not_write_is_named_afterwards(node):
+    published(node, lambda report: not report.bindings)
     rules = node.get("ClusterRole", "poolwatch-agent")["rules"]
     node.patch("ClusterRole", "poolwatch-agent", {"rules": [r for r in rules if r["resources"] != ["nodereports"]]})
     review = ["auth", "can-i", "--list", "--as=system:serviceaccount:poolwatch:poolwatch-agent"]

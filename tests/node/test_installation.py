@@ -18,6 +18,7 @@ from tests.node.workloads import DEPLOY, UNHURRIED, apply, pod, published, remov
 from tests.support.installed import in_process
 from tests.support.node.real_node import NAME, PATIENCE, RealNode
 from tests.support.nvml import Gpu, uuid_of
+from tests.support.waiting import eventually
 
 pytestmark = UNHURRIED
 CARDS = [Gpu(utilisation=77), Gpu()]
@@ -48,6 +49,16 @@ def run(node, *command, account=None):
     return in_process(*command, "--kubeconfig", kubeconfig)
 
 
+def install(node, overlay):
+    apply(node, "-k", DEPLOY / "overlays" / overlay)
+
+    def noticed():
+        found = node.get("DaemonSet", "poolwatch-agent", "poolwatch")
+        return found["status"]["observedGeneration"] == found["metadata"]["generation"]
+
+    node.wait(noticed)
+
+
 def has_nvml_open(node):
     """Of every process on the node."""
     return bool(node.inside.run("grep -ls libnvidia-ml.so /proc/[0-9]*/maps || true"))
@@ -67,12 +78,15 @@ async def test_with_no_nvml_the_agent_says_so_stores_no_profile_and_leaves_the_e
     report = published(node, lambda report: report.nvml)
     assert (report.nvml, report.profile, report.cards) == ("missing", None, ())
     node.wait(lambda: "ERROR no profile at join: libnvidia-ml.so.1 cannot be loaded, though" in node.log(agent))
-    assert "ERROR NO NVML ON A GPU NODE" in node.log(agent)
+    node.wait(lambda: "ERROR NO NVML ON A GPU NODE" in node.log(agent))
+    node.wait(lambda: node.request("GET", "/api/v1/namespaces/default/pods/exporter:9400/proxy/metrics"))
     assert "missing" in node.kubectl("get", "nodereports")
     assert "profile.json" not in node.inside.run("ls /var/lib/poolwatch")
 
     async with open_console(kubeconfig=str(node.kubeconfig), size=(160, 40)) as console:
         await console.sees(f"The agent has no working NVML on {NAME}")
+        session = console.app.main_screen.session
+        await eventually(lambda: session.moment.fleet.nodes[NAME].report.cards, PATIENCE)
         await console.press("2", "enter")
         await console.sees(uuid_of(0), "42%", "by its dcgm-exporter", timeout=PATIENCE)
     async with connect(node.kubeconfig_for_account("default", "viewer")) as api:
@@ -86,7 +100,7 @@ def test_the_overlay_that_doctor_names_waits_for_the_toolkit_and_then_gives_nvml
     assert mend.endswith("apply -k deploy/overlays/operator-cdi")
     remove(node, "exporter")
 
-    apply(node, "-k", DEPLOY / "overlays/operator-cdi")
+    install(node, "operator-cdi")
 
     def waits():
         states = [s for p in node.list("Pod", "poolwatch") for s in p["status"].get("initContainerStatuses", ())]
@@ -162,7 +176,7 @@ def test_an_old_operator_s_driver_upgrade_takes_the_pod_away_and_brings_a_new_on
     node.wait(lambda: not node.list("Pod", "poolwatch"))
     assert not has_nvml_open(node)
     # Meanwhile the operator is upgraded too.
-    apply(node, "-k", DEPLOY / "overlays/operator-26.7-cdi")
+    install(node, "operator-26.7-cdi")
     node.label(dict.fromkeys([*OPERANDS, CLIENT], "true"))
     assert agent_with_nvml(node, other_than=agent)["spec"]["nodeSelector"] == {CLIENT: "true"}
 
@@ -174,6 +188,6 @@ def test_a_new_operator_s_mig_change_does_too_and_the_gke_overlay_needs_no_runti
     assert not has_nvml_open(node)
 
     node.inside.run("mkdir -p /home/kubernetes/bin/nvidia; cp -r /opt/node/driver /home/kubernetes/bin/nvidia/lib64")
-    apply(node, "-k", DEPLOY / "overlays/gke")
+    install(node, "gke")
     node.label({CLIENT: "true"})
     assert "runtimeClassName" not in agent_with_nvml(node, other_than=agent)["spec"]

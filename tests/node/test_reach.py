@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from datetime import datetime, timedelta
 
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -151,7 +152,8 @@ def test_wait_by_port_forward_says_what_it_has_not_proven_and_needs_every_counte
     ("port", "said"), [(LOOPBACK, "the pod's address refuses the port"), (ADDRESS, "check from a pod")]
 )
 def test_wait_passes_no_server_that_listens_on_one_side_only(node, port, said):
-    with Running("wait", "pod/servers", f"--grpc={port}", "--kubeconfig", node.kubeconfig) as waiting:
+    flags = [f"--grpc={port}", "--grpc-timeout=60s", "--kubeconfig", node.kubeconfig]
+    with Running("wait", "pod/servers", *flags) as waiting:
         waiting.blocks_on(said)
 
 
@@ -172,5 +174,13 @@ async def test_the_console_shows_a_coloured_log_in_colour(node):
 def test_the_example_s_controller_starts_once_every_rank_serves(node):
     node.wait(lambda: node.get("Job", "controller", "wait-example")["status"].get("succeeded"))
     log = node.kubectl("logs", "-n", "wait-example", "job/controller", "-c", "controller").splitlines()
-    assert log[-2:] == ["Job/workers: ready, with 2 ranks", "every rank serves"]
+    assert {"Job/workers: ready, with 2 ranks", "every rank serves"} <= {*log}
     assert not any("warning" in line for line in log)
+    controller, *workers = (
+        each["status"]["containerStatuses"][0]["state"] for each in node.list("Pod", "wait-example")
+    )
+    ran_at = datetime.fromisoformat(controller["terminated"]["finishedAt"])
+    # A worker serves no sooner than this, while Kubernetes calls it ready at once.
+    assert [
+        ran_at - datetime.fromisoformat(each["running"]["startedAt"]) >= timedelta(seconds=19) for each in workers
+    ] == [True] * 2

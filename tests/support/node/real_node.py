@@ -25,7 +25,7 @@ _MOUNTS = """
     mount -n -t proc proc /proc
     mount -n -t sysfs sysfs /sys
     mount -n -t cgroup2 -o ro cgroup2 /sys/fs/cgroup
-    for folder in /run /var/lib /var/log /opt; do mount -n -t tmpfs -o mode=755 tmpfs $folder; done
+    for folder in /var/lib /var/log; do mount -n -t tmpfs -o mode=755 tmpfs $folder; done
     mount -n --bind /dev/null /dev/kmsg
 """
 # After the host's folders are shared, since they may lie under what this hides.
@@ -84,6 +84,8 @@ class RealNode(ControlPlane):
 
     def __init__(self, folder, labels=None):
         require_a_machine_that_can()
+        # First, since the port that the control plane picks would not stay free for the length of a build.
+        self._archives = images.archives()
         inside = [f"--bind-address={_ADDRESS}", f"--advertise-address={_ADDRESS}", "--secure-port=443"]
         super().__init__(folder, apiserver_args=inside)
         self.shared = self.folder / "node"
@@ -92,10 +94,10 @@ class RealNode(ControlPlane):
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            archives = [stack.enter_context(archive) for archive in images.archives()]
+            archives = [stack.enter_context(archive) for archive in self._archives]
             self.inside = stack.enter_context(Namespaces())
-            self._furnish()
             stack.enter_context(Doorway(self.inside, self._port, (_ADDRESS, 443)))
+            self._furnish()
             stack.callback(super().__exit__)
             self._start_inside("containerd", "containerd --config=/opt/node/containerd.toml")
             super().__enter__()
@@ -134,13 +136,13 @@ class RealNode(ControlPlane):
         for path in (self.shared, *self.shared.rglob("*")):
             os.chown(path, OUTER_ID, OUTER_ID)
         # The host's folders may lie under those that are about to be hidden, so they wait elsewhere.
-        self.inside.run("mount -n -t tmpfs tmpfs /mnt")
-        self.inside.share(FETCHED / "runtime", "/mnt/runtime")
-        self.inside.share(binary("kubelet").parent, "/mnt/kubernetes")
-        self.inside.share(self.shared, "/mnt/node", writable=True)
+        self.inside.run("mount -n -t tmpfs -o mode=755 tmpfs /run")
+        self.inside.share(FETCHED / "runtime", "/run/shared/runtime")
+        self.inside.share(binary("kubelet").parent, "/run/shared/kubernetes")
+        self.inside.share(self.shared, "/run/shared/node", writable=True)
         self.inside.run(
             f"""{_MOUNTS}
-            mount -n --rbind /mnt /opt
+            mount -n --rbind /run/shared /opt
             mkdir -p {device_plugin.FOLDER}
             mount -n --bind /opt/node/plugins {device_plugin.FOLDER}
             {_MACHINE}"""
@@ -178,7 +180,7 @@ class RealNode(ControlPlane):
         def holds():
             for daemon in self.daemons.values():
                 daemon.check()
-            with ignoring(400, 404):
+            with ignoring(400, 404, 429, 500, 503):
                 return condition()
 
         try:
