@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError, KubeError
 from poolwatch.core.model.fleet import Fleet, NodeState
+from poolwatch.core.model.telemetry import NvmlState
 from poolwatch.core.model.vendors import NVIDIA
 
 _DEPLOY = f"{NVIDIA}/gpu.deploy."
@@ -72,6 +73,12 @@ async def fitting_overlay(api: Api, fleet: Fleet) -> Fit | None:
     if has_class:
         return Fit("runtime-class", "there is a RuntimeClass nvidia, and no GPU Operator")
     unread = "RuntimeClasses cannot be read" if has_class is None else "there is no RuntimeClass nvidia"
+    if any(state.report and state.report.nvml == NvmlState.MISSING for state in fleet.nodes.values()):
+        return Fit(
+            None,
+            f"none fits yet: an agent got no NVML from its node's default runtime, and {unread}. Make NVIDIA's "
+            "runtime the default, or give it the RuntimeClass nvidia and use deploy/overlays/runtime-class",
+        )
     return Fit("default-runtime", f"there is no GPU Operator and {unread}, so NVIDIA's runtime should be the default")
 
 

@@ -100,6 +100,10 @@ def _stored(fleet: Fleet, nodes: Sequence[NodeState]) -> Survey:
     unserved = [state.name for state in nodes if state.report is None]
     unmeasured = [state.name for state in nodes if state.report and state.report.profile is None]
     gaps = [f"No profile yet for {some(unmeasured)}: run this without --get to record one"] * bool(unmeasured)
+    if blind := [
+        state.name for state in nodes if state.name in unmeasured and state.report and state.report.lacks_nvml
+    ]:
+        gaps.append(f"No profile can be recorded on {some(blind)} until its agent has NVML: see `poolwatch doctor`")
     if unserved:
         gaps.append(f"No Poolwatch agent on {some(unserved)}: install it with `kubectl apply -f deploy/agent.yaml`")
     names = [state.name for state in nodes if state.report and state.report.profile]

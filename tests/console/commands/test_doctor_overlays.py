@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from poolwatch.backends.decoding.node_reports import encode_report
+from poolwatch.core.model.telemetry import NodeReport
 from tests.support import objects
 from tests.support.installed import in_process
 from tests.support.paths import ROOT
@@ -55,6 +57,18 @@ def test_the_operator_s_policy_outranks_a_runtime_class_and_says_if_our_namespac
         assert "-cdi fits if there is a RuntimeClass nvidia" in advice(plane.kubeconfig_for("reader", rules))
     finally:
         plane.remove_crd("nvidia.com", "clusterpolicies")
+
+
+def test_the_default_runtime_is_not_advised_once_it_has_given_no_nvml(control_plane):
+    plane = control_plane
+    plane.install_crd("poolwatch.dev", "v1alpha1", "NodeReport", "nodereports", namespaced=False)
+    try:
+        plane.create(objects.node("n1"))
+        plane.create(encode_report(NodeReport(node="n1", nvml="missing", nvml_detail="no library")))
+        assert advice(plane.kubeconfig).startswith("none fits yet")
+        assert "until its agent has NVML" in in_process("profile", "--get", "--kubeconfig", plane.kubeconfig).stderr
+    finally:
+        plane.remove_crd("poolwatch.dev", "nodereports")
 
 
 def test_a_cluster_with_no_nvidia_gpu_needs_none(control_plane):
