@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -18,6 +18,7 @@ from poolwatch.backends.storage.history.recorder import Recorder
 from poolwatch.console.flags.options import Options
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Origin
+from poolwatch.core.model.records import Event
 from poolwatch.core.words import some, timestamp
 
 if TYPE_CHECKING:
@@ -136,6 +137,22 @@ def _recorded(options: Options, history: HistoryReader) -> Recorded:
 async def load(options: Options, source: Source) -> Fleet:
     async with Feed(source, options.settings.rules).running() as feed:
         return await feed.loaded()
+
+
+def read_with_events(options: Options, at: float | None, pod_name: str) -> tuple[Fleet, list[Event]]:
+    """With the events of the waiting pods of that name, as far as the source has and shows them."""
+    if at is not None and not options.files:
+        return read_fleet(options, at), []
+
+    async def read(source: Source) -> tuple[Fleet, list[Event]]:
+        async with Feed(source, options.settings.rules).running() as feed:
+            fleet, events = await feed.loaded(), []
+            for namespace in {waiting.pod.namespace for waiting in fleet.pending if waiting.pod.name == pod_name}:
+                with suppress(PoolwatchError):
+                    events += await source.events(namespace, [f"Pod/{pod_name}"])
+            return fleet, events
+
+    return asyncio.run(read(open_source(options, at=at, once=True)))
 
 
 def read_fleet(options: Options, at: float | None = None) -> Fleet:

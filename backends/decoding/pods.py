@@ -13,6 +13,7 @@ from poolwatch.backends.decoding.common import Condition, Scalar, moment
 from poolwatch.core.gangs.conventions import MARK_KEYS, SCHEDULING_GROUP
 from poolwatch.core.model.constraints import DEFAULT_SCHEDULER, HostPort, Need
 from poolwatch.core.model.records import ClaimRef, Container, DeviceId, Pod
+from poolwatch.core.model.sharing import SHARING_KEYS
 from poolwatch.core.planning.movability import PIN_ANNOTATIONS
 
 _NONE: dict[str, str] = {}
@@ -20,7 +21,7 @@ _LONGEST_MESSAGE = 2000
 # The scheduler gives its reasons only as a message.
 _VOLUME_REFUSAL = re.compile(r"\bunbound\b|\bpersistentvolumeclaim", re.IGNORECASE)
 _RESIZING = ("PodResizePending", "PodResizeInProgress")
-KEPT_ANNOTATIONS = sorted({*MARK_KEYS, *PIN_ANNOTATIONS})
+KEPT_ANNOTATIONS = sorted({*MARK_KEYS, *PIN_ANNOTATIONS, *SHARING_KEYS})
 _KEPT = {f"key{n}": key for n, key in enumerate(KEPT_ANNOTATIONS)}
 # Annotations can be large, and this skips all but the few that the rules read.
 _annotations: msgspec.json.Decoder[Any] = msgspec.json.Decoder(

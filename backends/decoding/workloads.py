@@ -57,6 +57,8 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
     outcomes = [condition.type for condition in status.conditions or () if condition.true] + [phase]
     refusals = [c for c in status.conditions or () if c.type == "Unschedulable" and c.true and phase != "Running"]
     refusals += status.scheduling_conditions or ()
+    failure = next((c for c in status.conditions or () if c.true and c.type == "Failed"), None)
+    refusals += [failure] if failure else []
     completions, succeeded = whole_number(spec, "completions"), status.succeeded or 0
     local_queue = common.texts(wire.metadata.labels).get(QUEUE_LABEL)
     queue = local_queue or spec.get("queue")
@@ -74,7 +76,8 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
         suspended=suspended or (status.phase == "Pending" and convention.group == "scheduling.volcano.sh"),
         in_kueue=bool(local_queue),
         within=size.within or whole_job_level(annotations),
-        message=(refusals[-1].message or "")[:_LONGEST_MESSAGE] if refusals else "",
+        message=(refusals[-1].message or refusals[-1].reason or "")[:_LONGEST_MESSAGE] if refusals else "",
+        ended_at=moment(failure.last_transition_time) if failure else None,
         staged_jobs=size.staged_jobs,
         queue=queue if isinstance(queue, str) else None,
         outcome=next((_OUTCOMES[name] for name in outcomes if name in _OUTCOMES), None),
@@ -133,6 +136,10 @@ class _Involved(Wire):
     name: str = ""
 
 
+class _Source(Wire):
+    component: str | None = None
+
+
 class WireEvent(Wire):
     metadata: Identity
     involved_object: _Involved | None = None
@@ -143,6 +150,9 @@ class WireEvent(Wire):
     count: int | None = None
     last_timestamp: str | None = None
     event_time: str | None = None
+    source: _Source | None = None
+    reporting_component: str | None = None
+    reporting_controller: str | None = None
 
 
 def event(wire: WireEvent) -> records.Event:
@@ -154,5 +164,6 @@ def event(wire: WireEvent) -> records.Event:
         reason=wire.reason or "",
         message=(wire.message or wire.note or "")[:2000],
         count=wire.count or 1,
+        source=(wire.source and wire.source.component) or wire.reporting_component or wire.reporting_controller or "",
         at=moment(wire.last_timestamp) or moment(wire.event_time) or fields["created_at"],
     )

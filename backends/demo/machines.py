@@ -9,6 +9,7 @@ from typing import Any
 Json = dict[str, Any]
 GPU = "nvidia.com/gpu"
 PRODUCT = "nvidia.com/gpu.product"
+RACK = "topology.kubernetes.io/rack"
 DRA_DRIVER = "gpu.nvidia.com"
 CORDONED, WITHDRAWN, UNLABELLED = "h100-11", "h100-12", ("h100-13", "h100-14")
 LOST_CARD = 7
@@ -90,6 +91,8 @@ MACHINES = {
 def _labels(machine: Machine) -> dict[str, str]:
     model = machine.model
     labels = {"kubernetes.io/hostname": machine.name, "node.kubernetes.io/instance-type": model.shape}
+    if model is H100:
+        labels[RACK] = f"rack-{(int(machine.name[-2:]) + 3) // 4}"
     if not model.nvidia:
         return labels | {"amd.com/gpu.product-name": model.product}
     if machine.name in UNLABELLED:

@@ -216,14 +216,17 @@ def quota_objects(vision_holds: int, training_holds: int, queued: int) -> Iterat
         "metadata": {"name": "gpus", "namespace": "vision"},
         "status": {"hard": {key: "8"}, "used": {key: str(vision_holds)}},
     }
+    yield cluster_queue("training", 40, training_holds, queued)
 
-    def flavors(**amount: int) -> list[Json]:
-        return [{"name": "h100", "resources": [{"name": GPU, **amount}]}]
 
-    yield {
+def cluster_queue(name: str, quota: int, held: int, waiting: int) -> Json:
+    host = [{"name": "cpu", "nominalQuota": "2000"}, {"name": "memory", "nominalQuota": "20Ti"}]
+    flavors = [{"name": "h100", "resources": [{"name": GPU, "nominalQuota": quota}, *host]}]
+    reserved = [{"name": "h100", "resources": [{"name": GPU, "total": held}]}]
+    return {
         "apiVersion": "kueue.x-k8s.io/v1beta2",
         "kind": "ClusterQueue",
-        "metadata": {"name": "training"},
-        "spec": {"resourceGroups": [{"flavors": flavors(nominalQuota=40)}]},
-        "status": {"flavorsReservation": flavors(total=training_holds), "pendingWorkloads": queued},
+        "metadata": {"name": name},
+        "spec": {"namespaceSelector": {}, "resourceGroups": [{"flavors": flavors}]},
+        "status": {"flavorsReservation": reserved, "pendingWorkloads": waiting},
     }

@@ -8,7 +8,7 @@ import msgspec
 
 from poolwatch.backends.decoding import node_reports
 from poolwatch.backends.decoding.kinds import kind_of
-from poolwatch.backends.demo import machines, measurements, story
+from poolwatch.backends.demo import machines, measurements, oddities, story
 from poolwatch.backends.demo.machines import MACHINES, Json, Machine
 from poolwatch.backends.demo.runs import Run, Stage, objects_of, pod_spec
 from poolwatch.core.model.changes import Change, Drop, Put
@@ -58,7 +58,9 @@ class World:
         }
         self._lanes = list(story.lanes(seed, opened))
         self._residents = list(story.residents(seed, opened))
-        self._fixtures = [(since, _encoded([each])[0]) for since, each in story.fixtures(opened)]
+        self._fixtures = [
+            (since, _encoded([each])[0]) for since, each in (*story.fixtures(opened), *oddities.fixtures(opened))
+        ]
         self._report = lru_cache(maxsize=128)(self._make_report)
 
     def runs(self, at: float, linger: float = LINGER) -> list[Run]:

@@ -1,18 +1,41 @@
 """Cells that several tables share."""
 
 from poolwatch.core.model.constraints import Need
+from poolwatch.core.model.fleet import Gang, Placement
 from poolwatch.core.words import UNKNOWN, counted, number
 from poolwatch.widgets.text import Cell, toned
 
 # By their values, which the states of cards, containers, ranks, gangs and probes share with verdicts.
 _GOOD = ("ready", "fits", "free", "done", "serving")
-_BAD = ("failing", "partial", "lingering", "invalid", "too-large", "stuck", "unavailable", "crash", "pull", "refused")
+_BAD = (
+    "failed",
+    "failing",
+    "partial",
+    "lingering",
+    "invalid",
+    "too-large",
+    "stuck",
+    "unavailable",
+    "crash",
+    "pull",
+    "refused",
+)
 _CALM = ("finished", "unknown", "queued", "gated", "missing")
 
 
 def state_word(word: str) -> Cell:
     calm = "dim" if word in _CALM else "" if word == "held" else "warn"
     return toned(word, "good" if word in _GOOD else "bad" if word in _BAD else calm)
+
+
+def gang_state(gang: Gang) -> Cell:
+    return state_word("failed" if gang.failed else gang.state)
+
+
+def held_amount(placement: Placement) -> str:
+    if placement.fraction is None:
+        return amount(placement.count, placement.unit)
+    return (f"{placement.count}×" if placement.count > 1 else "") + f"{placement.fraction:.2f}"
 
 
 def amount(count: int, unit: str) -> str:

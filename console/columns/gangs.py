@@ -1,6 +1,6 @@
 """The tables of gangs and quotas."""
 
-from poolwatch.console.columns.cells import state_word
+from poolwatch.console.columns.cells import gang_state
 from poolwatch.console.moment import gravity
 from poolwatch.core.model.fleet import Gang, Quota
 from poolwatch.core.model.outcomes import GangState
@@ -21,7 +21,7 @@ def gang_columns(at: float) -> list[Column[Gang]]:
     return [
         Column("GANG", lambda g: [(f"{g.namespace}/", "dim"), g.name]),
         Column("KIND", lambda g: g.kind, rank=1),
-        Column("STATE", lambda g: state_word(g.state), order=gravity),
+        Column("STATE", gang_state, order=gravity),
         Column(
             "READY",
             lambda g: f"{g.ready}/{'?' if g.expected is None else g.expected}",

@@ -32,6 +32,9 @@ _FIXES = {
     Obstacle.RESOURCE: "lower its request",
     Obstacle.PREEMPTING: "wait for victims",
     Obstacle.NOMINATED: "wait its turn",
+    Obstacle.CARD_MEMORY: "ask for less memory",
+    Obstacle.GPUS_DOWN: "repair the node",
+    Obstacle.OWN_ROLLOUT: "stop an old replica",
     Obstacle.GANG: "see its gang",
     Obstacle.TOPOLOGY: "open a domain",
     Obstacle.QUOTA: "see its quota",
@@ -115,4 +118,4 @@ def _gentlest_fix(moment: Moment, verdict: Verdict) -> str:
     nearest = moment.fleet.nodes.get(verdict.node or "")
     if verdict.obstacle is Obstacle.SELECTOR and nearest and any(o.supply.unlabelled_as for o in nearest.offers):
         return f"label {nearest.name}"
-    return _FIXES.get(verdict.obstacle) or _FOR_GPUS.get(verdict.verdict, "wait, or add GPUs")
+    return _FIXES.get(verdict.obstacle) or _FOR_GPUS.get(verdict.verdict, "free or add GPUs")

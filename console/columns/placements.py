@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from poolwatch.console.columns.cells import amount
+from poolwatch.console.columns.cells import held_amount
 from poolwatch.core.accounting.usage import Usage
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.wording.outcomes import holdup_text
@@ -46,7 +46,7 @@ def placement_columns(at: float, short: bool = False, wanted: str = "") -> list[
         Column("WORKLOAD", lambda p: p.workload, order=lambda p: p.workload, rank=3),
         Column("NODE", lambda p: p.node, order=lambda p: p.node),
         Column("POOL", lambda p: p.pool or UNKNOWN, order=lambda p: p.pool or "", rank=4),
-        Column("GPUS", lambda p: amount(p.count, p.unit), True, lambda p: -p.count),
+        Column("GPUS", held_amount, True, lambda p: -p.count),
         Column("UUID", lambda p: identities(p, short, wanted), order=lambda p: (not p.gpus, p.gpus), rank=1),
         Column("FOR", lambda p: age(p.placed_at, at), True, lambda p: p.placed_at or at, rank=2),
         Column(

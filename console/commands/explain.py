@@ -52,7 +52,7 @@ def explain(
     from poolwatch.console.exports.document import explanation_json, fit_json, marks
     from poolwatch.console.exports.job_document import job_json
     from poolwatch.console.flags.subjects import find_subject
-    from poolwatch.console.opening import read_fleet
+    from poolwatch.console.opening import read_with_events
     from poolwatch.console.wording.answers import whether_it_fits, why_it_waits
     from poolwatch.console.wording.jobs import about_job
     from poolwatch.core.diagnosis import explain as answers
@@ -68,12 +68,13 @@ def explain(
     if filename == "-" and "-" in options.files:
         raise click.UsageError("standard input can be the manifest or the cluster, not both")
     manifest = read_manifest(filename, options.namespace) if filename else None
-    fleet, analyst = read_fleet(options, at), Analyst()
+    fleet, events = read_with_events(options, at, (pod or "").rpartition("/")[2])
+    analyst = Analyst()
     tell_warnings(fleet, mark_simulated=form == "json")
     subject = find_subject(fleet, options.namespace, pod) if pod else None
     requests = {name: amount for name, amount in (("cpu", cpu), ("memory", memory)) if amount}
     if isinstance(subject, Waiting):
-        found = answers.explain(fleet, analyst, subject)
+        found = answers.explain(fleet, analyst, subject, [e for e in events if e.namespace == subject.pod.namespace])
         document, lines = explanation_json(found), why_it_waits(found, fleet.at)
     elif gpus and not count and not within:
         fit = would_fit(fleet, analyst, gpus, requests, pool, options.namespace)

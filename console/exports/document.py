@@ -104,6 +104,7 @@ def placement_json(placement: Placement) -> Json:
         "node": placement.node,
         "pool": placement.pool,
         "count": placement.count,
+        "fraction": placement.fraction,
         "gpus": list(placement.gpus),
         "identity_source": placement.identity_source,
         "placed_at": _time(placement.placed_at),
@@ -150,6 +151,7 @@ def explanation_json(explanation: Explanation) -> Json:
             for found in explanation.nearest
         ],
         "scheduler": explanation.waiting.pod.unschedulable,
+        "events": [{"source": e.source or None, "reason": e.reason, "message": e.message} for e in explanation.events],
         "advice": explanation.advice,
         "commands": [command.text for command in explanation.commands],
     }
@@ -187,6 +189,7 @@ def _gang(gang: Gang, at: float, analysis: Analysis) -> Json:
         "kind": gang.kind,
         "name": gang.name,
         "state": gang.state.value,
+        "failed": gang.failed,
         "expected": gang.expected,
         "ready": gang.ready,
         "held": gang.held,

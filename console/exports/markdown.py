@@ -14,6 +14,7 @@ from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.explain import explain
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import Placement, Pool
+from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.core.words import UNKNOWN, counted, printable, some
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.text import Cell, plain
@@ -80,7 +81,7 @@ def _overview(moment: Moment) -> list[_Block]:
     ]
     title = "### Needs attention" if moment.problems else "Nothing needs attention."
     return [
-        _table(report.Table("Pools", columns, fleet.pools, "No node offers a GPU.")),
+        _table(report.Table("Pools", columns, fleet.pools, no_pools(fleet))),
         _Block(["", title], [bullet(problem) for problem in moment.problems[:MOST_LINES]], len(moment.problems)),
         _table(report.Table("Quotas", QUOTAS, [quota for quota in moment.quotas() if quota.blocked])),
     ]

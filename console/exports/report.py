@@ -13,6 +13,7 @@ from poolwatch.console.columns.profiles import profile_columns
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import SIMULATED
 from poolwatch.core.planning.fragmentation import Fragmentation
+from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.core.words import timestamp
 from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, Span, toned
@@ -73,7 +74,7 @@ def tables(moment: Moment, view: str | None) -> list[Table]:
             return [Table("Profiles", profile_columns(moment), [*fleet.nodes.values()], "There are no nodes.")]
     pools = [column for column in pool_columns(moment) if column.rank < 5]
     return [
-        Table("Pools", pools, fleet.pools, "No node offers a GPU."),
+        Table("Pools", pools, fleet.pools, no_pools(fleet)),
         Table("Fragmentation", [*score_columns(fleet.rules.sizes), _UNUSABLE], [*moment.analysis.scores.items()]),
         Table("Problems", PROBLEMS, moment.problems, "Nothing needs attention."),
     ]

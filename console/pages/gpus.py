@@ -5,6 +5,7 @@ from textual.app import ComposeResult
 from poolwatch.console.pages.base import Inspector, Navigator, Page
 from poolwatch.console.wording.subjects import card_gist
 from poolwatch.core.model.fleet import NodeState
+from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.widgets.gpu_map import LEGEND, GpuMap
 from poolwatch.widgets.keys import bindings, hints
 
@@ -29,7 +30,7 @@ class Gpus(Page):
         yield from (self.map, self.inspector)
 
     def update(self) -> None:
-        self.map.show(self.moment.fleet, self.empty("No node offers a GPU."))
+        self.map.show(self.moment.fleet, self.empty(no_pools(self.moment.fleet)))
 
     def inspect(self) -> None:
         spot = self.map.selected

@@ -8,6 +8,7 @@ from poolwatch.console.pages.base import Inspector, Navigator, Page
 from poolwatch.console.wording.subjects import pool_gist
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import NodeState, Pool
+from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.widgets.keys import hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import toned
@@ -63,10 +64,9 @@ class Overview(Page):
     def update(self) -> None:
         moment = self.moment
         blind = "Node" in moment.fleet.origin.blind
-        none = "No node offers a GPU. For other resource names, see `gpu_resources` in the settings."
+        none = no_pools(moment.fleet) + " For other resource names, see `gpu_resources` in the settings." * (not blind)
         self._share_height()
-        no_pools = self.empty("Nodes cannot be read, so there are no pools." if blind else none)
-        self.pools.show(pool_columns(moment), moment.fleet.pools, no_pools)
+        self.pools.show(pool_columns(moment), moment.fleet.pools, self.empty(none))
         calm = (
             "Nothing needs attention."
             if moment.judged

@@ -1,6 +1,7 @@
 """Waiting pods and jobs: why each waits, and the plan that would seat it."""
 
 import shlex
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -21,7 +22,7 @@ from poolwatch.core.diagnosis.trial import would_fit
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Gang, Waiting
 from poolwatch.core.model.levels import level_name
-from poolwatch.core.model.records import Key
+from poolwatch.core.model.records import Event, Key
 from poolwatch.core.planning.plans import Plan
 from poolwatch.core.scheduling.topology import levels
 from poolwatch.widgets.keys import bindings, hints
@@ -29,6 +30,7 @@ from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, local_time, plain, toned
 
 _ONE_LINE_FROM = 150
+_EVENTS_EVERY = 30.0
 JOB_HINT = "GPUs or 16x8, then any of in=rack cpu=16 memory=64Gi pool=P ns=N"
 _JOB_WORDS = {"in", "cpu", "memory", "pool", "ns"}
 
@@ -61,10 +63,12 @@ def _plan_for(navigator: Navigator, subject: str) -> PlanPage:
     return PlanPage(navigator, lambda fleet, analyst: plan_for(fleet, analyst, find_subject(fleet, None, subject)))
 
 
-def _explained(fleet: Fleet, analyst: Analyst, subject: Waiting | Gang, brief: bool) -> list[Cell]:
+def _explained(
+    fleet: Fleet, analyst: Analyst, subject: Waiting | Gang, brief: bool, events: Sequence[Event] = ()
+) -> list[Cell]:
     if isinstance(subject, Gang):
         return [*(job_gist if brief else about_job)(fleet, explain_gang(fleet, analyst, subject))]
-    found = explain(fleet, analyst, subject)
+    found = explain(fleet, analyst, subject, events)
     return [*(answers.gist(found) if brief else answers.why_it_waits(found, fleet.at))]
 
 
@@ -77,11 +81,23 @@ class WaitingPage(TextPage):
     def __init__(self, navigator: Navigator, subject: str) -> None:
         super().__init__(navigator)
         self._subject = subject
+        self._events: list[Event] = []
+        self._events_due = 0.0
+        self._reader: Latest[list[Event]] = Latest(self, self._take_events)
+
+    def _take_events(self, found: list[Event] | PoolwatchError) -> None:
+        if isinstance(found, list) and found != self._events:
+            self._events = found
+            self.update()
 
     def update(self) -> None:
-        fleet = self.moment.fleet
+        fleet, (namespace, _, name) = self.moment.fleet, self._subject.partition("/")
+        events = () if fleet.origin.replay else self._events
+        if "/" not in name and not fleet.origin.replay and time.monotonic() >= self._events_due:
+            self._events_due = time.monotonic() + _EVENTS_EVERY
+            self._reader.ask(lambda: self.navigator.session.source.events(namespace, [f"Pod/{name}"]))
         self.answers.compute(
-            lambda analyst: _explained(fleet, analyst, find_subject(fleet, None, self._subject), False)
+            lambda analyst: _explained(fleet, analyst, find_subject(fleet, None, self._subject), False, events)
         )
 
     async def action_moves(self) -> None:

@@ -1,10 +1,13 @@
 """The split in words."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from poolwatch.console.wording.jobs import largest_job
 from poolwatch.console.wording.parts import Lines, fact, section
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.planning.split import Split, Stuck, StuckCause
+from poolwatch.core.scheduling.topology import Level
 from poolwatch.core.wording.outcomes import pin_text
 from poolwatch.core.words import counted, some
 from poolwatch.widgets.charts import SPLIT_KEY
@@ -39,6 +42,10 @@ PARTS: list[Column[Part]] = [
     ),
     Column("MEANING", lambda part: toned(part.detail, "dim" if part.cause else ""), least=40),
 ]
+
+
+def by_domain(found: Sequence[Level]) -> Cell:
+    return toned("; ".join(map(largest_job, found[:2])), "dim")
 
 
 def headline(split: Split) -> Cell:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from poolwatch.console.columns.cells import percent, priority_text, state_word
+from poolwatch.console.columns.cells import gang_state, percent, priority_text, state_word
 from poolwatch.console.columns.placements import placement_status, wanted_first
 from poolwatch.console.moment import Moment
 from poolwatch.console.wording.jobs import largest_job
@@ -15,7 +15,7 @@ from poolwatch.core.model.outcomes import CardState, ContainerState, GangState
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.records import Container
 from poolwatch.core.scheduling.topology import levels
-from poolwatch.core.wording.outcomes import closed_because, gang_summary, holdup_text, pin_text, reason_text
+from poolwatch.core.wording.outcomes import closed_because, fault_text, gang_summary, holdup_text, pin_text, reason_text
 from poolwatch.core.words import UNKNOWN, age, counted, duration, number, some
 from poolwatch.widgets.text import Cell, local_time, spans, toned
 
@@ -69,7 +69,7 @@ def about_node(state: NodeState, at: float) -> Lines:
     yield from facts(
         "Pool", (f"{o.supply.pool}: {o.held} of {counted(o.total, o.supply.unit)} held" for o in state.offers)
     )
-    yield from facts("Note", (toned(note, "warn") for note in host.notes))
+    yield from facts("Note", (toned(note, "warn") for note in (*host.notes, *map(fault_text, host.cautions))))
     if node and node.taints:
         yield fact("Taints", ", ".join(map(str, node.taints)))
     if spare := [describe(name, max(0, state.spare[name])) for name in ("cpu", "memory") if name in state.spare]:
@@ -79,7 +79,8 @@ def about_node(state: NodeState, at: float) -> Lines:
 
 
 def card_holders(card: Card) -> Cell:
-    return ", ".join(placement.holder for placement in card.holders) or toned(card.reason or "", "warn")
+    parts = (p.holder + ("" if p.fraction is None else f" ({p.fraction:.0%})") for p in card.holders)
+    return ", ".join(parts) or toned(card.reason or "", "warn")
 
 
 def card_gist(state: NodeState, card: Card, at: float) -> list[Cell]:
@@ -90,7 +91,8 @@ def card_gist(state: NodeState, card: Card, at: float) -> list[Cell]:
     first = card.holders[0]
     trouble = " stale claim" if first.stale else f" {holdup_text(first.trouble)}" if first.trouble else ""
     held = ", ".join(placement.holder for placement in card.holders)
-    return [name, ["held by ", (held, "bold"), f" for {age(first.placed_at, at)}", (trouble, "bad")]]
+    full = "" if card.fullness is None else f"{card.fullness:.0%} full, "
+    return [name, [f"{full}held by ", (held, "bold"), f" for {age(first.placed_at, at)}", (trouble, "bad")]]
 
 
 def placement_gist(placement: Placement, wanted: str = "") -> list[Cell]:
@@ -116,6 +118,8 @@ def about_placement(placement: Placement, at: float) -> Lines:
     yield [(p.holder, "bold"), f" holds {counted(p.count, p.unit)} on {p.node}"]
     yield fact("Workload", p.workload + (f", run {', '.join(p.runs)}" if p.runs else ""))
     yield fact("Pool", p.pool or UNKNOWN)
+    if p.fraction is not None:
+        yield fact("Fraction", f"{p.fraction:.0%} of {'each' if p.count > 1 else 'its'} card")
     yield fact("Placed", UNKNOWN if p.placed_at is None else f"{local_time(p.placed_at)}, {age(p.placed_at, at)} ago")
     if p.stale:
         yield fact("Status", toned("the claim is allocated, and no pod uses it", "bad"))
@@ -144,6 +148,6 @@ def about_gang(gang: Gang, at: float) -> list[Cell]:
         details.append(f"{hours:,.1f} GPU-hours lost")
     if gang.deadline_at and gang.state is not GangState.FINISHED:
         details.append(f"deadline in {duration(gang.deadline_at - at)}")
-    state = [(gang.title, "bold"), (" is ", ""), *spans(state_word(gang.state))]
-    why = gang_summary(gang)
+    state = [(gang.title, "bold"), (" has " if gang.failed else " is ", ""), *spans(gang_state(gang))]
+    why = gang.failure if gang.failed else gang_summary(gang)
     return [[*state, f": {why}" if why else ""], toned(", ".join(details), "dim")]

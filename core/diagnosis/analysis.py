@@ -5,13 +5,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolwatch.core.diagnosis.jobs import JobJudge
-from poolwatch.core.diagnosis.overruling import overruled, waiting_ranks
+from poolwatch.core.diagnosis.jobs import JobJudge, as_waiting
+from poolwatch.core.diagnosis.overruling import behind_old_replicas, overruled, replicas_of, waiting_ranks
 from poolwatch.core.diagnosis.verdicts import Diagnosis
 from poolwatch.core.errors import Interrupt
 from poolwatch.core.model.constraints import DEFAULT_SCHEDULER
-from poolwatch.core.model.fleet import Fleet, Gang, Waiting
-from poolwatch.core.model.jobs import JobVerdict
+from poolwatch.core.model.fleet import Fleet, Gang, Placement, Waiting
+from poolwatch.core.model.jobs import JobVerdict, Ranks
 from poolwatch.core.model.outcomes import GangState, ReasonKind
 from poolwatch.core.model.records import Key
 from poolwatch.core.model.snapshot import Snapshot, pod_info
@@ -60,6 +60,7 @@ class Analyst:
         self._fleet: Fleet | None = None
         self._jobs: dict[str, JobVerdict] = {}
         self._judge: JobJudge | None = None
+        self._replicas: dict[Key, list[Placement]] = {}
         self._gang_of: dict[Key, Gang] = {}
 
     def _follow(self, fleet: Fleet) -> None:
@@ -71,7 +72,7 @@ class Analyst:
             self._scheduler = Scheduler(fleet.snapshot)
         if self._fleet is None or self._fleet.gangs is not fleet.gangs or self._fleet.snapshot is not fleet.snapshot:
             self._jobs, self._gang_of = {}, waiting_ranks(fleet)
-        kept, self._fleet, self._judge = self._planners, fleet, None
+        kept, self._fleet, self._judge, self._replicas = self._planners, fleet, None, {}
         self._planners = {
             pool.name: planner
             if (planner := kept.get(pool.name)) and planner.follow(pool, self._scheduler, changed)
@@ -99,9 +100,14 @@ class Analyst:
 
     def judge(self, fleet: Fleet, pool: PoolPlanner | None = None) -> JobJudge:
         scheduler = self.scheduler(fleet)
+
+        def alone(ranks: Ranks) -> Verdict:
+            planners = [pool] if pool else self.planners(fleet)
+            return Diagnosis(fleet, as_waiting(ranks), scheduler.fit(ranks.pod), planners, bool(pool)).verdict()
+
         if pool:
-            return JobJudge(fleet, scheduler, lambda pod: self.diagnosis(fleet, pod, pool).verdict(), pool.nodes())
-        self._judge = self._judge or JobJudge(fleet, scheduler, lambda pod: self.diagnosis(fleet, pod).verdict())
+            return JobJudge(fleet, scheduler, alone, pool.nodes())
+        self._judge = self._judge or JobJudge(fleet, scheduler, alone)
         return self._judge
 
     def job_verdict(self, fleet: Fleet, gang: Gang) -> JobVerdict | None:
@@ -118,6 +124,9 @@ class Analyst:
 
     def _in_context(self, diagnosis: Diagnosis, verdict: Verdict) -> Verdict:
         fleet, waiting = diagnosis.fleet, diagnosis.waiting
+        if verdict.obstacle is Obstacle.GPUS and not verdict.moves and waiting.workload.startswith("Deployment/"):
+            self._replicas = self._replicas or replicas_of(fleet)
+            return behind_old_replicas(diagnosis, verdict, self._replicas)
         gang = self.gang_of(fleet, waiting.pod.key) if verdict.verdict is VerdictKind.FITS else None
         return overruled(fleet, waiting, verdict, gang, self.job_verdict(fleet, gang) if gang else None)
 

@@ -1,14 +1,19 @@
 """The full answer for one pod: its verdict, the nearest nodes, and what to do."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.nearest import NearNode, nearest_nodes
 from poolwatch.core.diagnosis.remedies import remedy
+from poolwatch.core.diagnosis.shortages import autoscaler_events, with_autoscaler
 from poolwatch.core.diagnosis.verdicts import Diagnosis
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Waiting
-from poolwatch.core.model.verdicts import Verdict
+from poolwatch.core.model.records import Event
+from poolwatch.core.model.verdicts import Verdict, VerdictKind
 from poolwatch.core.planning.steering import Command
 from poolwatch.core.words import counted, near_names
 
@@ -19,6 +24,8 @@ class Explanation(Struct, frozen=True):
     nearest: tuple[NearNode, ...]
     advice: str
     commands: tuple[Command, ...] = ()
+    # What autoscalers have said of the pod, the newest first.
+    events: tuple[Event, ...] = ()
 
 
 def find_waiting(fleet: Fleet, namespace: str | None, name: str) -> Waiting:
@@ -36,8 +43,13 @@ def find_waiting(fleet: Fleet, namespace: str | None, name: str) -> Waiting:
     )
 
 
-def explain(fleet: Fleet, analyst: Analyst, waiting: Waiting) -> Explanation:
-    return explained(analyst, analyst.diagnosis(fleet, waiting))
+def explain(fleet: Fleet, analyst: Analyst, waiting: Waiting, events: Sequence[Event] = ()) -> Explanation:
+    """`events` are the pod's. One from before it was made is about an earlier pod of that name."""
+    found = explained(analyst, analyst.diagnosis(fleet, waiting))
+    said = autoscaler_events([event for event in events if (event.at or fleet.at) >= (waiting.pod.created_at or 0)])
+    if found.verdict.verdict in (VerdictKind.FITS, VerdictKind.GATED):
+        return found
+    return replace(found, events=said, advice=with_autoscaler(found.advice, said, fleet.at))
 
 
 def explained(analyst: Analyst, diagnosis: Diagnosis) -> Explanation:

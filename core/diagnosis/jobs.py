@@ -37,17 +37,14 @@ def stages(roles: Sequence[Ranks]) -> Iterator[list[Ranks]]:
 
 def as_waiting(ranks: Ranks) -> Waiting:
     info = ranks.pod
-    pod = Pod(name=info.name, namespace=info.namespace, labels=info.labels, need=info.need)
-    pod = replace(pod, claims=info.claims, volume_claims=info.volume_claims)
+    pod = Pod(name=info.name, namespace=info.namespace, need=info.need)
     return Waiting(pod, "", ranks.resource, ranks.gpus, ranks.gpus, info.need)
 
 
 class JobJudge:
     """For one Fleet. `alone` gives the verdict of one pod, and `among` are the nodes whose GPUs a job may have."""
 
-    def __init__(
-        self, fleet: Fleet, scheduler: Scheduler, alone: Callable[[Waiting], Verdict], among: int = -1
-    ) -> None:
+    def __init__(self, fleet: Fleet, scheduler: Scheduler, alone: Callable[[Ranks], Verdict], among: int = -1) -> None:
         self.fleet, self.scheduler, self.among = fleet, scheduler, among
         self.queues = Queues(fleet.snapshot)
         self._alone = alone
@@ -71,10 +68,12 @@ class JobJudge:
         short = next((trial for trial in trials if trial.lacking), None)
         shown = short or max(trials, key=lambda trial: sum(r.count * r.gpus for r in trial.seater.roles))
         found = self._seated(job, shown, sum(trial.seats.total for trial in trials))
-        hidden = not self.fleet.complete
+        hidden = not {"Pod", "Node"}.isdisjoint(self.fleet.origin.blind) or (
+            not self.fleet.complete and short is not None
+        )
         room = self._in_the_way(found, job, short) if short else self._doubted(found, trials)
         if hidden and room.verdict is not VerdictKind.TOO_LARGE:
-            alone = self._alone(as_waiting(next(role for role in job.ranks if role.resource)))
+            alone = self._alone(next(role for role in job.ranks if role.resource))
             room = _with(replace(found, seats=None, nodes=(), domain=None, alone=alone), Obstacle.NOT_EVALUATED)
         return self._by_others(job, room, bar)
 
@@ -138,8 +137,12 @@ class JobJudge:
             unseated = [n for n, role in enumerate(seater.roles) if seats.of(n) < role.count]
         number = max(unseated, key=lambda n: seater.roles[n].gpus)
         role = seater.roles[number]
-        if role.resource and not seats.of(number) and (alone := self._alone(as_waiting(role))).obstacle:
-            if alone.obstacle is not Obstacle.GPUS or alone.verdict is VerdictKind.TOO_LARGE or job.pods == 1:
+        if role.resource and not seats.of(number) and (alone := self._alone(role)).obstacle:
+            if (
+                alone.obstacle not in (Obstacle.GPUS, Obstacle.GPUS_DOWN)
+                or alone.verdict is VerdictKind.TOO_LARGE
+                or job.pods == 1
+            ):
                 return replace(found, verdict=alone.verdict, obstacle=alone.obstacle, alone=alone)
         if role.resource and self._too_few_gpus(seater):
             return _with(found, Obstacle.GPUS)

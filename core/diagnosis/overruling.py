@@ -1,11 +1,15 @@
 """What is known of a waiting pod beyond the filters, and overrules or sharpens their verdict."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
+from poolwatch.core.diagnosis.verdicts import Diagnosis
 from poolwatch.core.model.constraints import DEFAULT_SCHEDULER
-from poolwatch.core.model.fleet import Fleet, Gang, Waiting
+from poolwatch.core.model.fleet import Fleet, Gang, Placement, Waiting
 from poolwatch.core.model.jobs import JobVerdict
 from poolwatch.core.model.records import Key
+from poolwatch.core.model.snapshot import PodInfo
 from poolwatch.core.model.verdicts import Ground, GroundKind, Obstacle, Verdict, VerdictKind, verdict_of
 from poolwatch.core.wording.jobs import job_summary
 
@@ -31,6 +35,35 @@ def overruled(fleet: Fleet, waiting: Waiting, verdict: Verdict, gang: Gang | Non
         if fleet.at - (pod.created_at or fleet.at) >= _SILENCE:
             ground = Ground(GroundKind.SCHEDULER_SILENT, verdict.node or "", names=(scheduler,))
             return _instead(verdict, Obstacle.SCHEDULER, ground)
+    return verdict
+
+
+def replicas_of(fleet: Fleet) -> dict[Key, list[Placement]]:
+    """By namespace and workload."""
+    found: dict[Key, list[Placement]] = {("", ""): []}
+    for placement in fleet.placements():
+        found.setdefault((placement.namespace, placement.workload), []).append(placement)
+    return found
+
+
+def behind_old_replicas(diagnosis: Diagnosis, verdict: Verdict, replicas: Mapping[Key, list[Placement]]) -> Verdict:
+    pod, scheduler = diagnosis.waiting.pod, diagnosis.fit.scheduler
+    index, state = scheduler.index, scheduler.state
+    old: dict[str, list[PodInfo]] = {}
+    for each in replicas.get((pod.namespace, diagnosis.waiting.workload), ()):
+        owner, bound = (
+            each.movability.owner,
+            index.pod_on(index.numbers.get(each.node, 0), (pod.namespace, each.pod or "")),
+        )
+        if owner and pod.owner and owner.name != pod.owner.name and bound and not bound.terminating:
+            old.setdefault(each.node, []).append(bound)
+    for name, pods in old.items():
+        with state.trial():
+            for bound in pods:
+                state.remove(bound, index.numbers[name])
+            if diagnosis.fit.admits(index.numbers[name], state):
+                ground = Ground(GroundKind.OLD_REPLICAS, name, names=tuple(bound.name for bound in pods))
+                return _instead(verdict, Obstacle.OWN_ROLLOUT, ground)
     return verdict
 
 

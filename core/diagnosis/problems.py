@@ -5,20 +5,22 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from poolwatch.core.diagnosis.analysis import Analysis
-from poolwatch.core.health import findings
+from poolwatch.core.health import findings, pod_health
+from poolwatch.core.health.fabric import lacking_fabric
 from poolwatch.core.health.findings import Finding
 from poolwatch.core.model import vendors
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Waiting
-from poolwatch.core.model.outcomes import GangState, ReasonKind
+from poolwatch.core.model.outcomes import UNOFFERED, GangState, ReasonKind
 from poolwatch.core.model.verdicts import VerdictKind
 from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.kubectl import kubectl
-from poolwatch.core.wording.outcomes import closed_because, gang_trouble, holdup_text
+from poolwatch.core.wording.outcomes import closed_because, fault_text, gang_trouble, holdup_text
 from poolwatch.core.wording.verdicts import summary
 from poolwatch.core.words import age, counted, duration, some
 
 # A gang that is merely starting gets this long before it counts as stalled.
 _STARTING_GRACE = 300
+_FAILED_LATELY = 2 * 3600
 
 
 class Problem(Struct, frozen=True):
@@ -47,6 +49,11 @@ def problems(fleet: Fleet, analysis: Analysis, profile_findings: tuple[Finding, 
     ]
     found += (_job(gang, analysis, fleet.at) for gang in unseated.values())
     found += _waiting(fleet, analysis, told)
+    found += _failures(fleet)
+    for pool in fleet.pools:
+        for state, resource, has, usual in lacking_fabric(pool):
+            text = f"{state.name} offers {has} {resource}, where the rest of its pool offers {usual}"
+            found.append(Problem(state.offer(pool.name).total, text, "node", state.name, f"{resource} {pool.name}"))
     found += (_labels(fleet, pool) for pool in fleet.pools if pool.adopted)
     for state in fleet.nodes.values():
         found += _node(fleet, state, told)
@@ -70,6 +77,16 @@ def _job(gang: Gang, analysis: Analysis, at: float) -> Problem:
     return Problem(
         gang.held or (gang.job.gpus if gang.job else 0), text, "pending", gang.title, namespace=gang.namespace
     )
+
+
+def _failures(fleet: Fleet) -> Iterator[Problem]:
+    for gang in fleet.gangs:
+        if gang.failed and gang.failed_gpus and gang.failed_at and fleet.at - gang.failed_at < _FAILED_LATELY:
+            troubles = (pod_health.trouble(rank.pod) for rank in gang.ranks if rank.pod)
+            first = next((f"{each.pod}: {holdup_text(each)}" for each in troubles if each and each.reason.failing), "")
+            why = "; ".join(filter(None, (gang.failure, first)))
+            text = f"{gang.name} failed {age(gang.failed_at, fleet.at)} ago" + (f": {why}" if why else "")
+            yield Problem(gang.failed_gpus, text, "gang", gang.title, namespace=gang.namespace)
 
 
 def _is_stalled(gang: Gang, at: float) -> bool:
@@ -132,7 +149,13 @@ def _node(fleet: Fleet, state: NodeState, told: set[tuple[str, str]]) -> Iterato
             affected = sum(o.total if host.faults else o.unavailable for o in state.offers)
             yield Problem(affected, f"{name}: {'; '.join(closed_because(host))}", "node", name, "closed")
             break
-    for offer in state.offers:
+    unoffered = any(fault.kind in UNOFFERED for fault in host.faults)
+    if unoffered and not state.offers:
+        yield Problem(0, f"{name}: {'; '.join(closed_because(host))}", "node", name, "closed")
+    for caution in host.cautions:
+        idle = sum(offer.room for offer in state.offers)
+        yield Problem(idle, f"{name}: {fault_text(caution)}", "node", name, caution.kind)
+    for offer in () if unoffered else state.offers:
         if offer.supply.capacity > offer.supply.allocatable:
             text = f"{name} is degraded: {offer.withdrawn} of {counted(offer.total, offer.supply.unit)} withdrawn"
             yield Problem(offer.withdrawn, text, "node", name, f"withdrawn {offer.supply.pool}")

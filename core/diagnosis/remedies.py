@@ -1,9 +1,9 @@
 """What to do about a verdict. Each remedy follows from what was observed."""
 
 from poolwatch.core.diagnosis.nearest import NearNode
+from poolwatch.core.diagnosis.shortages import Remedy, for_capacity, for_size
 from poolwatch.core.model.constraints import NODE_NAME
 from poolwatch.core.model.fleet import Fleet, Waiting
-from poolwatch.core.model.outcomes import Fault, FaultKind
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.verdicts import GroundKind, Obstacle, Refusal, Rule, Verdict, VerdictKind
 from poolwatch.core.planning.steering import Command
@@ -11,7 +11,6 @@ from poolwatch.core.wording.kubectl import compact, kubectl, quoted, tolerate
 from poolwatch.core.wording.verdicts import pod_names
 from poolwatch.core.words import some
 
-Remedy = tuple[str, tuple[Command, ...]]
 # The advice for each placement rule, and the words for kubectl that show more.
 _RULES = {
     Rule.HOST_PORT: ("Only one pod on a node can take host port {subject}. Use another, or move {pods}.", None),
@@ -91,6 +90,10 @@ def remedy(fleet: Fleet, waiting: Waiting, verdict: Verdict, nearest: tuple[Near
             patch = compact([{"op": "remove", "path": "/spec/schedulingGates"}])
             lift = kubectl(origin, "patch", f"pod/{pod.name}", "--type=json", "-p", patch, namespace=pod.namespace)
             return "Whatever set the gate should lift it. To overrule that:", (Command(lift),)
+        case VerdictKind.FITS if pod.unschedulable:
+            return "The scheduler's refusal is from before this room was there. If it stays, see its newest words.", (
+                events,
+            )
         case VerdictKind.FITS:
             return "It should be bound shortly. If it is not, see what the scheduler says.", (events,)
         case VerdictKind.UNKNOWN if verdict.ground.kind is GroundKind.SCHEDULER_SILENT:
@@ -101,11 +104,14 @@ def remedy(fleet: Fleet, waiting: Waiting, verdict: Verdict, nearest: tuple[Near
         case VerdictKind.CAPACITY if verdict.ground.kind is GroundKind.ITS_JOB:
             whole = quoted("poolwatch", "explain", *origin.source_flags, "-n", pod.namespace, verdict.ground.names[1])
             return "It starts with its whole job, or not at all.", (Command(whole),)
+        case VerdictKind.UNKNOWN if verdict.obstacle is Obstacle.SCHEDULER:
+            return f"{pod.need.scheduler} has rules of its own, and its words are the best guide.", (events,)
+        case VerdictKind.UNKNOWN if verdict.ground.kind is GroundKind.NODES_HIDDEN:
+            return "Someone who may list nodes and ResourceSlices can tell.", (events,)
         case VerdictKind.UNKNOWN:
             return "Only the scheduler knows; its words are the best guide.", (events,)
         case VerdictKind.TOO_LARGE:
-            nodes = kubectl(origin, "get", "nodes", "-o", "custom-columns=:.metadata.name,:.status.allocatable")
-            return "Ask for fewer GPUs in each pod, or add a larger node.", (Command(nodes),)
+            return for_size(fleet, waiting, verdict)
         case VerdictKind.SELECTOR if verdict.obstacle is Obstacle.SELECTOR:
             return _for_selector(fleet, waiting, first)
         case VerdictKind.SELECTOR:
@@ -127,7 +133,7 @@ def remedy(fleet: Fleet, waiting: Waiting, verdict: Verdict, nearest: tuple[Near
             return "Moving smaller pods would make room. The plan gives each step.", (plan,)
         case VerdictKind.STUCK:
             return "The pods in the way cannot be moved. The plan names them and their pins.", (plan,)
-    return _for_capacity(fleet, verdict, nearest)
+    return for_capacity(fleet, waiting, verdict)
 
 
 def _for_rule(fleet: Fleet, waiting: Waiting, refusal: Refusal, events: Command) -> Remedy:
@@ -190,15 +196,3 @@ def _rounded_down(resource: str, count: int) -> tuple[int, str] | None:
         if count >= step and (count >= step * least or not count % step):
             return count - count % step, f"{count // step}{suffix}"
     return None
-
-
-def _for_capacity(fleet: Fleet, verdict: Verdict, nearest: tuple[NearNode, ...]) -> Remedy:
-    pool = next((pool for pool in fleet.pools if pool.name == verdict.pool), None)
-    for state in pool.nodes if pool and nearest else ():
-        if state.host.closures == (Fault(FaultKind.CORDONED),) and any(
-            offer.room == offer.total for offer in state.offers
-        ):
-            uncordon = Command(kubectl(fleet.origin, "uncordon", f"node/{state.name}"))
-            return f"Wait for GPUs or add some. {state.name} is idle but cordoned; if it is fit for work:", (uncordon,)
-    holders = quoted("poolwatch", "snapshot", *fleet.origin.source_flags, "--view", "placements")
-    return "Wait for GPUs to be released, or add some. This shows who holds them:", (Command(holders),)

@@ -17,6 +17,7 @@ from poolwatch.core.planning.planner import PoolPlanner
 from poolwatch.core.planning.steering import Command
 from poolwatch.core.scheduling.demand import counted_need
 from poolwatch.core.wording.kubectl import quoted
+from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.core.words import counted
 
 
@@ -95,7 +96,7 @@ def pools_to_try(fleet: Fleet, analyst: Analyst, pool: str | None) -> list[PoolP
     planners = analyst.planners(fleet)
     whole = [planner for planner in planners if planner.pool.unit == "gpu"]
     if not (chosen := [analyst.planner(fleet, pool)] if pool else whole or planners):
-        raise PoolwatchError("There is no GPU pool to try the job in")
+        raise PoolwatchError(f"There is no GPU pool to try the job in. {no_pools(fleet)}")
     return chosen
 
 

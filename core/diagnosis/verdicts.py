@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from poolwatch.core.health.node_health import reserving_taints
 from poolwatch.core.model.fleet import Fleet, Waiting
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 from poolwatch.core.model.verdicts import (
@@ -10,18 +11,19 @@ from poolwatch.core.model.verdicts import (
     Ground,
     GroundKind,
     Obstacle,
+    Refusal,
     Rule,
     Verdict,
     VerdictKind,
     verdict_of,
 )
 from poolwatch.core.planning.planner import PoolPlanner
-from poolwatch.core.scheduling.bitsets import union
+from poolwatch.core.scheduling.bitsets import members, union
 from poolwatch.core.scheduling.preemption import under_way
 from poolwatch.core.scheduling.scheduler import PodFit
 
 # What the release of other pods can cure.
-_PASSING = (Rule.GPUS, Rule.GPUS_UNLIKE, Rule.RESOURCE, Rule.NOMINATED, Rule.NOT_EVALUATED)
+_PASSING = (Rule.GPUS, Rule.GPUS_UNLIKE, Rule.CARD_MEMORY, Rule.RESOURCE, Rule.NOMINATED, Rule.NOT_EVALUATED)
 
 
 class _Cause(NamedTuple):
@@ -53,8 +55,13 @@ class Diagnosis:
         if "Node" in blind or (self.waiting.resource.startswith(CLASS_RESOURCE) and "ResourceSlice" in blind):
             return self._told([_unknown(GroundKind.NODES_HIDDEN)])
         gated = [*self._gates()]
-        if any(planner.pool.free is None for planner in self.usable):
-            return self._told([*gated, _unknown(GroundKind.HOLDERS_HIDDEN)])
+        if hidden := union(planner.nodes() for planner in self.offering if planner.pool.free is None):
+            known = self.among & ~hidden
+            if hidden & self._matching and next(self.fit.feasible(known), None) is None:
+                if any(p.pool.free is None for p in self.usable) or self.fleet.origin.blind == ():
+                    return self._told([*gated, _unknown(GroundKind.HOLDERS_HIDDEN)])
+            self.among = known
+            self.usable = [planner for planner in self.usable if planner.pool.free is not None]
         screen = self.fit.screen(self.among)
         doubted = screen.pop(Rule.NOT_EVALUATED, 0)
         causes = [*gated, *self._sole_obstacles(screen)]
@@ -67,6 +74,9 @@ class Diagnosis:
             ground = Ground(GroundKind.VICTIMS_STOPPING, stopping.node, names=tuple(map("/".join, stopping.victims)))
             node = 1 << self._index.numbers[stopping.node]
             return self._told([_Cause(VerdictKind.CAPACITY, Obstacle.PREEMPTING, ground, node)])
+        if down := None if causes else self._out_of_service(only_unoffered=True):
+            if not any((planner.pool.free or 0) >= self.waiting.wanted for planner in self.usable):
+                return self._told([down])
         causes += self._too_large_or_unmatched()
         if causes == gated:
             causes += self._refused_everywhere(screen)
@@ -76,7 +86,26 @@ class Diagnosis:
             ground = Ground(GroundKind.MOVES, board.states[solution.seat_node or 0].name, len(solution.steps))
             causes.append(_Cause(VerdictKind.FRAGMENTATION, Obstacle.GPUS, ground))
             return self._told(causes, len(solution.steps), planner.pool.name)
-        return self._told(causes) if causes else self._shortage()
+        if causes:
+            return self._told(causes)
+        shortage = self._shortage()
+        down = self._out_of_service() if shortage.verdict is VerdictKind.CAPACITY else None
+        return self._told([down], pool=shortage.pool) if down else shortage
+
+    def _out_of_service(self, only_unoffered: bool = False) -> _Cause | None:
+        """A node that its pod's rules allow, and whose idle GPUs would be enough if they worked."""
+        index, waiting, rules = self._index, self.waiting, self.fit.pod.need.constraints
+        idle = union(planner.idle_but_down(waiting.wanted) for planner in self.usable)
+        for node in members(self._matching & (index.unoffering if only_unoffered else idle)):
+            state = self.fleet.nodes.get(index.name(node))
+            supply = state.host.supply_of(waiting.resource) if state else None
+            if state and supply and (idle >> node & 1 or not supply.capacity):
+                if not rules.untolerated(reserving_taints(index.nodes[node].node)):
+                    closures = tuple(Refusal(Rule.CLOSED, fault=fault) for fault in state.host.closures)
+                    down = sum(offer.unavailable for offer in state.offers)
+                    ground = Ground(GroundKind.OUT_OF_SERVICE, state.name, down, supply.unit, refusals=closures)
+                    return _Cause(VerdictKind.CAPACITY, Obstacle.GPUS_DOWN, ground)
+        return None
 
     def _gates(self) -> Iterator[_Cause]:
         if gates := self.waiting.pod.gates:

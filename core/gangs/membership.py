@@ -307,5 +307,6 @@ def _with_jobs(group: Group, jobs: list[Group]) -> Group:
         queue=group.queue or jobs[0].queue,
         in_kueue=group.in_kueue or jobs[0].in_kueue,
         outcome=group.outcome or ended,
+        ended_at=group.ended_at or max(filter(None, (job.ended_at for job in jobs)), default=None),
         deadline_at=group.deadline_at or min(filter(None, (job.deadline_at for job in jobs)), default=None),
     )

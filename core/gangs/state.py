@@ -67,6 +67,7 @@ def assess(cluster: Cluster, convention: Convention, declared: Declared, pods: S
     if not over and (lacking or any(pod.node is None for pod in members.values())):
         groups, in_way = (group, *declared.inner), blocked_by.reason if blocked_by else None
         job = job_of(cluster, groups, declared.workload, [*members.values()], lacking, in_way)
+    failed = note is not None and note.kind is ReasonKind.FAILED
     if state is GangState.QUEUED and note and (said := job.said if job else group.message):
         note = replace(note, said=said)
 
@@ -101,7 +102,18 @@ def assess(cluster: Cluster, convention: Convention, declared: Declared, pods: S
         barrier=_barrier_name(cluster, group, state, blocked_by),
         unblocked_at=blocked_by.unblocked_at if blocked_by and state is GangState.BLOCKED else None,
         job=job,
+        failed_at=group.ended_at or max(filter(None, (pod.finished_at for pod in pods)), default=None)
+        if failed
+        else None,
+        failure=group.message if failed else "",
+        failed_gpus=sum(gpus_asked(cluster, pod) for pod in members.values()) or _declared_gpus(cluster, group)
+        if failed
+        else 0,
     )
+
+
+def _declared_gpus(cluster: Cluster, group: Group) -> int:
+    return sum(role.count * gpus_asked(cluster, role.template) for role in group.roles if role.template)
 
 
 def _leads(convention: Convention, pod: Pod) -> bool:

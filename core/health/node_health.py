@@ -1,14 +1,32 @@
 """Why a node's idle GPUs cannot be counted as free."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from poolwatch.core.model.constraints import Taint
 from poolwatch.core.model.outcomes import Fault, FaultKind
-from poolwatch.core.model.records import Node, Pod
+from poolwatch.core.model.records import Node, NodeCondition
 
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 ADMISSION_ERROR = "UnexpectedAdmissionError"
-_REJECTIONS_THAT_IMPAIR = 3
+# In the form of the setting `health_conditions`.
+_BAD_CONDITIONS = (
+    # EKS's node monitor.
+    *(f"{part}Ready=False" for part in ("AcceleratedHardware", "ContainerRuntime", "Kernel", "Networking", "Storage")),
+    # NVSentinel.
+    *("Gpu*Watch", "Gpu*Error", "GpuDcgmConnectivityFailure", "SysLogs*", "NVSwitch*"),
+    # node-problem-detector, with the GPU checks that clouds add to it.
+    *("KernelDeadlock", "ReadonlyFilesystem", "ContainerRuntimeUnhealthy", "KubeletUnhealthy"),
+    *(
+        "GPUMissing",
+        "G[Pp][Uu]*Problem",
+        "G[Pp][Uu]*Unhealthy",
+        "X[Ii][Dd]Error*",
+        "NVLinkStatusInactive",
+        "IBLinkFlapping",
+    ),
+)
 
 _ROUTINE = {
     "nvidia.com/gpu",
@@ -52,23 +70,27 @@ def _state_shown_by(taint: Taint) -> Fault | None:
     return _IMPAIRED.get(taint.key)
 
 
-def faults(node: Node, gpu_pods: Iterable[Pod]) -> tuple[Fault, ...]:
+def faults(node: Node, site_conditions: tuple[str, ...] = ()) -> tuple[Fault, ...]:
     found = [] if node.ready else [Fault(FaultKind.NOT_READY)]
     found += [Fault(FaultKind.PRESSURE, condition) for condition in node.pressures]
     found += filter(None, map(_state_shown_by, node.taints))
     if node.deleting:
         found.append(Fault(FaultKind.LEAVING, "being deleted"))
-    if (rejected := _rejections(gpu_pods)) >= _REJECTIONS_THAT_IMPAIR:
-        found.append(Fault(FaultKind.REJECTIONS, ADMISSION_ERROR, rejected))
+    found += (
+        Fault(FaultKind.CONDITION, _quoted(c)) for c in node.conditions if _is_bad(c.type, c.true, site_conditions)
+    )
     return tuple(dict.fromkeys(found))
 
 
-def _rejections(gpu_pods: Iterable[Pod]) -> int:
-    # A pod that the kubelet has not looked at yet says nothing about the node either way.
-    judged = (pod for pod in gpu_pods if pod.phase != "Pending" or any(c.state for c in pod.containers))
-    newest_first = sorted(judged, key=lambda p: (p.placed_at or 0, p.reason == ADMISSION_ERROR), reverse=True)
-    admitted = (index for index, pod in enumerate(newest_first) if pod.reason != ADMISSION_ERROR)
-    return next(admitted, len(newest_first))
+@lru_cache(maxsize=1024)
+def _is_bad(condition: str, true: bool, site_conditions: tuple[str, ...]) -> bool:
+    rules = (rule.partition("=") for rule in (*_BAD_CONDITIONS, *site_conditions))
+    return any(fnmatchcase(condition, name) and true == (status != "False") for name, _, status in rules)
+
+
+def _quoted(condition: NodeCondition) -> str:
+    words = ": ".join(filter(None, (condition.reason, condition.message)))
+    return f"{condition.type}={condition.true}" + (f" ({words})" if words else "")
 
 
 def reserving_taints(node: Node) -> tuple[Taint, ...]:

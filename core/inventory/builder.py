@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from poolwatch.core.gangs.membership import GangBook
 from poolwatch.core.gangs.quotas import gpu_quotas
-from poolwatch.core.health import node_health
+from poolwatch.core.health import gpu_stack, node_health
+from poolwatch.core.health.rejections import rejections
 from poolwatch.core.inventory.devices import DeviceBook
 from poolwatch.core.inventory.hardware import survey
 from poolwatch.core.inventory.hosts import Facts, HostBook
@@ -14,6 +17,7 @@ from poolwatch.core.inventory.invalidation import Invalidation
 from poolwatch.core.inventory.placements import Placer, driver_resource, plugin_holdings
 from poolwatch.core.inventory.releases import Releases
 from poolwatch.core.inventory.snapshots import SnapshotBook
+from poolwatch.core.inventory.stocks import cards_shown
 from poolwatch.core.inventory.store import Store
 from poolwatch.core.inventory.tally import group_pools, settle, with_node
 from poolwatch.core.model import dra
@@ -21,7 +25,8 @@ from poolwatch.core.model.changes import Change
 from poolwatch.core.model.cluster import OPENRL_WORKLOAD
 from poolwatch.core.model.constraints import Toleration
 from poolwatch.core.model.fleet import Fleet, Host, NodeState, Origin, Placement, Pool, Quota, Waiting
-from poolwatch.core.model.records import Key, Pod
+from poolwatch.core.model.outcomes import Fault, FaultKind
+from poolwatch.core.model.records import Key, Node, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 from poolwatch.core.scheduling import demand
@@ -52,6 +57,8 @@ class Inventory:
         self._unclaimed: set[Key] = set()
         self._ghosts: set[str] = set()
         self._blind: tuple[str, ...] = ()
+        # Kinds of which a file has no object, and so may have been left out of it.
+        self._unsaved: set[str] = set()
 
     def apply(self, changes: Iterable[Change]) -> bool:
         """Returns whether any record changed. A heartbeat, for one, changes none."""
@@ -76,8 +83,13 @@ class Inventory:
         cluster = self._cluster
         if origin.blind != self._blind:
             self._blind = origin.blind
-            self._invalid.nodes.update(self._states)
+            self._invalid.nodes.update(self._states, (name for _, name in cluster.nodes))
             self._pools, self._regroup = {}, True
+        saved = origin.kind == "file"
+        unsaved = {kind for kind in ("Pod", "ResourceSlice") if saved and not cluster.tables[kind]}
+        if unsaved != self._unsaved:
+            self._unsaved = unsaved
+            self._invalid.nodes.update(name for _, name in cluster.nodes)
         self._invalid.settle()
         self._refresh_tolerated()
         self._refresh_nodes(at)
@@ -189,13 +201,36 @@ class Inventory:
         node = cluster.nodes.get(("", name))
         if node is None:
             return None
-        pods = [cluster.pods[key] for key in self._invalid.on_node["Pod", name] if key in self._invalid.gpu_pods]
+        everyone = [cluster.pods[key] for key in sorted(self._invalid.on_node["Pod", name])]
+        pods = [pod for pod in everyone if pod.key in self._invalid.gpu_pods]
         held = {resource for pod in pods if pod.holds for resource, _ in plugin_holdings(cluster, pod)}
         held.update(driver_resource(device) for claim in self._claims_on(name) for device in claim.devices or ())
-        hardware = survey(node, self._devices.on(name), held, cluster.rules.gpu_resources)
+        hardware = survey(node, self._devices.on(name), held, cluster.rules.gpu_resources, self._shown(node, everyone))
         if not hardware.stocks:
             return None
-        return Facts(node, hardware, node_health.faults(node, pods), self._devices.counters_on(name))
+        faults, cautions = node_health.faults(node, cluster.rules.health_conditions), tuple[Fault, ...]()
+        if rejected := rejections((pod, demand.gpus_asked(cluster, pod)) for pod in pods):
+            whole = rejected.kind is FaultKind.REJECTIONS
+            faults, cautions = (*faults, *[rejected] * whole), (rejected,) * (not whole)
+        by_plugin = [stock for stock in hardware.stocks if not stock.resources[0].startswith(CLASS_RESOURCE)]
+        if by_plugin and node.ready and not any(stock.allocatable for stock in hardware.stocks):
+            faults += (gpu_stack.outage(node, everyone, self._sees_pods()),)
+        elif any(s.allocatable < s.capacity for s in by_plugin) and (blamed := gpu_stack.culprit(everyone)):
+            hardware = replace(hardware, notes=(*hardware.notes, f"its GPU stack is in trouble: {blamed}"))
+        return Facts(node, hardware, faults, self._devices.counters_on(name), cautions)
+
+    def _sees_pods(self) -> bool:
+        return "Pod" not in self._unsaved and "Pod" not in self._blind
+
+    def _shown(self, node: Node, pods: list[Pod]) -> int | None:
+        """Cards that a DRA driver may be publishing out of sight are not missing."""
+        report = self._cluster.reports.get(node.key)
+        profiled = len(report.report.profile.gpus) if report and report.report.profile else 0
+        shown = cards_shown(node, profiled)
+        if shown is None or node.capacity.get("nvidia.com/gpu"):
+            return shown
+        unseen = "ResourceSlice" in self._unsaved and gpu_stack.runs_dra_driver(pods)
+        return None if unseen or "ResourceSlice" in self._blind else shown
 
     def _settle(self, name: str, before: NodeState | None, pods: list[Pod], at: float) -> NodeState | None:
         cluster = self._cluster
@@ -221,4 +256,4 @@ class Inventory:
 
     def _awaited(self, claim: dra.Claim) -> bool:
         users = self._invalid.dependants["ResourceClaim", claim.namespace, claim.name]
-        return "Pod" in self._blind or any(not self._cluster.pods[key].finished for key in users)
+        return not self._sees_pods() or any(not self._cluster.pods[key].finished for key in users)

@@ -1,9 +1,11 @@
 """A node's GPUs one by one: which is held, by whom, and why one cannot be had."""
 
 from collections.abc import Iterator
+from itertools import cycle
 
 from msgspec import Struct
 
+from poolwatch.core.inventory.tally import LOST
 from poolwatch.core.model.fleet import NodeState, Offer, Placement
 from poolwatch.core.model.outcomes import CardState
 from poolwatch.core.wording.outcomes import closed_because
@@ -17,6 +19,12 @@ class Card(Struct, frozen=True):
     holders: tuple[Placement, ...] = ()
     reason: str | None = None
 
+    @property
+    def fullness(self) -> float | None:
+        """How much of its memory its holders have, where they share it by that."""
+        fractions = [holder.fraction for holder in self.holders]
+        return sum(filter(None, fractions)) if fractions and None not in fractions else None
+
 
 def cards(state: NodeState, offer: Offer, holders_known: bool = True) -> list[Card]:
     placements = [placement for placement in state.placements if placement.pool == offer.supply.pool]
@@ -26,6 +34,12 @@ def cards(state: NodeState, offer: Offer, holders_known: bool = True) -> list[Ca
     idle = [device for device in offer.supply.devices if device.id not in taken]
     spare = offer.total - offer.held
     found += (Card(CardState.UNAVAILABLE, d.uuid, reason=blocked[d.id]) for d in idle if d.id in blocked)
+    in_use = {uuid for placement in placements for uuid in placement.gpus}
+    lost = (
+        [card.uuid for card in state.report.cards if card.is_lost and card.uuid not in in_use] if state.report else []
+    )
+    for _, uuid in zip(range(offer.lost), cycle(lost), strict=False):
+        found.append(Card(CardState.UNAVAILABLE, uuid, reason=LOST))
     del found[offer.total :]
     # An idle card can be named only if every held one is, and all that are left are in the same state.
     uuids = [device.uuid for device in idle if device.id not in blocked] or _unheld(state, offer, placements)
@@ -62,4 +76,8 @@ def _unheld(state: NodeState, offer: Offer, placements: list[Placement]) -> list
     if state.report is None or offer.supply.unit != "gpu" or len(state.offers) > 1:
         return []
     held = {uuid for placement in placements for uuid in placement.gpus}
-    return [card.uuid for card in state.report.cards if card.uuid not in held] if len(held) == offer.held else []
+    return (
+        [card.uuid for card in state.report.cards if card.uuid not in held and not card.is_lost]
+        if len(held) == offer.held
+        else []
+    )

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from poolwatch.core.inventory.stocks import Stock, against_labels, label_number, plugin_stock, plugin_stocks, replicas
 from poolwatch.core.model import vendors
 from poolwatch.core.model.constraints import Value
 from poolwatch.core.model.dra import Device
@@ -11,6 +14,7 @@ from poolwatch.core.model.records import Node
 _SHAPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 _MODEL_LABELS = (
     "cloud.google.com/gke-accelerator",
+    "cloud.google.com/gke-tpu-accelerator",
     "k8s.amazonaws.com/accelerator",
     "karpenter.k8s.aws/instance-gpu-name",
     "karpenter.azure.com/sku-gpu-name",
@@ -20,7 +24,6 @@ _NO_MODEL = ("nvidia", "amd", "gpu", "true")
 _SAYS_NOTHING = re.compile(
     r"k3s|k3d|k0s|rke2?|microk8s|kind|minikube|talos|unknown|default|none|n1-.*|custom-.*|vsphere-vm.*", re.I
 )
-_GKE = "cloud.google.com/gke-"
 
 
 class Evidence(Value, frozen=True):
@@ -44,19 +47,6 @@ class Evidence(Value, frozen=True):
         return self.label or self.sliced_product or self.cloud_model or self.telling_shape or self.fallback
 
 
-class Stock(Value, frozen=True):
-    """One way of asking for a node's GPUs. Its pool is the vendor's key, or `product`, plus `suffix`."""
-
-    vendor: str
-    suffix: str
-    unit: str
-    resources: tuple[str, ...]
-    capacity: int
-    allocatable: int
-    devices: tuple[Device, ...] = ()
-    product: str | None = None
-
-
 class Hardware(Value, frozen=True):
     evidence: tuple[Evidence, ...] = ()
     stocks: tuple[Stock, ...] = ()
@@ -64,65 +54,33 @@ class Hardware(Value, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-def survey(node: Node, devices: tuple[Device, ...], held: Iterable[str], extra: tuple[str, ...]) -> Hardware:
-    """`held` names the resources that pods hold here, which count even when the node has dropped them."""
+def survey(
+    node: Node, devices: tuple[Device, ...], held: Iterable[str], extra: tuple[str, ...], shown: int | None = None
+) -> Hardware:
+    """`held` names the resources that pods hold here, which count even when the node has dropped them.
+
+    `shown` is how many cards labels or a profile show, which is 0 if they show some without a number.
+    """
     held = set(held)
     published = {name for name, count in (*node.capacity.items(), *node.allocatable.items()) if count}
     names = sorted(name for name in published | held if vendors.is_plugin_resource(name, extra))
-    plugin = [_plugin_stock(node, name) for name in names]
+    plugin = plugin_stocks(node, names, held)
     claimed = _device_stocks(devices, held)
     if not plugin and not claimed:
-        return Hardware()
+        if shown is None:
+            return Hardware()
+        plugin = [replace(plugin_stock(node, f"{vendors.NVIDIA}/gpu"), suffix="", unit="gpu")]
     stocks, notes = _count_once(plugin, claimed, held)
+    if len(stocks) == 1 and stocks[0].unit == "gpu" and stocks[0].vendor == vendors.NVIDIA and not devices:
+        stocks = [against_labels(node, stocks[0], shown or 0, notes)]
     by_vendor = {s.vendor: [t for t in stocks if t.vendor == s.vendor] for s in stocks}
     evidence = tuple(_evidence(node, vendor, own, devices) for vendor, own in by_vendor.items())
     cards = [_cards(node, vendor, own) for vendor, own in by_vendor.items()]
     total = None if None in cards else sum(count or 0 for count in cards)
     advertised = sum(stock.capacity for stock in stocks)
-    if total and advertised < total and all(stock.unit == "gpu" for stock in stocks):
+    if total and advertised < total and all(stock.unit == "gpu" for stock in stocks) and advertised:
         notes.append(f"labels count {total} cards, but {advertised} are advertised")
     return Hardware(evidence, tuple(stocks), total, tuple(notes))
-
-
-def _label_number(node: Node, key: str) -> int:
-    value = node.labels.get(key, "")
-    return int(value) if value.isascii() and value.isdigit() and len(value) < 10 else 0
-
-
-def _replicas(node: Node, vendor: str) -> int:
-    gke = _label_number(node, _GKE + "max-shared-clients-per-gpu")
-    return _label_number(node, f"{vendor}/gpu.replicas") or gke
-
-
-def unit_of_product(product: str) -> str:
-    return "share" if product.endswith("-SHARED") else "slice" if "-MIG-" in product else "gpu"
-
-
-def _plugin_stock(node: Node, resource: str) -> Stock:
-    vendor, _, short = resource.partition("/")
-    allocatable = node.allocatable.get(resource, node.capacity.get(resource, 0) * (not node.allocatable))
-    capacity = max(node.capacity.get(resource, 0), allocatable)
-    if short == "gpu":
-        suffix, unit = _base_form(node, vendor)
-    else:
-        sliced = short.startswith("mig-") or re.fullmatch(r"[dtqc]px_nps\d", short)
-        shared = short.endswith(".shared") or node.labels.get(f"{resource}.product", "").endswith("-SHARED")
-        unit = "share" if shared else "slice" if sliced else "gpu"
-        suffix = f"/{short}" if vendor in (vendors.NVIDIA, vendors.AMD) else ""
-    return Stock(vendor, suffix, unit, (resource,), capacity, allocatable)
-
-
-def _base_form(node: Node, vendor: str) -> tuple[str, str]:
-    """`nvidia.com/gpu` can stand for whole cards, slices or shares, and only labels tell which."""
-    unit = unit_of_product(node.labels.get(vendors.product_label(vendor), ""))
-    if unit != "gpu":
-        return "", unit
-    partition = node.labels.get(_GKE + "gpu-partition-size")
-    renamed = node.capacity.get(f"{vendor}/gpu.shared")
-    shared = _GKE + "gpu-sharing-strategy" in node.labels or (_replicas(node, vendor) > 1 and not renamed)
-    if partition:
-        return (f"/mig-{partition}.shared", "share") if shared else (f"/mig-{partition}", "slice")
-    return ("/gpu.shared", "share") if shared else ("", "gpu")
 
 
 def _device_stocks(devices: tuple[Device, ...], held: set[str]) -> list[Stock]:
@@ -192,7 +150,7 @@ def _evidence(node: Node, vendor: str, stocks: list[Stock], devices: tuple[Devic
         shape=min(shapes, key=lambda shape: bool(_SAYS_NOTHING.fullmatch(shape)), default=None),
         fallback=resource,
         # The count label still includes the cards that are partitioned or lost.
-        capacity=max(node.capacity.get(f"{vendor}/gpu", 0), _label_number(node, f"{vendor}/gpu.count")),
+        capacity=max(node.capacity.get(f"{vendor}/gpu", 0), label_number(node, f"{vendor}/gpu.count")),
         traits=tuple(labels.get(f"{vendor}/gpu.{trait}") for trait in ("memory", "family", "vram", "device-id")),
     )
 
@@ -200,7 +158,7 @@ def _evidence(node: Node, vendor: str, stocks: list[Stock], devices: tuple[Devic
 def _cards(node: Node, vendor: str, stocks: list[Stock]) -> int | None:
     if "-MIG-" in node.labels.get(vendors.product_label(vendor), ""):
         return None  # The count label counts instances here.
-    labelled = _label_number(node, f"{vendor}/gpu.count")
+    labelled = label_number(node, f"{vendor}/gpu.count")
     whole = sum(stock.capacity for stock in stocks if stock.unit == "gpu")
     if labelled:
         return max(labelled, whole)
@@ -212,8 +170,8 @@ def _cards(node: Node, vendor: str, stocks: list[Stock]) -> int | None:
         shares_of_cards = stock.unit == "share" and "mig-" not in stock.suffix
         if shares_of_cards and listed:
             continue
-        if shares_of_cards and _replicas(node, vendor) > 1:
-            whole += stock.capacity // _replicas(node, vendor)
+        if shares_of_cards and replicas(node, vendor) > 1:
+            whole += stock.capacity // replicas(node, vendor)
         elif stock.unit != "gpu":
             parents |= {device.parent for device in stock.devices} or {None}
     return None if None in parents else (whole + len(parents - uuids)) or None

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from poolwatch.core.health import node_health
-from poolwatch.core.inventory.hardware import Evidence, Hardware, Stock, unit_of_product
+from poolwatch.core.inventory.hardware import Evidence, Hardware
 from poolwatch.core.inventory.pools import reconcile
+from poolwatch.core.inventory.stocks import Stock, unit_of_product
 from poolwatch.core.model.constraints import Taint, Value
 from poolwatch.core.model.fleet import Host, Supply
 from poolwatch.core.model.outcomes import Fault
@@ -19,6 +20,7 @@ class Facts(Value, frozen=True):
     hardware: Hardware
     faults: tuple[Fault, ...]
     counters: tuple[tuple[str, int], ...]
+    cautions: tuple[Fault, ...] = ()
 
 
 class HostBook:
@@ -110,6 +112,9 @@ class HostBook:
                 counters=facts.counters if stock.devices else (),
                 unlabelled_as=unlabelled_as,
                 taints=tuple(str(taint) for taint in taints if (pool, taint) not in self._routine),
+                unexplained=stock.unexplained,
             )
         node = facts.node
-        return Host(node.name, node, tuple(supplies.values()), cards, facts.faults, facts.hardware.notes)
+        return Host(
+            node.name, node, tuple(supplies.values()), cards, facts.faults, facts.hardware.notes, facts.cautions
+        )

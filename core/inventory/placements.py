@@ -9,6 +9,7 @@ from poolwatch.core.health import pod_health
 from poolwatch.core.inventory.devices import split_device
 from poolwatch.core.inventory.endings import ended
 from poolwatch.core.inventory.identity import Identity, identity, reports_on
+from poolwatch.core.inventory.shares import Shares
 from poolwatch.core.model.cluster import Cluster, is_openrl
 from poolwatch.core.model.dra import Claim, Device
 from poolwatch.core.model.fleet import Host, Movability, Placement
@@ -19,7 +20,7 @@ from poolwatch.core.model.outcomes import (
 from poolwatch.core.model.records import Assignment, Key, Pod
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 from poolwatch.core.planning.movability import movability, pin_entangled
-from poolwatch.core.scheduling.demand import plugin_asks
+from poolwatch.core.scheduling.demand import card_asks
 
 
 def driver_resource(device_id: str) -> str:
@@ -28,7 +29,7 @@ def driver_resource(device_id: str) -> str:
 
 def plugin_holdings(cluster: Cluster, pod: Pod) -> tuple[tuple[str, int], ...]:
     """GPUs held through a device plugin. A request that DRA satisfied counts with its claim."""
-    asks = plugin_asks(pod.need, cluster.rules.gpu_resources)
+    asks = card_asks(pod, cluster.rules.gpu_resources)
     replaced = [name for ref in pod.claims for name in ref.replaces]
     return tuple(ask for ask in asks if ask[0] not in replaced) if replaced else asks
 
@@ -43,11 +44,14 @@ class Placer:
         self._devices: Mapping[str, Device] = {d.id: d for supply in host.supplies for d in supply.devices}
         self._reports = reports_on(cluster, host.name)
         self._accounted: set[Key] = set()
+        self._shares = Shares(host, ())
 
     def place(
         self, pods: Iterable[Pod], workloads: Iterable[Assignment], claims: Iterable[tuple[Claim, bool]]
     ) -> tuple[Placement, ...]:
         """Each claim comes with whether a pod may still be about to use it."""
+        pods = list(pods)
+        self._shares = Shares(self._host, pods)
         placements = {placement.key: placement for pod in pods for placement in self.of_pod(pod)}
         for workload in workloads:
             if workload.released_at is None and (placement := self._of_workload(workload)):
@@ -63,7 +67,10 @@ class Placer:
             yield from self._of_worker(pod)
             return
         for resource, count in plugin_holdings(self._cluster, pod):
-            yield self._placement(pod, f"{pod.uid}/{resource}", resource, count, ())
+            key = f"{pod.uid}/{resource}"
+            whole = self._placement(pod, key, resource, count, ())
+            if placement := self._shares.narrowed(whole, pod, self._previous.get(key)):
+                yield placement
         if not pod.claims:
             return
         devices, resolved = self._claimed(pod)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from poolwatch.core.inventory.hardware import Evidence, unit_of_product
+from poolwatch.core.inventory.hardware import Evidence
+from poolwatch.core.inventory.stocks import unit_of_product
 
 _Family = tuple[str, str, str | None]
 

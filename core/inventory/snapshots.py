@@ -1,6 +1,6 @@
 """Keeps the scheduling snapshot up to date, sharing all that has not changed with the one before."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,14 +10,27 @@ from poolwatch.core.model.cluster import Cluster
 from poolwatch.core.model.dra import DevicePool
 from poolwatch.core.model.fleet import NodeState, Placement, Waiting
 from poolwatch.core.model.records import Key, Pod
+from poolwatch.core.model.sharing import SLACK
 from poolwatch.core.model.snapshot import TABLES, NodeInfo, PodInfo, Snapshot, pod_info
-from poolwatch.core.model.vendors import CLASS_RESOURCE
+from poolwatch.core.model.vendors import CLASS_RESOURCE, NEURON, NEURON_CORE
 from poolwatch.core.scheduling.demand import counted_need, recorded_info
+
+
+def _rooms(state: NodeState) -> Iterator[tuple[str, int]]:
+    for offer in state.offers:
+        first, *others = offer.supply.resources
+        yield first, offer.room
+        for name in others if first in NEURON else ():
+            each = (
+                state.host.node.allocatable.get(name, 0) // max(1, offer.supply.allocatable) if state.host.node else 0
+            )
+            begun = -sum(p.count * p.fraction for p in state.placements if p.fraction) % 1
+            yield name, offer.room * each + (int(begun * each + SLACK) if name == NEURON_CORE else 0)
 
 
 def _within_room(state: NodeState) -> dict[str, int]:
     """A card can be held by a claim or a process too, which no pod's request shows."""
-    rooms = ((offer.supply.resources[0], offer.room) for offer in state.offers)
+    rooms = [] if state.host.node and state.host.node.scheme else [*_rooms(state)]
     lower = {
         name: room for name, room in rooms if room < state.spare.get(name, 0) and not name.startswith(CLASS_RESOURCE)
     }
@@ -36,12 +49,12 @@ class SnapshotBook:
         before, info = self._nodes.get(name), None
         if node := self._cluster.nodes.get(("", name)):
             infos = tuple([pod_info(pod) for pod in pods])
-            if state and state.offers:
+            if state and state.host.supplies:
                 held = tuple(device for placement in state.placements for device in placement.devices)
-                info = NodeInfo(node, infos, _within_room(state), state.host.faults, held)
+                info = NodeInfo(node, infos, _within_room(state), state.host.faults, held, state.host.cautions)
             else:
                 spare = spare_after(node, (request for pod in pods for request in pod.need.requests))
-                info = NodeInfo(node, infos, spare, node_health.faults(node, ()))
+                info = NodeInfo(node, infos, spare, node_health.faults(node, self._cluster.rules.health_conditions))
         if info != before:
             self._changed, self._added = True, self._added or before is None
             if info:
@@ -81,7 +94,7 @@ def _recorded_node(state: NodeState) -> NodeInfo:
     assert state.host.node is not None
     rooms = {resource: offer.room for offer in state.offers for resource in offer.supply.resources}
     pods = tuple([_recorded_pod(placement) for placement in state.placements if not placement.movability.pin])
-    return NodeInfo(state.host.node, pods, state.spare | rooms, state.host.faults)
+    return NodeInfo(state.host.node, pods, state.spare | rooms, state.host.faults, cautions=state.host.cautions)
 
 
 def _recorded_pod(placement: Placement) -> PodInfo:

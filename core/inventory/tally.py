@@ -1,5 +1,6 @@
 """Held, free and unavailable, from hosts and placements. Live view and replay both count here."""
 
+import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,10 +11,12 @@ from msgspec.structs import replace
 from poolwatch.core.model.dra import Device
 from poolwatch.core.model.fleet import Host, NodeState, Offer, Origin, Placement, Pool, Supply
 from poolwatch.core.model.records import Node
+from poolwatch.core.model.sharing import SLACK
 from poolwatch.core.model.telemetry import NodeReport
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 
 _NO_LIMIT = 2**31
+LOST = "lost, as its agent or exporter reports"
 
 
 def spare_after(node: Node, requests: Iterable[tuple[str, int]]) -> dict[str, int]:
@@ -30,29 +33,43 @@ def settle(host: Host, placements: tuple[Placement, ...], load: dict[str, int], 
     # A pod with GPUs of several kinds has a placement for each.
     needs = {(p.namespace, p.pod): p.movability.need for p in placements if p.pod is not None}
     spare = spare_after(host.node, chain(load.items(), *(need.requests for need in needs.values())))
+    lost = [card.uuid for card in report.cards if card.is_lost] if report else []
     usable = not host.node.cordoned and not host.faults
-    offers = (_offer(host, supply, placements, usable) for supply in host.supplies)
+    offers = (_offer(host, supply, placements, usable, lost) for supply in host.supplies)
     return NodeState(host, tuple(offer for offer in offers if offer.total), placements, load, spare, report)
 
 
-def _offer(host: Host, supply: Supply, placements: tuple[Placement, ...], usable: bool) -> Offer:
-    held = 0
+def _offer(
+    host: Host, supply: Supply, placements: tuple[Placement, ...], usable: bool, lost: list[str | None]
+) -> Offer:
+    portions = 0.0
     taken: set[str] = set()
     for placement in placements:
         if placement.pool == supply.pool:
             taken.update(placement.devices)
-            held += 0 if placement.devices else placement.count
-    held += len(taken)
+            portions += 0 if placement.devices else placement.count * (placement.fraction or 1)
+    held = math.ceil(portions - SLACK) + len(taken)
+    if supply.unexplained or (host.node and host.node.scheme and supply.devices):
+        held = min(held, supply.capacity)
     room = supply.allocatable - held
+    gone = 0
+    if lost and not supply.devices and len(host.supplies) == 1 and host.cards:
+        # A lost card that no holder is known to have may be one of the idle ones.
+        known = {uuid for placement in placements for uuid in placement.gpus}
+        gone = sum(uuid not in known for uuid in lost) * (supply.capacity // host.cards or 1)
+        gone = max(0, min(gone, supply.capacity - held))
+        room = min(room, supply.capacity - held - gone)
     blocked: tuple[tuple[str, str], ...] = ()
     if supply.devices:
-        blocked = _blocked_devices(host, supply, {device for p in placements for device in p.devices})
+        blocked = _blocked_devices(host, supply, {device for p in placements for device in p.devices}, lost)
         by_device = supply.capacity - held - len(blocked)
         room = by_device if supply.resources[0].startswith(CLASS_RESOURCE) else min(room, by_device)
-    return Offer(supply, max(supply.capacity, held), held, max(0, room), usable and not supply.taints, blocked)
+    return Offer(supply, max(supply.capacity, held), held, max(0, room), usable and not supply.taints, blocked, gone)
 
 
-def _blocked_devices(host: Host, supply: Supply, taken: set[str]) -> tuple[tuple[str, str], ...]:
+def _blocked_devices(
+    host: Host, supply: Supply, taken: set[str], lost: list[str | None]
+) -> tuple[tuple[str, str], ...]:
     held = [device for other in host.supplies for device in other.devices if device.id in taken]
     drawn: Counter[str] = Counter()
     for device in held:
@@ -69,7 +86,10 @@ def _blocked_devices(host: Host, supply: Supply, taken: set[str]) -> tuple[tuple
         )
 
     idle = (device for device in supply.devices if device.id not in taken)
-    reasons = ((d.id, d.fault or ("overlaps a held device" if overlaps(d) else None)) for d in idle)
+    missing = {d.id: LOST for d in supply.devices if (d.parent or d.uuid or "") in lost} if lost else {}
+    reasons = (
+        (d.id, d.fault or missing.get(d.id) or ("overlaps a held device" if overlaps(d) else None)) for d in idle
+    )
     return tuple((device, reason) for device, reason in reasons if reason)
 
 
@@ -90,7 +110,7 @@ def sum_pool(name: str, nodes: tuple[NodeState, ...], origin: Origin) -> Pool:
     names = tuple(dict.fromkeys(resource for group in sorted(resources) for resource in group))
     by_claim = any(resource.startswith(CLASS_RESOURCE) for resource in names)
     needed = ("Pod", "ResourceClaim", "ResourceSlice") if by_claim else ("Pod",)
-    known = not any(kind in origin.blind for kind in needed)
+    known = not any(kind in origin.blind for kind in needed) and not nodes[0].offer(name).supply.unexplained
     return Pool(
         name=name,
         unit=nodes[0].offer(name).supply.unit,

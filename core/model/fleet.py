@@ -8,7 +8,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.constraints import Need, Value
 from poolwatch.core.model.dra import Device
 from poolwatch.core.model.jobs import Job
-from poolwatch.core.model.outcomes import Fault, FaultKind, GangState, Holdup, Pin, RankState, Reason
+from poolwatch.core.model.outcomes import Fault, FaultKind, GangState, Holdup, Pin, RankState, Reason, ReasonKind
 from poolwatch.core.model.records import Container, Node, Owner, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.snapshot import Snapshot
@@ -31,6 +31,8 @@ class Supply(Value, frozen=True):
     unlabelled_as: str | None = None
     # Blocking taints that are not routine in this pool.
     taints: tuple[str, ...] = ()
+    # True if the node advertises more than it has, and nothing says how its cards are shared.
+    unexplained: bool = False
 
 
 class Host(Value, frozen=True):
@@ -43,6 +45,8 @@ class Host(Value, frozen=True):
     # Why nothing new should run here, cordon and taints aside.
     faults: tuple[Fault, ...] = ()
     notes: tuple[str, ...] = ()
+    # Faults that keep only some pods off it.
+    cautions: tuple[Fault, ...] = ()
 
     @property
     def closures(self) -> tuple[Fault, ...]:
@@ -85,10 +89,12 @@ class Placement(Value, frozen=True, kw_only=True):
     count: int
     unit: str = "gpu"
     resource: str = ""
+    # How much it has of each card, where a sharing scheme says so.
+    fraction: float | None = None
     runs: tuple[str, ...] = ()
     gpus: tuple[str, ...] = ()
     identity_source: str | None = None
-    # DRA devices. Placements that name the same one share it.
+    # DRA devices, or cards that are shared by memory. Placements that name the same one share it.
     devices: tuple[str, ...] = ()
     placed_at: float | None = None
     # A Workload's own `placedAt`: each value is another placement under the same key.
@@ -124,6 +130,8 @@ class Offer(Value, frozen=True):
     open: bool
     # Devices that are idle and yet cannot be had, with the reason.
     blocked_devices: tuple[tuple[str, str], ...] = ()
+    # How many idle cards an agent or an exporter reports lost, where the supply lists no devices.
+    lost: int = 0
 
     @property
     def free(self) -> int:
@@ -221,12 +229,20 @@ class Gang(Value, frozen=True, kw_only=True):
     unmet: int = 0
     barrier: str | None = None
     unblocked_at: int | None = None
+    # When it failed, what its operator says of that, and the GPUs that it had asked for.
+    failed_at: float | None = None
+    failure: str = ""
+    failed_gpus: int = 0
     # What still needs seats. A past moment does not have it.
     job: Job | None = None
 
     @property
     def title(self) -> str:
         return f"{self.namespace}/{self.kind}/{self.name}"
+
+    @property
+    def failed(self) -> bool:
+        return self.state is GangState.FINISHED and self.note is not None and self.note.kind is ReasonKind.FAILED
 
     def gpu_hours_waiting(self, at: float) -> float | None:
         """GPU time held since the gang last needed a rank to come up."""

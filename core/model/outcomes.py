@@ -86,6 +86,16 @@ class FaultKind(StrEnum):
     REJECTIONS = auto()
     CORDONED = auto()
     TAINTED = auto()
+    CONDITION = auto()
+    # `count` is the GPUs of the smallest pod that was turned away.
+    REJECTS_LARGE = auto()
+    # It has cards and offers none. `subject` has what is known of the cause.
+    UNOFFERED = auto()
+    DRIVER_UPGRADE = auto()
+    MIG_CHANGE = auto()
+
+
+UNOFFERED = (FaultKind.UNOFFERED, FaultKind.DRIVER_UPGRADE, FaultKind.MIG_CHANGE)
 
 
 class Fault(Value, frozen=True):

@@ -2,6 +2,7 @@
 
 from poolwatch.core.model.constraints import Need, Selector, Taint, Value
 from poolwatch.core.model.outcomes import ReasonKind
+from poolwatch.core.model.sharing import SharedCard, Sharing, sharing_of
 from poolwatch.core.model.telemetry import NodeReport
 
 Key = tuple[str, str]
@@ -25,6 +26,13 @@ class Owner(Value, frozen=True):
     uid: str = ""
 
 
+class NodeCondition(Value, frozen=True):
+    type: str
+    true: bool
+    reason: str = ""
+    message: str = ""
+
+
 class Node(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     capacity: dict[str, int] = {}
@@ -34,6 +42,11 @@ class Node(Record, frozen=True, kw_only=True):
     deleting: bool = False
     ready: bool | None = None
     pressures: tuple[str, ...] = ()
+    # Those that the kubelet does not set.
+    conditions: tuple[NodeCondition, ...] = ()
+    # The name of the scheme by which it shares its cards, if any.
+    scheme: str = ""
+    shared_cards: tuple[SharedCard, ...] = ()
 
 
 class Container(Value, frozen=True):
@@ -100,6 +113,10 @@ class Pod(Record, frozen=True, kw_only=True):
     @property
     def holds(self) -> bool:
         return self.node is not None and not self.finished
+
+    @property
+    def sharing(self) -> Sharing | None:
+        return sharing_of(self.labels, self.annotations)
 
     def mark(self, key: str) -> str | None:
         """A label, or failing that an annotation: conventions use either."""
@@ -194,12 +211,13 @@ class Group(Record, frozen=True, kw_only=True):
     in_kueue: bool = False
     # The node label of which all its pods must share one value.
     within: str | None = None
-    # Why its scheduler has not placed it, in that scheduler's words.
+    # Why it has not been placed, or has failed, in its scheduler's or its operator's words.
     message: str = ""
     # How many Jobs it makes in all, where it makes them in stages.
     staged_jobs: int = 0
     # SUCCEEDED or FAILED, once it has ended.
     outcome: ReasonKind | None = None
+    ended_at: float | None = None
     deadline_at: float | None = None
 
 
@@ -212,4 +230,5 @@ class Event(Record, frozen=True, kw_only=True):
     reason: str = ""
     message: str = ""
     count: int = 1
+    source: str = ""
     at: float | None = None

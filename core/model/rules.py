@@ -21,6 +21,7 @@ class CustomGang(Struct, frozen=True, forbid_unknown_fields=True):
 class Rules(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     gpu_resources: tuple[str, ...] = ()
     routine_taints: tuple[str, ...] = ()
+    health_conditions: tuple[Annotated[str, Meta(pattern="^[^=]+(=(True|False))?$")], ...] = ()
     run_labels: tuple[str, ...] = ()
     movable_owners: tuple[str, ...] = ()
     shared_host_paths: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()

@@ -9,6 +9,7 @@ from poolwatch.core.model.constraints import Need, Value
 from poolwatch.core.model.dra import Claim, DeviceClass, DevicePool
 from poolwatch.core.model.outcomes import Fault
 from poolwatch.core.model.records import Budget, ClaimRef, Key, Namespace, Node, Pod, PriorityClass, ResourceQuota
+from poolwatch.core.model.sharing import Sharing
 from poolwatch.core.model.volumes import (
     CsiDriver,
     CsiNode,
@@ -32,6 +33,7 @@ class PodInfo(Value, frozen=True):
     started_at: float | None = None
     terminating: bool = False
     nominated: str | None = None
+    sharing: Sharing | None = None
 
     @property
     def key(self) -> Key:
@@ -49,6 +51,7 @@ def pod_info(pod: Pod) -> PodInfo:
         pod.started_at,
         pod.terminating,
         None if pod.node else pod.nominated,
+        pod.sharing,
     )
 
 
@@ -60,6 +63,7 @@ class NodeInfo(Value, frozen=True):
     faults: tuple[Fault, ...] = ()
     # The DRA devices that its placements hold, also where the claim is not known.
     held_devices: tuple[str, ...] = ()
+    cautions: tuple[Fault, ...] = ()
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from poolwatch.core.model.sharing import SCHEMES
+
 NVIDIA, AMD = "nvidia.com", "amd.com"
 DRIVERS = {"gpu.nvidia.com": NVIDIA, "gpu.amd.com": AMD, "gpu.intel.com": "intel.com"}
 # DeviceClasses that are evaluated by name, with the driver and the form of device that each selects.
@@ -15,12 +17,17 @@ DEVICE_CLASSES = {
     "gpu.intel.com": ("gpu.intel.com", "gpu"),
 }
 CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+# One Neuron device is offered under the first two names, and its cores under the third.
+NEURON = ("aws.amazon.com/neuron", "aws.amazon.com/neurondevice", "aws.amazon.com/neuroncore")
+NEURON_CORE = NEURON[-1]
+_OTHERS = ("google.com/tpu", "habana.ai/gaudi", "gpu.intel.com/i915", "gpu.intel.com/xe", *NEURON)
+_NAMED = frozenset((*_OTHERS, *(scheme.resource for scheme in SCHEMES)))
 _PLUGIN_RESOURCE = re.compile(r"nvidia\.com/(gpu|gpu\.shared|mig-.+)|amd\.com/(gpu|[sdtqc]px_nps\d)")
 
 
 @lru_cache(maxsize=1024)
 def is_plugin_resource(name: str, extra: tuple[str, ...]) -> bool:
-    return name in extra or _PLUGIN_RESOURCE.fullmatch(name) is not None
+    return name in extra or name in _NAMED or _PLUGIN_RESOURCE.fullmatch(name) is not None
 
 
 def is_gpu_resource(name: str, extra: tuple[str, ...]) -> bool:

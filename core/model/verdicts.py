@@ -39,6 +39,9 @@ class Obstacle(StrEnum):
     RESOURCE = auto()
     PREEMPTING = auto()
     NOMINATED = auto()
+    CARD_MEMORY = "card-memory"
+    GPUS_DOWN = "gpus-down"
+    OWN_ROLLOUT = "own-rollout"
     GPUS = auto()
     GANG = auto()
     TOPOLOGY = auto()
@@ -75,6 +78,8 @@ class Rule(StrEnum):
     DEVICE_HELD = auto()  # the class, and a device
     DEVICES_UNLIKE = auto()  # the attribute
     GPUS_UNLIKE = auto()  # the attribute
+    CARD_MEMORY = auto()  # `detail` is the most memory that a card has left
+    REJECTED = auto()
     NOMINATED = auto()
     NOT_EVALUATED = auto()  # the rule, and why
 
@@ -106,6 +111,8 @@ OBSTACLES = {
     Rule.NO_SUCH_DEVICE: Obstacle.DEVICES,
     Rule.DEVICE_HELD: Obstacle.DEVICES,
     Rule.DEVICES_UNLIKE: Obstacle.DEVICES,
+    Rule.CARD_MEMORY: Obstacle.CARD_MEMORY,
+    Rule.REJECTED: Obstacle.GPUS_DOWN,
     Rule.NOMINATED: Obstacle.NOMINATED,
     Rule.NOT_EVALUATED: Obstacle.NOT_EVALUATED,
 }
@@ -117,6 +124,9 @@ _VERDICTS = {
     Obstacle.NOMINATED: VerdictKind.CAPACITY,
     Obstacle.GPUS: VerdictKind.CAPACITY,
     Obstacle.GATE: VerdictKind.GATED,
+    Obstacle.CARD_MEMORY: VerdictKind.CAPACITY,
+    Obstacle.GPUS_DOWN: VerdictKind.CAPACITY,
+    Obstacle.OWN_ROLLOUT: VerdictKind.CAPACITY,
     Obstacle.GANG: VerdictKind.CAPACITY,
     Obstacle.TOPOLOGY: VerdictKind.CAPACITY,
     Obstacle.QUOTA: VerdictKind.CAPACITY,
@@ -161,6 +171,8 @@ class GroundKind(StrEnum):
     MOVES = auto()
     NO_MOVES = auto()
     TOO_FEW = auto()
+    OUT_OF_SERVICE = auto()
+    OLD_REPLICAS = auto()
     ITS_JOB = auto()
     SCHEDULER_REFUSED = auto()
     SCHEDULER_SILENT = auto()

@@ -90,6 +90,15 @@ class PoolPlanner:
     def open_nodes(self) -> int:
         return dict(self._ranked(lambda offer: offer.open)).get(True, 0)
 
+    @cached_property
+    def _by_idle_but_down(self) -> list[tuple[int, int]]:
+        return self._ranked(lambda offer: offer.total - offer.held if offer.unavailable else 0)
+
+    def idle_but_down(self, least: int) -> int:
+        """The nodes that have so many idle GPUs only with some that are out of service."""
+        idle = union(nodes for count, nodes in self._by_idle_but_down if count >= max(1, least))
+        return idle & ~(self.open_nodes & union(nodes for room, nodes in self._by_room if room >= least))
+
     def nodes(self, least: int = 0) -> int:
         """Those that have at least so many GPUs."""
         return union(nodes for total, nodes in self._by_total if total >= least)

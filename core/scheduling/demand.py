@@ -10,6 +10,7 @@ from poolwatch.core.model.constraints import NODE_NAME, Alternatives, Constraint
 from poolwatch.core.model.dra import Claim, DeviceAsk
 from poolwatch.core.model.fleet import Waiting
 from poolwatch.core.model.records import Pod
+from poolwatch.core.model.sharing import MEMORY_ONLY, RESERVED
 from poolwatch.core.model.snapshot import PodInfo
 from poolwatch.core.model.vendors import CLASS_RESOURCE
 from poolwatch.core.model.volumes import Volume
@@ -21,7 +22,15 @@ UNKNOWN_VOLUME = "a volume that is not bound or not known"
 
 @lru_cache(maxsize=8192)
 def plugin_asks(need: Need, extra: tuple[str, ...]) -> tuple[tuple[str, int], ...]:
-    return tuple((name, n) for name, n in need.requests if n and vendors.is_plugin_resource(name, extra))
+    asks = ((name, n) for name, n in need.requests if n and vendors.is_plugin_resource(name, extra))
+    return tuple((name, 1 if name in MEMORY_ONLY else n) for name, n in asks)
+
+
+def card_asks(pod: Pod, extra: tuple[str, ...]) -> tuple[tuple[str, int], ...]:
+    """Through a device plugin, or as a fraction that only an annotation states."""
+    if (asks := plugin_asks(pod.need, extra)) or not pod.annotations:
+        return asks
+    return ((RESERVED, sharing.count),) if (sharing := pod.sharing) and sharing.count else ()
 
 
 @lru_cache(maxsize=8192)
@@ -32,7 +41,7 @@ def _asks_by_class(need: Need) -> tuple[DeviceAsk, ...]:
 
 def may_want_gpus(pod: Pod, extra: tuple[str, ...]) -> bool:
     """Decided from the pod alone, so that it does not change under an index."""
-    return bool(pod.claims or plugin_asks(pod.need, extra) or _asks_by_class(pod.need))
+    return bool(pod.claims or card_asks(pod, extra) or _asks_by_class(pod.need))
 
 
 def may_hold_gpus(cluster: Cluster, pod: Pod) -> bool:
@@ -84,7 +93,7 @@ def _device_asks(cluster: Cluster, pod: Pod) -> tuple[dict[str, int], int]:
 
 
 def gpus_asked(cluster: Cluster, pod: Pod) -> int:
-    plugin = sum(count for _, count in plugin_asks(pod.need, cluster.rules.gpu_resources))
+    plugin = sum(count for _, count in card_asks(pod, cluster.rules.gpu_resources))
     if any(ref.replaces for ref in pod.claims):
         return plugin or sum(request.count or 1 for request in _asks_by_class(pod.need))
     return plugin + sum(_device_asks(cluster, pod)[0].values())
@@ -161,10 +170,14 @@ def waiting(cluster: Cluster, pod: Pod) -> Waiting | None:
     if pod.node is not None or pod.finished or pod.terminating:
         return None
     by_class, allocated = _device_asks(cluster, pod)
-    plugin = () if any(ref.replaces for ref in pod.claims) else plugin_asks(pod.need, cluster.rules.gpu_resources)
+    plugin = () if any(ref.replaces for ref in pod.claims) else card_asks(pod, cluster.rules.gpu_resources)
     asks = [*by_class.items(), *plugin]
     if not asks:
         return None
     need = _narrowed(recorded_need(cluster, pod), (), ("GPUs of several kinds",) * bool(asks[1:] and by_class))
     resource, count = asks[0]
+    if plugin and not plugin_asks(pod.need, cluster.rules.gpu_resources):
+        need = _narrowed(need, (), ("a fraction of a card",))
+    # How many devices so many cores are differs from node to node.
+    allocated = count - 1 if resource == vendors.NEURON_CORE else allocated
     return Waiting(pod, cluster.workload_of(pod), resource, count, max(0, count - allocated), need)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from poolwatch.core.model.constraints import NODE_NAME, Alternatives, Requirement, Selector, Taint, selects
 from poolwatch.core.model.indexes import PodQuery, SelectorIndex, query_of
+from poolwatch.core.model.outcomes import UNOFFERED
 from poolwatch.core.model.records import Key
+from poolwatch.core.model.sharing import BY_NAME
 from poolwatch.core.model.snapshot import PodInfo, Snapshot
 from poolwatch.core.scheduling.bitsets import Thresholds, grouped, union
 from poolwatch.core.scheduling.dra.catalogue import Catalogue
@@ -107,6 +109,21 @@ class ClusterIndex:
     @cached_property
     def by_taints(self) -> Mapping[tuple[Taint, ...], int]:
         return grouped(info.node.taints for info in self.nodes)
+
+    @cached_property
+    def by_scheme(self) -> Mapping[str, int]:
+        """The nodes that share their cards by each scheme."""
+        groups = grouped(info.node.scheme for info in self.nodes)
+        return {name: nodes for name, nodes in groups.items() if name in BY_NAME}
+
+    @cached_property
+    def cautioned(self) -> int:
+        return grouped(bool(info.cautions) for info in self.nodes).get(True, 0)
+
+    @cached_property
+    def unoffering(self) -> int:
+        """The nodes that have cards and offer none."""
+        return grouped(any(f.kind in UNOFFERED for f in info.faults) for info in self.nodes).get(True, 0)
 
     def spare(self, resource: str) -> Thresholds:
         if resource not in self._spare:

@@ -12,11 +12,13 @@ from poolwatch.core.model.verdicts import Refusal, Rule
 from poolwatch.core.scheduling.bitsets import members, union
 from poolwatch.core.scheduling.filters.anti_affinity import PodAntiAffinity
 from poolwatch.core.scheduling.filters.base import Candidate, Filter, Screen
+from poolwatch.core.scheduling.filters.card_room import CardRoom
 from poolwatch.core.scheduling.filters.devices import Devices
 from poolwatch.core.scheduling.filters.host_ports import HostPorts
 from poolwatch.core.scheduling.filters.node_affinity import NodeAffinity
 from poolwatch.core.scheduling.filters.node_state import NodeCondition
 from poolwatch.core.scheduling.filters.pod_affinity import PodAffinity
+from poolwatch.core.scheduling.filters.rejections import Rejections
 from poolwatch.core.scheduling.filters.resources import Resources
 from poolwatch.core.scheduling.filters.taints import Taints
 from poolwatch.core.scheduling.filters.topology_spread import TopologySpread
@@ -40,6 +42,8 @@ FILTERS: tuple[type[Filter], ...] = (
     PodAffinity,
     PodAntiAffinity,
     Devices,
+    CardRoom,
+    Rejections,
     Unevaluated,
 )
 _MOST_NAMED = 8
@@ -68,7 +72,7 @@ class Scheduler:
         if peers or pod.claims or pod.nominated:
             return PodFit(self, Candidate(pod, replacement, peers))
         # The fit keeps the labels alive, so their identity cannot be reused.
-        key = (pod.need, pod.namespace, id(pod.labels), pod.volume_claims)
+        key = (pod.need, pod.namespace, id(pod.labels), pod.volume_claims, pod.sharing)
         if key not in self._fits:
             self._fits[key] = PodFit(self, Candidate(pod, replacement))
         return self._fits[key]

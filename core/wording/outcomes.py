@@ -1,6 +1,6 @@
 """Pins, faults and hold-ups in words."""
 
-from poolwatch.core.model.fleet import Gang, Host
+from poolwatch.core.model.fleet import Fleet, Gang, Host
 from poolwatch.core.model.outcomes import Fault, FaultKind, Holdup, Overdraft, Pin, PinKind, Reason, ReasonKind
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.words import counted
@@ -31,6 +31,11 @@ _FAULTS = {
     FaultKind.LEAVING: "leaving: {subject}",
     FaultKind.STARTING: "starting: {subject}",
     FaultKind.REJECTIONS: "suspect: its last {count} GPU pods failed with {subject}",
+    FaultKind.CONDITION: "unhealthy: {subject}",
+    FaultKind.REJECTS_LARGE: "its kubelet keeps rejecting pods of {count} or more GPUs with {subject}",
+    FaultKind.UNOFFERED: "its cards are not offered: {subject}",
+    FaultKind.DRIVER_UPGRADE: "its cards are not offered during a driver upgrade: {subject}",
+    FaultKind.MIG_CHANGE: "its cards are not offered during a MIG change: {subject}",
     FaultKind.CORDONED: "cordoned",
     FaultKind.TAINTED: "taint {subject}",
 }
@@ -126,3 +131,9 @@ def gang_trouble(gang: Gang) -> str:
     if gang.note or not gang.waiting_on:
         return f"is {gang.state}: {gang_summary(gang)}" if gang.note else f"is {gang.state}"
     return f"{'waits on' if _who(gang.waiting_on[0]) else 'has'} {gang_summary(gang)}"
+
+
+def no_pools(fleet: Fleet) -> str:
+    if "Node" in fleet.origin.blind:
+        return "Nodes cannot be read, so there are no pools."
+    return "No node offers a GPU." if fleet.snapshot.nodes or not fleet.snapshot.whole else "The data has no nodes."

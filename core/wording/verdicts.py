@@ -30,6 +30,7 @@ _REFUSALS = {
     Rule.DEVICE_HELD: "device {detail} of class {subject} is held by {pods}",
     Rule.DEVICES_UNLIKE: "no set of devices meets its claim's {subject}",
     Rule.GPUS_UNLIKE: "the free GPUs do not meet its claim's {subject}",
+    Rule.CARD_MEMORY: "too few cards have the memory and cores left; the emptiest has {detail} of its memory",
     Rule.NOMINATED: "the room is kept for {pods}",
 }
 # Short, for a column.
@@ -49,6 +50,9 @@ _OBSTACLES = {
     Obstacle.PREEMPTING: "its victims",
     Obstacle.NOMINATED: "a nominated pod",
     Obstacle.GPUS: "too few GPUs",
+    Obstacle.CARD_MEMORY: "room on a card",
+    Obstacle.GPUS_DOWN: "GPUs out of service",
+    Obstacle.OWN_ROLLOUT: "its own old replicas",
     Obstacle.GANG: "the rest of its gang",
     Obstacle.TOPOLOGY: "no one domain has room",
     Obstacle.QUOTA: "a quota or queue",
@@ -66,7 +70,7 @@ def pod_names(pods: Iterable[Key], most: int = 2) -> str:
 
 def refusal_text(refusal: Refusal, unit: str = "gpu") -> str:
     match refusal.rule:
-        case Rule.CLOSED:
+        case Rule.CLOSED | Rule.REJECTED:
             return fault_text(refusal.fault) if refusal.fault else "closed"
         case Rule.GPUS:
             return f"{counted(refusal.count, unit)} short"
@@ -107,7 +111,7 @@ def _ground(ground: Ground) -> str:
         case GroundKind.NODES_HIDDEN:
             return "the nodes or their devices cannot be read"
         case GroundKind.HOLDERS_HIDDEN:
-            return "free GPUs are not known, because not every holder can be read"
+            return "free GPUs are not known: not every holder can be read, or a node's figures disagree"
         case GroundKind.GATES:
             return f"held back by {some(ground.names)}"
         case GroundKind.NOT_OFFERED:
@@ -132,6 +136,11 @@ def _ground(ground: Ground) -> str:
             return f"{counted(ground.count, 'move')} would seat it on {place}"
         case GroundKind.NO_MOVES:
             return f"{amount} free in {place}, but no allowed moves seat it"
+        case GroundKind.OUT_OF_SERVICE:
+            why = refusals_text(ground.refusals) if ground.refusals else f"{amount} withdrawn or lost"
+            return f"the GPUs that would seat it are out of service; {place}: {why}"
+        case GroundKind.OLD_REPLICAS:
+            return f"{some(ground.names, 2)} of the old revision holds its GPUs on {place} until it is ready"
         case GroundKind.ITS_JOB:
             return f"it has room alone, but {place} waits: {ground.names[0]}"
         case GroundKind.SCHEDULER_REFUSED:

@@ -88,6 +88,14 @@ class Record(Body, frozen=True, kw_only=True):
     created_at: float | None = None
 
 
+class SharedCard(Body, frozen=True):
+    id: str
+    memory: int = 0
+    cores: int = 100
+    slots: int = 0
+    healthy: bool = True
+
+
 class Node(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     capacity: dict[str, int] = {}
@@ -97,6 +105,8 @@ class Node(Record, frozen=True, kw_only=True):
     deleting: bool = False
     ready: bool | None = None
     pressures: tuple[str, ...] = ()
+    scheme: str = ""
+    shared_cards: tuple[SharedCard, ...] = ()
 
 
 class Device(Body, frozen=True):
@@ -122,6 +132,7 @@ class Supply(Body, frozen=True):
     counters: Amounts = ()
     unlabelled_as: str | None = None
     taints: tuple[str, ...] = ()
+    unexplained: bool = False
 
 
 class Host(Body, frozen=True):
@@ -132,6 +143,7 @@ class Host(Body, frozen=True):
     faults: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     typed_faults: tuple[Typed, ...] = ()
+    cautions: tuple[Typed, ...] = ()
 
 
 class Container(Body, frozen=True):
@@ -217,6 +229,7 @@ class Placement(Body, frozen=True, kw_only=True):
     trouble: str | None = None
     containers: tuple[Container, ...] = ()
     typed_trouble: Holdup | None = None
+    fraction: float | None = None
 
 
 class Status(Body, frozen=True):
@@ -266,6 +279,9 @@ class Gang(Body, frozen=True, kw_only=True):
     barrier: str | None = None
     unblocked_at: int | None = None
     typed_note: Typed | None = None
+    failed_at: float | None = None
+    failure: str = ""
+    failed_gpus: int = 0
 
 
 class Quota(Body, frozen=True, kw_only=True):

@@ -13,6 +13,7 @@ from poolwatch.core.model.outcomes import (
     GangState,
     RankState,
 )
+from poolwatch.core.model.sharing import SharedCard
 
 
 @lru_cache(maxsize=1024)
@@ -29,7 +30,12 @@ def movability(body: bodies.Mobility) -> Movability:
 
 
 def node(body: bodies.Node) -> records.Node:
-    return loaded(records.Node, body, taints=each_loaded(Taint, body.taints))
+    return loaded(
+        records.Node,
+        body,
+        taints=each_loaded(Taint, body.taints),
+        shared_cards=each_loaded(SharedCard, body.shared_cards),
+    )
 
 
 def host(body: bodies.Host) -> Host:
@@ -40,6 +46,7 @@ def host(body: bodies.Host) -> Host:
         node=body.node and node(body.node),
         supplies=tuple([loaded(Supply, s, devices=each_loaded(dra.Device, s.devices)) for s in body.supplies]),
         faults=outcomes.load_faults(body),
+        cautions=tuple(map(outcomes.load_fault, body.cautions)),
     )
 
 

@@ -14,6 +14,7 @@ from poolwatch.core.model.dra import DevicePool
 from poolwatch.core.model.fleet import Host
 from poolwatch.core.model.jobs import Job, Ranks
 from poolwatch.core.model.records import ClaimRef, Together
+from poolwatch.core.model.sharing import Sharing
 from poolwatch.core.model.snapshot import NodeInfo, PodInfo, Snapshot, pod_info
 
 # The class of the records in each table.
@@ -36,12 +37,20 @@ def store_scheduling(snapshot: Snapshot, parts: FleetParts) -> stored_as.Schedul
             labels=labels.setdefault(tuple(info.labels.items()), len(labels)),
             need=needs.setdefault(info.need, len(needs)),
             claims=each_stored(bodies.ClaimRef, info.claims),
+            sharing=info.sharing and mirrored(info.sharing, stored_as.Sharing),
         )
 
     def node(name: str, info: NodeInfo) -> stored_as.NodeInfo:
         whole = name if name in hosted else storing.node(info.node)
         faults = tuple(map(outcomes.store_fault, info.faults))
-        return stored(stored_as.NodeInfo, info, node=whole, pods=tuple(map(pod, info.pods)), faults=faults)
+        return stored(
+            stored_as.NodeInfo,
+            info,
+            node=whole,
+            pods=tuple(map(pod, info.pods)),
+            faults=faults,
+            cautions=tuple(map(outcomes.store_fault, info.cautions)),
+        )
 
     def job(whole: Job) -> stored_as.Job:
         ranks = tuple(
@@ -55,6 +64,7 @@ def store_scheduling(snapshot: Snapshot, parts: FleetParts) -> stored_as.Schedul
         nodes=tuple(node(*entry) for entry in snapshot.nodes.items()),
         nominated=tuple(map(pod, snapshot.nominated)),
         pending=tuple(pod(pod_info(waiting.pod)) for waiting in parts.pending),
+        annotations={n: waiting.pod.annotations for n, waiting in enumerate(parts.pending) if waiting.pod.sharing},
         labels=tuple(map(dict, labels)),
         needs=mirrored(tuple(needs), tuple[stored_as.Need, ...]),
         listed=tuple(sorted(snapshot.listed)),
@@ -69,7 +79,14 @@ def with_scheduling(parts: FleetParts, body: stored_as.Scheduling) -> FleetParts
 
     def pod(info: stored_as.PodInfo) -> PodInfo:
         claims = each_loaded(ClaimRef, info.claims)
-        return loaded(PodInfo, info, labels=body.labels[info.labels], need=needs[info.need], claims=claims)
+        return loaded(
+            PodInfo,
+            info,
+            labels=body.labels[info.labels],
+            need=needs[info.need],
+            claims=claims,
+            sharing=info.sharing and mirrored(info.sharing, Sharing),
+        )
 
     def job(whole: stored_as.Job) -> Job:
         ranks = tuple(loaded(Ranks, r, pod=pod(r.pod), together=loaded(Together, r.together)) for r in whole.ranks)
@@ -95,7 +112,10 @@ def with_scheduling(parts: FleetParts, body: stored_as.Scheduling) -> FleetParts
         **tables,
     )
     pairs = zip(parts.pending, map(pod, body.pending), strict=True)
-    pending = tuple(replace(w, pod=replace(w.pod, labels=info.labels, need=info.need)) for w, info in pairs)
+    pending = tuple(
+        replace(w, pod=replace(w.pod, labels=info.labels, need=info.need, annotations=body.annotations.get(n, {})))
+        for n, (w, info) in enumerate(pairs)
+    )
     return replace(parts, snapshot=snapshot, pending=pending, gangs=tuple(gangs))
 
 
@@ -105,7 +125,14 @@ def _nodes(body: stored_as.Scheduling, hosts: Sequence[Host], pods: list[tuple[P
         node = hosted.get(each.node) if isinstance(each.node, str) else loading.node(each.node)
         if node:
             faults = tuple(map(outcomes.load_fault, each.faults))
-            nodes[node.name] = loaded(NodeInfo, each, node=node, pods=bound, faults=faults)
+            nodes[node.name] = loaded(
+                NodeInfo,
+                each,
+                node=node,
+                pods=bound,
+                faults=faults,
+                cautions=tuple(map(outcomes.load_fault, each.cautions)),
+            )
     if len(nodes) != len(body.nodes) or not hosted.keys() <= nodes.keys():
         raise ValueError("its two lists of nodes differ")
     return nodes

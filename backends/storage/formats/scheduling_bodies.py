@@ -53,6 +53,20 @@ class Need(bodies.Need, frozen=True):
     constraints: Constraints = Constraints()
 
 
+class CardUse(Body, frozen=True):
+    card: str
+    memory: int | None = None
+    cores: int = 0
+
+
+class Sharing(Body, frozen=True):
+    uses: tuple[CardUse, ...] = ()
+    count: int = 0
+    fraction: float = 0
+    memory: int = 0
+    reserves: str | None = None
+
+
 class PodInfo(Body, frozen=True):
     """`labels` and `need` are positions in their lists."""
 
@@ -65,6 +79,7 @@ class PodInfo(Body, frozen=True):
     started_at: float | None = None
     terminating: bool = False
     nominated: str | None = None
+    sharing: Sharing | None = None
 
 
 class NodeInfo(Body, frozen=True):
@@ -75,6 +90,7 @@ class NodeInfo(Body, frozen=True):
     spare: dict[str, int] = {}
     faults: tuple[bodies.Typed, ...] = ()
     held_devices: tuple[str, ...] = ()
+    cautions: tuple[bodies.Typed, ...] = ()
 
 
 class Capacity(Body, frozen=True):
@@ -279,6 +295,8 @@ class Scheduling(Body, frozen=True):
     nominated: tuple[PodInfo, ...] = ()
     # The waiting GPU pods, in the order of the snapshot's own list.
     pending: tuple[PodInfo, ...] = ()
+    # What waiting pods say of shared cards, by their position.
+    annotations: dict[int, dict[str, str]] = {}
     listed: tuple[str, ...] = ()
     gpu_resources: tuple[str, ...] = ()
     device_pools: dict[str, DevicePool] = {}

@@ -30,7 +30,12 @@ def movability(value: Movability) -> bodies.Mobility:
 
 
 def node(value: records.Node) -> bodies.Node:
-    return stored(bodies.Node, value, taints=each_stored(bodies.Taint, value.taints))
+    return stored(
+        bodies.Node,
+        value,
+        taints=each_stored(bodies.Taint, value.taints),
+        shared_cards=each_stored(bodies.SharedCard, value.shared_cards),
+    )
 
 
 def host(value: Host) -> bodies.Host:
@@ -40,6 +45,7 @@ def host(value: Host) -> bodies.Host:
         node=value.node and node(value.node),
         supplies=tuple(stored(bodies.Supply, s, devices=each_stored(bodies.Device, s.devices)) for s in value.supplies),
         faults=tuple(map(fault_text, value.faults)),
+        cautions=tuple(map(outcomes.store_fault, value.cautions)),
         typed_faults=tuple(map(outcomes.store_fault, value.faults)),
     )
 

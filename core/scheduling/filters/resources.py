@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from poolwatch.core.model import vendors
+from poolwatch.core.model.sharing import BY_NAME
 from poolwatch.core.model.snapshot import Snapshot
 from poolwatch.core.model.verdicts import Refusal, Rule
 from poolwatch.core.scheduling.bitsets import first, union
@@ -27,12 +28,17 @@ def served_by_claim(index: ClusterIndex, resource: str) -> int:
     return index.every_node ^ index.with_allocatable(resource, 1) if class_behind(index.snapshot, resource) else 0
 
 
+def _by_card(index: ClusterIndex, resource: str) -> int:
+    """The nodes on which the room on each card answers for it."""
+    return union(nodes for name, nodes in index.by_scheme.items() if resource in BY_NAME[name].resources)
+
+
 class Resources(Filter):
     def __init__(self, index: ClusterIndex, requests: tuple[tuple[str, int], ...]) -> None:
         super().__init__(index, requests)
         extra = index.snapshot.gpu_resources
         self._requests = [
-            (name, count, vendors.is_gpu_resource(name, extra), served_by_claim(index, name))
+            (name, count, vendors.is_gpu_resource(name, extra), served_by_claim(index, name) | _by_card(index, name))
             for name, count in requests
             if count
         ]

@@ -111,10 +111,10 @@ def test_amd_cards_and_partitions_are_apart():
 
 
 def test_another_resource_is_a_gpu_only_by_setting():
-    objects = [amd("n1", {}, "habana.ai/gaudi"), pod("p", 3, "n1", resource="habana.ai/gaudi")]
+    objects = [amd("n1", {}, "example.test/npu"), pod("p", 3, "n1", resource="example.test/npu")]
     assert counts(fleet_of(*objects)) == {}
-    assert counts(fleet_of(*objects, rules=Rules(gpu_resources=("habana.ai/gaudi",)))) == {
-        "habana.ai/gaudi": (8, 3, 5, 0)
+    assert counts(fleet_of(*objects, rules=Rules(gpu_resources=("example.test/npu",)))) == {
+        "example.test/npu": (8, 3, 5, 0)
     }
 
 

@@ -1,0 +1,66 @@
+"""Which part of which card a pod has, where cards are shared by memory or by core."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from poolwatch.core.inventory.stocks import shared_device
+from poolwatch.core.model.fleet import Host, Placement
+from poolwatch.core.model.outcomes import Pin, PinKind
+from poolwatch.core.model.records import Node, Pod
+from poolwatch.core.model.sharing import BY_NAME, Scheme, Sharing, labelled_card, portion, taken
+from poolwatch.core.model.vendors import NEURON_CORE
+
+
+class Shares:
+    """For one node, with its GPU pods."""
+
+    def __init__(self, host: Host, pods: Iterable[Pod]) -> None:
+        self._host = host
+        marks = [sharing for pod in pods if (sharing := pod.sharing)]
+        self._reserved = {use.card: each.reserves for each in marks if each.reserves for use in each.uses}
+        self._used = {use.card for each in marks if each.count for use in each.uses}
+
+    def narrowed(self, whole: Placement, pod: Pod, before: Placement | None) -> Placement | None:
+        """None for a reservation pod whose card others use."""
+        if (node := self._host.node) is None:
+            return whole
+        if whole.resource == NEURON_CORE:
+            return self._of_cores(whole, node)
+        scheme, sharing = BY_NAME.get(node.scheme), pod.sharing
+        if scheme and whole.resource == scheme.resource:
+            return self._on_cards(whole, pod, node, scheme, sharing or Sharing(), before)
+        if sharing and sharing.reserves is not None:
+            return None if any(use.card in self._used for use in sharing.uses) else whole
+        return self._on_cards(whole, pod, node, None, sharing, before) if sharing and sharing.count else whole
+
+    def _of_cores(self, whole: Placement, node: Node) -> Placement:
+        supply = self._host.supply_of(NEURON_CORE)
+        each = node.capacity.get(NEURON_CORE, 0) // supply.capacity if supply and supply.capacity else 0
+        if each <= 1:
+            return whole
+        count = -(-whole.count // each)
+        part = whole.count / (count * each)
+        return _pinned(replace(whole, count=count, fraction=part if part < 1 else None))
+
+    def _on_cards(
+        self, whole: Placement, pod: Pod, node: Node, scheme: Scheme | None, sharing: Sharing, before: Placement | None
+    ) -> Placement:
+        cards, asked = {card.id: card for card in node.shared_cards}, portion(scheme, pod.need, sharing)
+        ids = list(dict.fromkeys(use.card for use in sharing.uses))
+        parts = [taken(u, cards.get(u.card) or labelled_card(node.labels, u.card), asked) for u in sharing.uses]
+        fraction = min(1, round(sum(filter(None, parts)) / len(ids), 6)) if ids and None not in parts else None
+        named = (name if scheme else self._reserved.get(name, "") for name in ids)
+        uuids = tuple(name for name in named if name and not name.isdecimal())
+        # The kubelet's IDs can name other cards than the scheme's scheduler chose, so its word comes first.
+        if uuids or (before and before.gpus):
+            whole = replace(whole, gpus=uuids or (before.gpus if before else ()), identity_source="annotation")
+        devices = tuple(shared_device(node.name, name) for name in ids)
+        count = len(ids) or min(whole.count, len(cards) or whole.count)
+        return _pinned(replace(whole, count=count, devices=devices, fraction=fraction))
+
+
+def _pinned(placement: Placement) -> Placement:
+    """Plans count whole cards, which a move of such a pod need not free."""
+    own = placement.movability
+    return replace(placement, movability=replace(own, pin=own.pin or Pin(PinKind.SHARED_DEVICE)))
