@@ -1,5 +1,6 @@
 """Devices that come through ResourceSlices and claims, and OpenRL's Workloads on top of them."""
 
+from tests.support.objects import pod
 import pytest
 
 from poolwatch.core.words import timestamp
@@ -51,7 +52,7 @@ def test_a_plain_request_that_dra_satisfied_counts_once():
 
 
 def test_a_claim_with_no_pod_holds_its_devices_and_is_stale():
-    fleet = fleet_of(NODE, SLICE, allocated("left", "n1", "gpu-0"))
+    fleet = fleet_of(NODE, SLICE, pod("other", 0, "n1"), allocated("left", "n1", "gpu-0"))
     assert counts(fleet) == {POOL: (4, 1, 3, 0)}
     assert placed(fleet)["ResourceClaim/left"].stale
 
