@@ -9,7 +9,7 @@ from textual.geometry import Size
 
 from poolwatch.core.inventory.cards import Card, cards
 from poolwatch.core.model.fleet import Fleet, NodeState, Placement, Pool
-from poolwatch.core.model.levels import level_name
+from poolwatch.core.model.levels import domain_name, level_name
 from poolwatch.core.scheduling.topology import levels
 from poolwatch.core.words import counted, number
 from poolwatch.widgets.keys import bindings
@@ -222,7 +222,7 @@ class GpuMap(Scrolling):
             level = level_name(self._levels[line.pool])
             states = (s for s in self._pools[line.pool].nodes if self._domain_of(line.pool, s) == line.name)
             free = None if self._pools[line.pool].free is None else sum(s.offer(line.pool).free for s in states)
-            name = f"{level} {line.name}" if line.name else f"in no {level}"
+            name = domain_name(self._levels[line.pool], line.name) if line.name else f"in no {level}"
             return spans([(f"  {name}", "accent"), (f"  {number(free)} free", "dim")])
         if not line:
             return []

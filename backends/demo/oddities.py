@@ -66,9 +66,9 @@ def fixtures(now: float) -> Iterator[tuple[float, Json]]:
     old = now - 9 * DAY
     yield from ((old, each) for each in (*_shared_cards(old), *_dead_plugin(old), *_queues(old)))
     since = now - _RACK_BOUND_FOR - 4 * MINUTE
-    job = job_object("research", "moe-scaling", since, 4, pod_spec(GPU, 4), queue="main", suspend=True)
+    job = job_object("research", "moe-scaling", since, 8, pod_spec(GPU, 2), queue="main", suspend=True)
     job["spec"]["template"]["metadata"] = {"annotations": {"kueue.x-k8s.io/podset-required-topology": RACK}}
     yield since, job
-    yield since, _workload("research", "moe-scaling", since, 'topology "racks" does not fit all 4 pods')
+    yield since, _workload("research", "moe-scaling", since, 'topology "racks" does not fit all 8 pods')
     since = now - QUEUED_FOR
     yield since, _workload("training", "llm-ablation", since, f"insufficient unused quota for {GPU}")

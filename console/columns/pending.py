@@ -81,6 +81,8 @@ def pending_columns(moment: Moment) -> list[Column[Row]]:
         return moment.analysis.verdicts.get(row.pod.key) if isinstance(row, Waiting) else row.found
 
     def verdict(row: Row) -> Cell:
+        if isinstance(row, WaitingJob) and row.found.obstacle is Obstacle.GPUS and not row.found.alone:
+            return state_word("no room")  # Whether moves would seat it is worked out only when it is chosen.
         return state_word(found.verdict) if (found := verdict_of(row)) else toned("…", "dim")
 
     def why(row: Row) -> Cell:

@@ -4,7 +4,7 @@ from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.job_answers import JobAnswer, Sized, explain_gang, explain_size, opening_for
 from poolwatch.core.diagnosis.seating import plan_pod
 from poolwatch.core.model.fleet import Fleet, Gang, Waiting
-from poolwatch.core.model.levels import level_name
+from poolwatch.core.model.levels import domain_name
 from poolwatch.core.model.verdicts import Obstacle
 from poolwatch.core.planning.plans import Plan, cautions_for, moves_of, require_known
 from poolwatch.core.planning.steering import procedure
@@ -52,7 +52,7 @@ def _plan(fleet: Fleet, analyst: Analyst, answer: JobAnswer) -> Plan:
     local = {state.name: node for node, state in enumerate(board.states)}
     nodes = [local[name] for _, name, _ in seats if name in local]
     node = board.states[nodes[0]].host.node
-    within = f" in {level_name(found.level)} {node.labels.get(found.level)}" if found.level and node else ""
+    within = f" in {domain_name(found.level, node.labels.get(found.level, ''))}" if found.level and node else ""
     return Plan(
         pool=board.pool.name,
         size=job.gpus,

@@ -58,7 +58,6 @@ def gang_of(cluster: Cluster, pod: Pod) -> GangKey | None:
     owned_by_job = is_job(pod.owner)
     if not owned_by_job and GROUP_KEYS.isdisjoint(pod.labels) and GROUP_KEYS.isdisjoint(pod.annotations):
         return None
-    pod = unwrapped(cluster, pod)
     job = cluster.group(pod.namespace, pod.owner) if pod.owner and owned_by_job else None
     outer = job.owner if job else pod.owner
     for convention in CONVENTIONS:
@@ -198,7 +197,8 @@ class GangBook:
 
     def _enrol(self, pod_key: Key) -> None:
         pod = self._cluster.pods.get(pod_key)
-        keys = [key] if pod and (key := gang_of(self._cluster, pod)) else []
+        member = unwrapped(self._cluster, pod) if pod and not self._without_gpus else pod
+        keys = [key] if member and (key := gang_of(self._cluster, member)) else []
         self._absorb(pod_key, tuple(set(_inner_groups(pod, keys[0]))) if pod and keys else ())
         for key, (custom, selector) in self._custom.items():
             if pod and pod.namespace == custom.namespace:
@@ -232,7 +232,8 @@ class GangBook:
         children = [
             cluster.groups[c.table][c.namespace, c.name] for c in sorted(self._children[key]) if c.table == JOB.table
         ]
-        if not pods and not children and (key in self._absorbed or not _declares(cluster, own, key)):
+        lone = _is_lone(convention, own) and not self._without_gpus and not (own and own.suspended)
+        if not pods and not children and (lone or key in self._absorbed or not _declares(cluster, own, key)):
             return None
         declared = self._declared(key, convention, own, children, pods)
         if not self._without_gpus and (convention is JOB or own is None):
@@ -279,7 +280,7 @@ class GangBook:
 
 def _declares(cluster: Cluster, group: Group | None, key: GangKey) -> bool:
     """Whether an object calls for this gang even though it has no pods."""
-    if group is None or (_is_lone(BY_TABLE[key.table], group) and not group.suspended):
+    if group is None:
         return False
     if group.owner and (outer := table_of(group.owner)):
         return BY_TABLE[outer].needs_object and cluster.group(group.namespace, group.owner) is None

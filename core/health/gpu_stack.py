@@ -14,7 +14,7 @@ _PARTS = (
     re.compile(r"container-toolkit"),
     re.compile(r"mig-manager"),
     re.compile(r"nvidia-operator-validator"),
-    re.compile(r"(gpu|nvidia|nvdp|hami|neuron|tpu|habana|gaudi).*device-plugin"),
+    re.compile(r"(amd|gpu|nvidia|nvdp|hami|neuron|tpu|habana|gaudi).*device-plugin"),
 )
 _DRA = re.compile(r"dra-driver|dra.*kubelet-plugin")
 _UPGRADE, _MIG = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/mig.config.state"
@@ -34,10 +34,14 @@ def culprit(pods: Sequence[Pod]) -> str | None:
     return next((f"{'/'.join(pod.key)}: {holdup_text(trouble)}" for pod, trouble in troubles if trouble), None)
 
 
+def is_upgrading(node: Node) -> bool:
+    return node.labels.get(_UPGRADE, "") not in ("", "upgrade-done", "upgrade-required")
+
+
 def outage(node: Node, pods: Sequence[Pod], pods_known: bool) -> Fault:
     blamed = culprit(pods)
     upgrade, mig = node.labels.get(_UPGRADE, ""), node.labels.get(_MIG, "")
-    if upgrade not in ("", "upgrade-done", "upgrade-required"):
+    if is_upgrading(node):
         return Fault(FaultKind.DRIVER_UPGRADE, "; ".join(filter(None, (upgrade, blamed))))
     if mig not in ("", "success"):
         wanted = node.labels.get("nvidia.com/mig.config", "its new layout")

@@ -34,7 +34,7 @@ from poolwatch.core.words import some
 
 
 class Inventory:
-    """`every_gang` also lists Jobs and pod groups that ask for no GPU."""
+    """`every_gang` also lists Jobs and pod groups that ask for no GPU, and groups of one."""
 
     def __init__(self, rules: Rules | None = None, every_gang: bool = False) -> None:
         self._store = Store(rules or Rules())
@@ -213,7 +213,8 @@ class Inventory:
             whole = rejected.kind is FaultKind.REJECTIONS
             faults, cautions = (*faults, *[rejected] * whole), (rejected,) * (not whole)
         by_plugin = [stock for stock in hardware.stocks if not stock.resources[0].startswith(CLASS_RESOURCE)]
-        if by_plugin and node.ready and not any(stock.allocatable for stock in hardware.stocks):
+        offers_none = by_plugin and node.ready and not any(stock.allocatable for stock in hardware.stocks)
+        if offers_none or (node.cordoned and gpu_stack.is_upgrading(node)):
             faults += (gpu_stack.outage(node, everyone, self._sees_pods()),)
         elif any(s.allocatable < s.capacity for s in by_plugin) and (blamed := gpu_stack.culprit(everyone)):
             hardware = replace(hardware, notes=(*hardware.notes, f"its GPU stack is in trouble: {blamed}"))

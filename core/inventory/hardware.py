@@ -5,7 +5,15 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from poolwatch.core.inventory.stocks import Stock, against_labels, label_number, plugin_stock, plugin_stocks, replicas
+from poolwatch.core.inventory.stocks import (
+    Stock,
+    against_labels,
+    label_number,
+    plugin_stock,
+    plugin_stocks,
+    replicas,
+    vendor_shown,
+)
 from poolwatch.core.model import vendors
 from poolwatch.core.model.constraints import Value
 from poolwatch.core.model.dra import Device
@@ -69,7 +77,7 @@ def survey(
     if not plugin and not claimed:
         if shown is None:
             return Hardware()
-        plugin = [replace(plugin_stock(node, f"{vendors.NVIDIA}/gpu"), suffix="", unit="gpu")]
+        plugin = [replace(plugin_stock(node, f"{vendor_shown(node)}/gpu"), suffix="", unit="gpu")]
     stocks, notes = _count_once(plugin, claimed, held)
     if len(stocks) == 1 and stocks[0].unit == "gpu" and stocks[0].vendor == vendors.NVIDIA and not devices:
         stocks = [against_labels(node, stocks[0], shown or 0, notes)]

@@ -32,7 +32,11 @@ class Shares:
             return self._on_cards(whole, pod, node, scheme, sharing or Sharing(), before)
         if sharing and sharing.reserves is not None:
             return None if any(use.card in self._used for use in sharing.uses) else whole
-        return self._on_cards(whole, pod, node, None, sharing, before) if sharing and sharing.count else whole
+        return (
+            self._on_cards(whole, pod, node, None, sharing, before)
+            if sharing and portion(None, pod.need, sharing)
+            else whole
+        )
 
     def _of_cores(self, whole: Placement, node: Node) -> Placement:
         supply = self._host.supply_of(NEURON_CORE)

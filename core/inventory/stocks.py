@@ -15,6 +15,8 @@ _GKE = "cloud.google.com/gke-"
 _SHARING = {scheme.resource for scheme in SCHEMES}
 _COUNT_LABELS = ("nvidia.com/gpu.count", _GKE + "accelerator-count")
 _PRESENT_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
+_CLOUD_LABELS = (_GKE + "accelerator", "k8s.amazonaws.com/accelerator", "kubernetes.azure.com/accelerator")
+_KARPENTER = "karpenter.k8s.aws/instance-gpu-"
 _MOST_CARDS = 1024
 
 
@@ -32,8 +34,12 @@ class Stock(Value, frozen=True):
     unexplained: bool = False
 
 
+def vendor_shown(node: Node) -> str:
+    return vendors.AMD if vendors.product_label(vendors.AMD) in node.labels else vendors.NVIDIA
+
+
 def cards_shown(node: Node, profiled: int) -> int | None:
-    """NVIDIA cards that a device plugin should offer. 0 stands for some, and None for none."""
+    """The cards that a device plugin should offer. 0 stands for some, and None for none."""
     labels = node.labels
     for_machines = labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-")
     if for_machines or labels.get("nvidia.com/gpu.deploy.operands") == "false":
@@ -41,10 +47,12 @@ def cards_shown(node: Node, profiled: int) -> int | None:
     if any(n and name.startswith(f"{vendors.NVIDIA}/G") for name, n in node.capacity.items()):
         return None  # Passed through to virtual machines, under the chip's name.
     instances = "-MIG-" in labels.get(vendors.product_label(vendors.NVIDIA), "")
-    count = next(filter(None, (label_number(node, key) for key in _COUNT_LABELS)), profiled)
+    by_karpenter = [_KARPENTER + "count"] * (labels.get(_KARPENTER + "manufacturer") == "nvidia")
+    count = next(filter(None, (label_number(node, key) for key in (*_COUNT_LABELS, *by_karpenter))), profiled)
     if count and not instances and count <= _MOST_CARDS:
         return count
-    present = any(labels.get(key) == "true" for key in _PRESENT_LABELS) or _GKE + "accelerator" in labels
+    present = any(labels.get(key) == "true" for key in _PRESENT_LABELS) or vendor_shown(node) == vendors.AMD
+    present = present or any(labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)
     return 0 if count or present else None
 
 

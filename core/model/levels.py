@@ -18,3 +18,7 @@ LEVELS = {
 
 def level_name(label: str) -> str:
     return LEVELS.get(label) or label.rpartition("/")[2]
+
+
+def domain_name(label: str, value: str) -> str:
+    return value if value.lower().startswith(level_name(label).lower()) else f"{level_name(label)} {value}"

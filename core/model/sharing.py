@@ -150,7 +150,11 @@ def sharing_of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> Sha
 def portion(scheme: Scheme | None, need: Need, sharing: Sharing | None) -> Portion | None:
     """With no scheme, what it asks of KAI or Run:ai."""
     if scheme is None:
-        return Portion(sharing.count, sharing.memory, sharing.fraction) if sharing and sharing.count else None
+        return (
+            Portion(sharing.count, sharing.memory, sharing.fraction)
+            if sharing and sharing.count and not need.of(RESERVED)
+            else None
+        )
     if not (asked := need.of(scheme.resource)):
         return None
     share = (need.of(scheme.percent) or 100) / 100

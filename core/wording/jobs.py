@@ -1,7 +1,7 @@
 """Why a whole job waits, in words."""
 
 from poolwatch.core.model.jobs import Bar, BarKind, JobVerdict
-from poolwatch.core.model.levels import level_name
+from poolwatch.core.model.levels import domain_name, level_name
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.verdicts import Obstacle
 from poolwatch.core.wording.outcomes import reason_text
@@ -50,7 +50,7 @@ def job_summary(found: JobVerdict) -> str:
     match found.obstacle:
         case None:
             return "every pod has a seat" + (
-                f" in {level_name(found.level or '')} {found.domain}" if found.domain else ""
+                f" in {domain_name(found.level or '', found.domain)}" if found.domain else ""
             )
         case Obstacle.GATE:
             return f"held back by {found.said}"
@@ -62,4 +62,4 @@ def job_summary(found: JobVerdict) -> str:
             return f"this is not evaluated: {refused}"
         case Obstacle.TOPOLOGY:
             return f"no one {level_name(found.level or '')} has room: {seats_text(found)}"
-    return f"{seats_text(found)}; {f'for the next, {refused}' if refused else 'too few GPUs are free for the rest'}"
+    return f"{seats_text(found)}; {f'for the next, {refused}' if refused else 'no node has the GPUs free for another'}"

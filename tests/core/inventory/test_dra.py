@@ -1,6 +1,5 @@
 """Devices that come through ResourceSlices and claims, and OpenRL's Workloads on top of them."""
 
-from tests.support.objects import pod
 import pytest
 
 from poolwatch.core.words import timestamp

@@ -233,3 +233,9 @@ def test_missing_data_and_left_over_capacity_are_no_faults():
     recut = node("n1", 0, resources={"nvidia.com/mig-1g.10gb": "7", "nvidia.com/mig-3g.40gb": "2"})
     recut["status"]["allocatable"]["nvidia.com/mig-1g.10gb"] = "0"
     assert (sums(fleet_of(recut)), troubles(fleet_of(recut))) == ([(2, 0, 2, 0)], [])
+
+
+def test_a_node_that_the_operator_has_cordoned_for_an_upgrade_is_not_to_be_uncordoned():
+    upgrading = node("n1", labels={f"{GPU}-driver-upgrade-state": "drain-required"}, unschedulable=True)
+    assert advice(upgrading, pod("p")).startswith("The GPU Operator is changing n1")
+    assert advice(node("n1", unschedulable=True), pod("p")).startswith("n1 has the GPUs and is cordoned")
