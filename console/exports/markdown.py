@@ -68,7 +68,7 @@ def _overview(moment: Moment) -> list[_Block]:
 
     def bullet(problem: Problem) -> str:
         fix = f" Fix: {_code(problem.command)}" if problem.command else ""
-        if problem.kind == "pending":
+        if problem.kind == "pending" and problem.subject in waiting:
             found = explain(fleet, analyst, waiting[problem.subject])
             steps = "".join(f" {_code(command.text)}" for command in found.commands[:1])
             fix = f" Verdict: {found.verdict.verdict}. {_text(found.advice)}{steps}"

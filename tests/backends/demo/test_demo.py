@@ -48,7 +48,10 @@ def test_the_story_holds(seed, later):
     assert {finding.kind for finding in review_profiles(fleet)} == {"missing", "old", "slow", "pcie", "driver"}
     assert any(problem.topic == "idle" and "notebook" in problem.text for problem in problems(fleet, analysis))
     holders = Counter(uuid for placement in fleet.placements() if placement.unit == "gpu" for uuid in placement.gpus)
-    assert sorted(holders.values())[-2:] == [1, 2]
+    assert sorted(holders.values())[-3:] == [1, 2, 2]
+    assert {job.obstacle for job in analysis.jobs.values()} >= {"topology", "quota"}
+    assert {placement.fraction for placement in fleet.placements()} == {None, 0.25, 0.5, 0.75}
+    assert [fault.kind for fault in fleet.nodes["t4-02"].host.faults] == ["unoffered"]
 
 
 def test_something_changes_every_few_seconds():

@@ -29,10 +29,10 @@ async def test_why_each_pod_waits_and_its_gentlest_fix():
     async with within_three_keys(incident()) as console:
         await console.press("4")
         await console.sees(
-            "a10-no-toleration 1 31s taint tolerate the taint a10-02: taint dedicated=inference:NoSchedule",
-            "cpu-heavy 2 31s cpu-memory lower its request h100-13: 4 CPUs short",
-            "big-8gpu 8 31s fragmentation move 2 pods 2 moves would seat it on h100-08",
-            "finetune-6gpu 6 31s selector label h100-13",
+            "a10-no-toleration 1 0 31s taint tolerate the taint a10-02: taint dedicated=inference:NoSchedule",
+            "cpu-heavy 2 0 31s cpu-memory lower its request h100-13: 4 CPUs short",
+            "big-8gpu 8 0 31s fragmentation move 2 pods 2 moves would seat it on h100-08",
+            "finetune-6gpu 6 0 31s selector label h100-13",
         )
         await console.press("end")
         await console.sees("Nothing needs to move")
