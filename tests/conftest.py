@@ -29,6 +29,7 @@ def own_log(monkeypatch):
     logger = logging.getLogger("poolwatch")
     monkeypatch.setattr(logger, "propagate", True)
     monkeypatch.setattr(logger, "handlers", [])
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -142,7 +142,7 @@ def _device(spec: _SliceSpec, name: str, body: _Device) -> dra.SliceDevice:
     selector = body.node_selector or spec.node_selector
     node = spec.node_name or body.node_name or common.only_node(selector)
     return dra.SliceDevice(
-        id=f"{spec.driver}/{spec.pool.name}/{name}",
+        id=f"{spec.driver}/{spec.pool.name}/{_checked(name)}",
         driver=sys.intern(spec.driver),
         node=sys.intern(node) if node else None,
         reach=common.node_terms(selector) if selector and not node else None,
@@ -340,3 +340,10 @@ def taint_rule(wire: WireTaintRule) -> dra.DeviceTaintRule:
         selector=(chosen.driver, chosen.pool, chosen.device) if chosen else None,
         taint=common.taint(wire.spec.taint),
     )
+
+
+def _checked(device_name: str) -> str:
+    """The last slash of a device's ID must be the one before its name."""
+    if "/" in device_name:
+        raise ValueError(f"{device_name[:60]!r} is not a valid name for a device")
+    return device_name

@@ -13,8 +13,11 @@ from hypothesis import strategies as st
 
 from poolwatch.backends.files.dump import Dump
 from poolwatch.backends.storage.snapshot import detail, restore
+from poolwatch.console.wording.jobs import about_job
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.explain import explain
+from poolwatch.core.diagnosis.job_answers import explain_gang
+from poolwatch.core.diagnosis.job_plans import plan_for
 from poolwatch.core.diagnosis.seating import plan_pod
 from poolwatch.core.diagnosis.trial import would_fit
 from poolwatch.core.errors import PoolwatchError
@@ -34,6 +37,14 @@ from tests.support.paths import ROOT
 
 CASES = ROOT / "tests/cases"
 SAMPLES = ("inventory-claims", "history-openrl", "readiness-lingering", "fragmentation-budget", "inventory-mixed-mig")
+SAMPLES += ("field-hami-memory-taken", "field-hami-room-on-a-card", "field-kai-fractions", "field-volcano-vgpu")
+SAMPLES += (
+    "field-plugin-never-registered",
+    "field-rollout-deadlock",
+    "field-numa-rejections",
+    "field-other-accelerators",
+)
+SAMPLES += ("jobs-queue-lacks-cpu", "jobs-too-few-members", "jobs-between-stages", "jobs-ray-minimum", "jobs-two-seats")
 ODD = [None, True, 0, -1, 1.5, 2**31 - 1, 2**70, "", "0", "-1", "1k", "7Ei", "\x1b[2J", "9999-12-31T23:59:59Z", [], {}]
 ODD += [[None], [{}], {"": None}, "a/b", "n1", "nvidia.com/gpu"]
 ORIGIN = Origin(kind="file", name="test")
@@ -60,8 +71,11 @@ def ask_everything(fleet):
     assert analyst.analyse(fleet).verdicts.keys() == {waiting.pod.key for waiting in fleet.pending}
     for waiting in fleet.pending:
         assert explain(fleet, analyst, waiting).advice
-        assert plan_pod(fleet, analyst, waiting).headline
-    for pool in fleet.pools:
+        assert not fleet.complete or plan_for(fleet, analyst, waiting).headline
+    for gang in (gang for gang in fleet.gangs if gang.job):
+        assert [*about_job(fleet, explain_gang(fleet, analyst, gang))]
+        assert plan_for(fleet, analyst, gang).headline
+    for pool in (pool for pool in fleet.pools if pool.free is not None):
         assert pool.total == pool.held + pool.free + pool.unavailable
         assert min(pool.held, pool.free, pool.unavailable) >= 0
         assert split(analyst.planner(fleet, pool.name), 8).free == pool.free
