@@ -1,12 +1,20 @@
 """`poolwatch plan`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from poolwatch.console.commands.explain import pod_name
 from poolwatch.console.flags.options import NAME, Options, format_flag, with_options
 from poolwatch.console.flags.times import TIME
-from poolwatch.console.output import print_answer, print_json, tell_warnings
+from poolwatch.console.output import print_answer, print_json, print_result, tell_warnings
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.model.constraints import Selector
+from poolwatch.core.model.fleet import Fleet
+from poolwatch.core.model.label_selector import parse_selector
+
+if TYPE_CHECKING:
+    from poolwatch.core.planning.plans import Plan
 
 
 def _slots(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -15,12 +23,30 @@ def _slots(_context: click.Context, _option: click.Parameter, text: str | None) 
     return text
 
 
+def _names(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(name.strip() for text in texts for name in text.split(","))
+    if not all(names):
+        raise click.BadParameter("a name is empty")
+    return names
+
+
+def _selector(_context: click.Context, _option: click.Parameter, text: str | None) -> Selector | None:
+    try:
+        return None if text is None else parse_selector(text)
+    except PoolwatchError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 @click.command()
 @click.argument("pod", type=NAME, metavar="[NS/POD]", required=False)
 @click.option("--pool", type=NAME, help="The pool in which to open slots.")
 @click.option("--size", type=click.IntRange(1, 1_000_000), metavar="N", help="The GPUs of one slot.")
 @click.option("--slots", metavar="K|all", callback=_slots, help="How many more slots to open. By default one.")
+@click.option("--drain", metavar="NODE,NODE", multiple=True, callback=_names, help="Move the GPU pods off these nodes.")
+@click.option("--drain-selector", metavar="SELECTOR", callback=_selector, help="The same, for nodes with these labels.")
+@click.option("--keep", metavar="NS/NAME", multiple=True, callback=_names, help="Never move this workload. Repeatable.")
 @click.option("--at", type=TIME, help="Plan for a past moment.")
+@click.option("--commands", "as_commands", is_flag=True, help="Print the steps as kubectl commands, for a shell.")
 @format_flag
 @with_options
 def plan(
@@ -29,32 +55,50 @@ def plan(
     pool: str | None,
     size: int | None,
     slots: str | None,
+    drain: tuple[str, ...],
+    drain_selector: Selector | None,
+    keep: tuple[str, ...],
     at: float | None,
+    as_commands: bool,
     form: str,
 ) -> None:
-    """Print the fewest moves that open a seat. Nothing is run."""
-    from poolwatch.console.exports.document import marks, plan_json
+    """Print the fewest moves that open a seat or drain nodes. Nothing is run."""
     from poolwatch.console.opening import read_fleet
-    from poolwatch.console.wording.answers import the_plan
     from poolwatch.core.diagnosis.analysis import Analyst
     from poolwatch.core.diagnosis.explain import find_waiting
     from poolwatch.core.diagnosis.seating import plan_pod
+    from poolwatch.core.planning.drain import nodes_selected, plan_drain
+    from poolwatch.core.planning.keeping import keeping
     from poolwatch.core.planning.plans import plan_slots
 
-    if (pool or size or slots) if pod else not (pool and size):
-        raise click.UsageError("give either a pod, as NS/POD, or --pool P and --size N")
-    fleet = read_fleet(options, at)
-    tell_warnings(fleet, mark_simulated=form == "json")
+    for_slots = pool or size or slots
+    if sum(map(bool, (pod, for_slots, drain, drain_selector))) != 1 or (for_slots and not (pool and size)):
+        raise click.UsageError("give one of: a pod, as NS/POD; --pool P and --size N; --drain; --drain-selector")
+    if as_commands and form == "json":
+        raise click.UsageError("the JSON has the commands already, so give either --commands or --format json")
+    fleet, analyst = keeping(read_fleet(options, at), keep), Analyst()
+    tell_warnings(fleet, mark_simulated=as_commands or form == "json")
     if pod:
-        found = plan_pod(fleet, Analyst(), find_waiting(fleet, *pod_name(options, pod)))
+        found = plan_pod(fleet, analyst, find_waiting(fleet, *pod_name(options, pod)))
+    elif pool and size:
+        found = plan_slots(fleet, analyst.planner(fleet, pool), size, None if slots == "all" else int(slots or 1))
     else:
-        found = plan_slots(
-            fleet, Analyst().planner(fleet, pool or ""), size or 0, None if slots == "all" else int(slots or 1)
-        )
-    if form == "json":
-        print_json(plan_json(found) | marks(fleet))
-    else:
-        print_answer(fleet, the_plan(found), options.ascii)
+        nodes = nodes_selected(fleet, drain_selector) if drain_selector else drain
+        found = plan_drain(fleet, analyst.scheduler(fleet), nodes)
+    _print(found, fleet, options, "commands" if as_commands else form)
     if not found.reached:
-        outcome = f"The plan opens only {found.slots} of {slots} slots" if found.moves else found.headline
-        raise PoolwatchError(": ".join((outcome, *found.blockers[:1])))
+        short = f"The plan opens only {found.slots} of {slots} slots" if found.moves and for_slots else found.headline
+        causes = (*found.blockers, *(f"{each.placement.holder} ({each.reason})" for each in found.stranded))
+        raise PoolwatchError(": ".join((short, *causes[:1])))
+
+
+def _print(found: "Plan", fleet: Fleet, options: Options, form: str) -> None:
+    from poolwatch.console.exports.plan_document import plan_json
+    from poolwatch.console.wording.plans import as_script, how_to_apply, the_plan
+
+    if form == "json":
+        print_json(plan_json(found, fleet))
+    elif form == "commands":
+        print_result("".join(f"{line}\n" for line in as_script(found, fleet)))
+    else:
+        print_answer(fleet, [*the_plan(found, fleet), *how_to_apply(found, fleet)], options.ascii)

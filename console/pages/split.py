@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textual.app import ComposeResult
 
 from poolwatch.console.pages.base import WORKING, Latest, Navigator, Page, TextPage
-from poolwatch.console.pages.pending import PlanPage
+from poolwatch.console.pages.plan import PlanPage
 from poolwatch.console.wording import split as words
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.errors import PoolwatchError

@@ -4,7 +4,7 @@ from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.model.fleet import Fleet, Waiting
 from poolwatch.core.model.verdicts import Obstacle, Rule, VerdictKind
 from poolwatch.core.planning.plans import Plan, blockers, cautions_for, moves_of, require_known
-from poolwatch.core.planning.steering import procedure
+from poolwatch.core.planning.steering import procedure_for
 from poolwatch.core.wording.verdicts import refusal_text, summary
 
 
@@ -37,14 +37,15 @@ def plan_pod(fleet: Fleet, analyst: Analyst, waiting: Waiting) -> Plan:
         gentler.append(
             f"It may still not be seated, because this is not evaluated: {', '.join(map(refusal_text, doubts))}."
         )
+    moves, node = moves_of(board, solution.steps), board.states[solution.seat_node].name
     return Plan(
         pool=verdict.pool,
         size=waiting.count,
-        goal=f"{goal} on {board.states[solution.seat_node].name}",
+        goal=f"{goal} on {node}",
         slots=1,
         reached=True,
         exact=exact,
-        moves=moves_of(board, solution.steps),
-        procedure=procedure(fleet, board, solution.steps, [solution.seat_node], waiting),
+        moves=moves,
+        procedure=procedure_for(fleet, moves, [(waiting, node)]),
         notes=(*gentler, *cautions_for(fleet, solution.steps)),
     )

@@ -13,6 +13,7 @@ from poolwatch.core.model.constraints import Need
 from poolwatch.core.model.fleet import Movability, Placement
 from poolwatch.core.model.outcomes import Pin, PinKind
 from poolwatch.core.model.records import Budget, Owner, Pod
+from poolwatch.core.planning.keeping import keep_pin
 from poolwatch.core.scheduling.demand import claims_of, recorded_need, unknown_objects, volumes_of
 
 _RECREATE = ("ReplicaSet", "StatefulSet", "ReplicationController", "Deployment", "CloneSet")
@@ -25,7 +26,13 @@ PIN_ANNOTATIONS = {
 
 def movability(cluster: Cluster, pod: Pod) -> Movability:
     need, budgets = recorded_need(cluster, pod), cluster.budgets_of(pod)
-    pin = _owner_pin(cluster, pod) or _marked_pin(pod) or _budget_pin(budgets) or _ties(cluster, pod)
+    pin = (
+        _owner_pin(cluster, pod)
+        or _marked_pin(pod)
+        or _kept(cluster, pod)
+        or _budget_pin(budgets)
+        or _ties(cluster, pod)
+    )
     # Only a move needs the owner, and without it the pods of many Jobs share a value.
     return _shared(need, None if pin and pin.kind is PinKind.JOB else pod.owner, pin, bool(budgets))
 
@@ -68,6 +75,11 @@ def _marked_pin(pod: Pod) -> Pin | None:
         if value is not None and (value.lower() == pinning or (pinning == "true" and value != "false")):
             return Pin(PinKind.ANNOTATION, key)
     return None
+
+
+def _kept(cluster: Cluster, pod: Pod) -> Pin | None:
+    patterns = cluster.rules.keep
+    return keep_pin(patterns, pod.namespace, cluster.workload_of(pod), pod.name) if patterns else None
 
 
 def _budget_pin(budgets: list[Budget]) -> Pin | None:

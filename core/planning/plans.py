@@ -6,20 +6,23 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.model.fleet import Fleet, Placement
+from poolwatch.core.model.fleet import Fleet, Gang, Placement
 from poolwatch.core.planning.packing import solve
 from poolwatch.core.planning.packing.board import Board, Shape, Step, gpus_in
 from poolwatch.core.planning.planner import PoolPlanner
-from poolwatch.core.planning.steering import Procedure, procedure
+from poolwatch.core.planning.steering import Procedure, procedure_for
+from poolwatch.core.planning.steps import Move as Move
 from poolwatch.core.wording.outcomes import pin_text
 from poolwatch.core.words import counted, some
 
 _MOST_BLOCKERS = 5
 
 
-class Move(Struct, frozen=True):
+class Stranded(Struct, frozen=True):
+    """A pod that a drain leaves where it is."""
+
     placement: Placement
-    target: str
+    reason: str
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -36,9 +39,18 @@ class Plan(Struct, frozen=True, kw_only=True):
     procedure: Procedure = Procedure()
     blockers: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    stranded: tuple[Stranded, ...] = ()
+    # The gangs that have a rank on a drained node.
+    gangs: tuple[Gang, ...] = ()
 
     @property
     def headline(self) -> str:
+        if self.stranded:
+            return (
+                f"{counted(len(self.moves), 'move')} to {self.goal}, and {counted(len(self.stranded), 'pod')} stranded"
+            )
+        if self.procedure.steps.cordons:
+            return f"{counted(len(self.moves), 'move')} to {self.goal}"
         if self.moves:
             method = "exact: no plan is shorter" if self.exact else "heuristic: a better plan may exist"
             return f"{counted(len(self.moves), 'move')} to {self.goal} ({method})"
@@ -62,8 +74,15 @@ def plan_slots(fleet: Fleet, planner: PoolPlanner, size: int, wanted: int | None
         notes.append(f"Each slot is {solve.span(board, size)} whole nodes: no single node has {size}.")
     if solution.opened and not reached:
         notes.append(f"That is fewer than the {wanted} asked for.")
-    after = board.after(solution.steps)
-    seats = [node for node, spare in enumerate(after) if gpus_in(spare) >= seat.gpus]
+    layouts = zip(board.states, board.free(), board.free(solution.steps), strict=True)
+    seats = [(None, state.name) for state, now, then in layouts if then // seat.gpus > now // seat.gpus]
+    moves = moves_of(board, solution.steps)
+    procedure = procedure_for(fleet, moves, seats, slot=seat.gpus)
+    if procedure.unguarded:
+        notes.append(
+            f"{counted(procedure.unguarded, 'node')} have such a slot already, and are too many to hold. "
+            "A replacement may land on one and take it, and `apply` then stops."
+        )
     return Plan(
         pool=pool,
         size=size,
@@ -72,8 +91,8 @@ def plan_slots(fleet: Fleet, planner: PoolPlanner, size: int, wanted: int | None
         slots_before=before,
         reached=reached,
         exact=solution.exact,
-        moves=moves_of(board, solution.steps),
-        procedure=procedure(fleet, board, solution.steps, seats, None),
+        moves=moves,
+        procedure=procedure,
         blockers=() if reached and solution.steps else blockers(board, seat, solution.steps, size),
         notes=(*notes, *cautions_for(fleet, solution.steps)),
     )
@@ -91,10 +110,13 @@ def moves_of(board: Board, steps: Sequence[Step]) -> tuple[Move, ...]:
 
 
 def cautions_for(fleet: Fleet, steps: Sequence[Step]) -> list[str]:
+    return cautions_about(fleet, [step.mover.placement for step in steps])
+
+
+def cautions_about(fleet: Fleet, placements: Sequence[Placement]) -> list[str]:
     cautions = []
-    if steps and "PodDisruptionBudget" in fleet.origin.blind:
+    if placements and "PodDisruptionBudget" in fleet.origin.blind:
         cautions.append("Disruption budgets cannot be read, so an eviction may be refused.")
-    placements = (step.mover.placement for step in steps)
     loose = [p.holder for p in placements if any(not t.key for t in p.movability.need.constraints.tolerations)]
     if loose:
         cautions.append(f"A taint may not steer {some(loose)}, which tolerates any key. Check where it lands.")

@@ -1,154 +1,178 @@
-"""The commands that carry out a plan against the default scheduler.
+"""From moves and seats to the steps that carry them out against a scheduler.
 
 An eviction does not choose where the replacement lands: left alone it lands back where it was, and any
-smaller pending pod takes the room. So the nodes that matter are tainted for as long as the plan runs, and
-only the right pod is given a toleration.
+smaller pending pod takes the room. So the nodes that matter are held with a taint for as long as the plan
+runs, and only the right pod is given a toleration.
 """
 
-import hashlib
-import json
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from urllib.parse import quote
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from poolwatch.core.model.fleet import Fleet, Origin, Placement, Waiting
-from poolwatch.core.model.outcomes import Pin, PinKind
-from poolwatch.core.planning.packing.board import Board, Step
-from poolwatch.core.wording.kubectl import compact, kubectl, quoted, tolerate, toleration_patch
+from poolwatch.core.model.fleet import Fleet, Waiting
+from poolwatch.core.model.snapshot import PodInfo, pod_info
+from poolwatch.core.planning.disruption import Replicas
+from poolwatch.core.planning.script import Script
+from poolwatch.core.planning.steps import Cordon, Eviction, Move, Opening, Seat, Steps
+from poolwatch.core.scheduling.bitsets import bits_of, members, union
+from poolwatch.core.scheduling.scheduler import PodFit, Scheduler
+from poolwatch.core.wording.kubectl import Command
 
-HOLD = "poolwatch.dev/hold"
-_PATIENCE = 600
-_UNFINISHED = "status.phase!=Failed,status.phase!=Succeeded"
-_LABEL_VALUE = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
+__all__ = ["Command", "Procedure", "procedure_for"]
 
-
-class Command(Struct, frozen=True):
-    """One shell line that stands on its own, and fails if its step does."""
-
-    text: str
-    why: str | None = None
+# Beyond this many, or one for each move, holding the nodes that have a slot already does more harm than good.
+_MOST_GUARDS = 10
 
 
 class Procedure(Struct, frozen=True):
+    steps: Steps = Steps()
     commands: tuple[Command, ...] = ()
     undo: tuple[Command, ...] = ()
+    # How many nodes have a slot that a replacement could take, and are too many to hold.
+    unguarded: int = 0
 
 
-def procedure(
-    fleet: Fleet, board: Board, steps: Sequence[Step], seats: Iterable[int], waiting: Waiting | None
+class _Mover(NamedTuple):
+    move: Move
+    pod: PodInfo
+    fit: PodFit
+    source: int
+    target: int
+    again: bool
+
+
+def procedure_for(
+    fleet: Fleet,
+    moves: Sequence[Move],
+    seats: Sequence[tuple[Waiting | None, str]],
+    *,
+    slot: int | None = None,
+    drained: Sequence[str] = (),
 ) -> Procedure:
-    if not steps:
+    """`moves` are in order. Each seat is a waiting pod and its node, or None where the room is only to be opened.
+
+    A plan for slots gives their size as `slot`, and a drain its nodes as `drained`.
+    """
+    if not moves and not drained:
         return Procedure()
-    origin = fleet.origin
-    names = [state.name for state in board.states]
-    seats = list(seats)
-    held = {*seats, *(step.mover.home for step in steps)}
-    steer = _landing_matters(board, steps, held)
-    entered = {step.target for step in steps} if steer else set()
-    entered.update(seats if waiting else ())
-    taints = [([names[node] for node in sorted(held - entered)], f"{HOLD}:NoSchedule")]
-    taints += [([names[node]], f"{HOLD}={_pass(names[node])}:NoSchedule") for node in sorted(entered)]
-    commands = [
-        Command(kubectl(origin, "taint", "nodes", "--overwrite", "--", *nodes, taint))
-        for nodes, taint in taints
-        if nodes
-    ]
-    commands[0] = Command(commands[0].text, "Keep other pods off the nodes that the plan needs")
+    scheduler = Scheduler(fleet.snapshot)
+    numbers, movers = scheduler.index.numbers, [*_movers(scheduler, moves)]
+    held = bits_of([*(numbers[node] for _, node in seats), *(mover.source for mover in movers)])
+    held |= _forbidden_zones(scheduler, movers, seats)
+    guards = _slots_at_risk(fleet, scheduler, movers, slot) & ~held if slot else 0
+    unguarded = guards.bit_count() if guards.bit_count() > max(_MOST_GUARDS, len(moves)) else 0
+    held |= 0 if unguarded else guards
+    held |= _targets_at_risk(scheduler, movers, held | bits_of(numbers[name] for name in drained))
 
-    staying = (p for p in fleet.placements() if p.movability.pin != Pin(PinKind.TERMINATING))
-    pods = {(p.namespace, p.pod): p.movability.owner for p in staying}
-    replicas = Counter((namespace, owner) for (namespace, _), owner in pods.items())
-    for number, step in enumerate(steps, 1):
-        placement, target = step.mover.placement, names[step.target]
-        where = f"to {target}" if steer else f"(there is room on {target}; any landing will do)"
-        who = f"the replacement of {placement.holder}" if step.mover.again else placement.holder
-        first, *rest = _evict_again(origin, placement) if step.mover.again else _evict(origin, placement)
-        commands.append(Command(first, f"Move {number} of {len(steps)}: {who} from {placement.node} {where}"))
-        count = replicas[placement.namespace, placement.movability.owner]
-        commands += map(Command, (*rest, _reseat(origin, placement, count, target if steer else None)))
-
-    if waiting:
-        pod = waiting.pod
-        seat = names[seats[0]]
-        commands.append(Command(tolerate(origin, pod, [_toleration(seat)]), f"Let {pod.name} alone onto {seat}"))
-        wait = ("wait", "--for=condition=PodScheduled", f"pod/{pod.name}", f"--timeout={_PATIENCE}s")
-        commands.append(Command(kubectl(origin, *wait, namespace=pod.namespace)))
-    tainted = [names[node] for node in sorted(held | entered)]
-    release = kubectl(origin, "taint", "nodes", "--", *tainted, f"{HOLD}-")
-    # kubectl fails to lift a taint that is not there, so the undo first makes sure that it is.
-    ensure = kubectl(origin, "taint", "nodes", "--overwrite", "--", *tainted, f"{HOLD}:NoSchedule")
-    undo = Command(f"{ensure} && {release}", "To stop at any point, lift the taints. Pods that have moved stay put")
-    return Procedure((*commands, Command(release, "Lift the taints")), (undo,))
+    # A gate keeps a pod from being bound whatever room there is, so nothing can wait for that.
+    ranks = [(waiting, node) for waiting, node in seats if waiting and not waiting.pod.gates]
+    opened = dict.fromkeys(node for waiting, node in seats if not waiting or waiting.pod.gates)
+    replicas, leaving = Replicas(fleet.placements()), {move.placement.key for move in moves}
+    steps = Steps(
+        cordons=tuple(_cordon(fleet, name, leaving) for name in drained),
+        holds=tuple(map(scheduler.index.name, members(held))),
+        evictions=tuple(_eviction(mover, replicas, held) for mover in movers),
+        seats=tuple(Seat(namespace=w.pod.namespace, pod=w.pod.name, uid=w.pod.uid, node=node) for w, node in ranks),
+        openings=tuple(opening for node in opened for opening in _openings(fleet, moves, node, slot)),
+        slot=slot,
+    )
+    script = Script(fleet, steps, moves)
+    return Procedure(steps, script.commands(), script.undo(), unguarded)
 
 
-def _landing_matters(board: Board, steps: Sequence[Step], held: set[int]) -> bool:
-    """False if every replacement has room wherever the earlier ones land."""
-    if any(step.target in held or step.mover.shape.fit for step in steps):
-        return True
-    if len({step.mover.shape for step in steps}) == 1:
+def _movers(scheduler: Scheduler, moves: Sequence[Move]) -> Iterator[_Mover]:
+    index, pods = scheduler.index, dict[str, PodInfo]()
+    for move in moves:
+        placement = move.placement
+        source, again = index.numbers[placement.node], placement.key in pods
+        pod = pods.get(placement.key) or index.pod_on(source, (placement.namespace, placement.pod or ""))
+        assert pod is not None
+        pods[placement.key] = pod
+        yield _Mover(move, pod, scheduler.fit(pod, replacement=True), source, index.numbers[move.target], again)
+
+
+def _cordon(fleet: Fleet, name: str, leaving: set[str]) -> Cordon:
+    node = fleet.snapshot.nodes[name].node
+    staying = tuple(p.holder for p in fleet.nodes[name].placements if p.key not in leaving)
+    return Cordon(node=name, uid=node.uid, already=node.cordoned, staying=staying)
+
+
+def _would_preempt(fit: PodFit, closed: int) -> bool:
+    """In the moment before it is given its toleration."""
+    need, index = fit.pod.need, fit.scheduler.index
+    if not need.preempts or need.precedence <= index.lowest_priority:
         return False
-    for earlier, step in enumerate(steps):
-        shape = step.mover.shape
-        if sum(shape.fits(board.spare[node]) for node in board.nodes_for(shape) if node not in held) <= earlier:
-            return True
-    return False
+    pods = (pod for node in members(fit.admitted & ~closed) for pod in index.nodes[node].pods)
+    return any(pod.need.precedence < need.precedence for pod in pods)
 
 
-def _pass(node: str) -> str:
-    """The taint value that admits a pod to this node alone."""
-    return node if _LABEL_VALUE.fullmatch(node) else hashlib.sha256(node.encode(errors="replace")).hexdigest()[:12]
+def _eviction(mover: _Mover, replicas: Replicas, held: int) -> Eviction:
+    placement = mover.move.placement
+    return Eviction(
+        namespace=placement.namespace,
+        pod=mover.pod.name,
+        uid=placement.key.partition("/")[0],
+        source=placement.node,
+        target=mover.move.target,
+        gpus=placement.count,
+        costs=replicas.costs(placement, mover.pod),
+        again=mover.again,
+        opens=bool(held >> mover.target & 1) and _would_preempt(mover.fit, held),
+    )
 
 
-def _toleration(node: str) -> dict[str, str]:
-    return {"key": HOLD, "value": _pass(node), "effect": "NoSchedule"}
+def _openings(fleet: Fleet, moves: Sequence[Move], node: str, slot: int | None) -> Iterator[Opening]:
+    for offer in fleet.nodes[node].offers:
+        if own := [move for move in moves if move.placement.pool == offer.supply.pool]:
+            room = offer.room + sum(m.placement.count * ((m.placement.node == node) - (m.target == node)) for m in own)
+            yield Opening(node=node, pool=offer.supply.pool, gpus=room - room % (slot or 1))
 
 
-def _until(done: str, meanwhile: str = "") -> str:
-    return f'for i in $(seq {_PATIENCE}); do {done} && break; {meanwhile}sleep 1; done; [ "$i" -lt {_PATIENCE} ]'
+def _landings(fit: PodFit) -> int:
+    """The nodes that have room for a pod as things stand."""
+    scheduler = fit.scheduler
+    return fit.admitted & ~union(scheduler.screen(fit.resources, fit.admitted).values())
 
 
-def _eviction(origin: Origin, placement: Placement, name: str, name_in_url: str) -> tuple[str, str]:
-    """Evict a pod and wait until it has gone. Both forms of its name are shell words."""
-    body = compact({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "%s"}})
-    path = f"/api/v1/namespaces/{quote(placement.namespace, safe='')}/pods/{name_in_url}/eviction"
-    evict = f"{quoted('printf', body)} {name} | {kubectl(origin, 'create', '-f', '-')} --raw {path}"
-    wait = kubectl(origin, "wait", "--for=delete", "pod", f"--timeout={_PATIENCE}s", namespace=placement.namespace)
-    # By node too, because a StatefulSet's replacement has the same name.
-    gone = f"{wait} --field-selector=metadata.name={name},spec.nodeName={quoted(placement.node)}"
-    # A budget refuses until the previous replacement is ready.
-    return _until(evict) if placement.movability.budgeted else evict, gone
+def _forbidden_zones(scheduler: Scheduler, movers: list[_Mover], seats: Sequence[tuple[Waiting | None, str]]) -> int:
+    """A pod that is in the way by a rule would be so anywhere in its zone."""
+    zones = 0
+    for waiting, node in seats:
+        if waiting and scheduler.index.snapshot.whole:
+            pods, zone = scheduler.fit(pod_info(waiting.pod)).blockers(scheduler.index.numbers[node])
+            in_the_way = {pod.key for pod, _ in pods}
+            zones |= union(zone & _landings(mover.fit) for mover in movers if mover.pod.key in in_the_way)
+    return zones
 
 
-def _evict(origin: Origin, placement: Placement) -> tuple[str, ...]:
-    pod = placement.pod or ""
-    return _eviction(origin, placement, quoted(pod), quote(pod, safe="", errors="replace"))
+def _slots_at_risk(fleet: Fleet, scheduler: Scheduler, movers: list[_Mover], slot: int) -> int:
+    """The nodes on which replacements could take a slot that exists."""
+    gpus: Counter[int] = Counter()
+    for mover in movers:
+        gpus[_landings(mover.fit)] += mover.move.placement.count
+    pool, found = fleet.pool(movers[0].move.placement.pool or ""), 0
+    for state in pool.nodes:
+        if (free := state.offer(pool.name).free) >= slot:
+            bit = 1 << scheduler.index.numbers[state.name]
+            found |= bit * (sum(count for nodes, count in gpus.items() if nodes & bit) > free % slot)
+    return found
 
 
-def _evict_again(origin: Origin, placement: Placement) -> tuple[str, ...]:
-    """The pod has a new name by now. If it never came to this node, it found room elsewhere and can stay."""
-    evict, gone = _eviction(origin, placement, '"$p"', '"$p"')
-    here = _siblings(origin, placement, f"spec.nodeName={placement.node},{_UNFINISHED}")
-    return (f"for p in $({here} | cut -d' ' -f1); do {evict} && {gone}; done",)
-
-
-def _reseat(origin: Origin, placement: Placement, replicas: int, target: str | None) -> str:
-    """Wait until the owner has all its pods on nodes again, meanwhile letting one that has none onto `target`."""
-    seated = _siblings(origin, placement, f"spec.nodeName!=,{_UNFINISHED}")
-    steering = ""
-    if target:
-        patch = toleration_patch([_toleration(target)], bool(placement.movability.need.constraints.tolerations))
-        first_unseated = f"{_siblings(origin, placement, 'spec.nodeName=')} | cut -d' ' -f1"
-        admit = kubectl(origin, "patch", *patch, namespace=placement.namespace)
-        steering = f'for p in $({first_unseated}); do {admit} "pod/$p"; done; '
-    return _until(f'[ "$({seated} | wc -w)" -ge {replicas} ]', steering)
-
-
-def _siblings(origin: Origin, placement: Placement, fields: str) -> str:
-    owner = placement.movability.owner
-    assert owner is not None
-    path = f"{{.items[?(@.metadata.ownerReferences[0].name=={json.dumps(owner.name)})].metadata.name}}"
-    words = ("get", "pods", f"--field-selector={fields}", "-o", f"jsonpath={path}")
-    return kubectl(origin, *words, namespace=placement.namespace)
+def _targets_at_risk(scheduler: Scheduler, movers: list[_Mover], closed: int) -> int:
+    """The targets that an earlier replacement could fill, and those that are a pod's only room."""
+    found, later = 0, Counter(mover.target for mover in movers)
+    targets, state = bits_of(later), scheduler.state
+    with state.trial():
+        for mover in movers:
+            fit = mover.fit
+            state.remove(mover.pod, mover.source)
+            later[mover.target] -= 1
+            strays = members(targets & fit.admitted & ~found & ~closed & ~(1 << mover.target))
+            found |= bits_of(node for node in strays if later[node] and fit.admits(node, state))
+            elsewhere = (fit.admits(node, state) for node in members(_landings(fit) & ~targets & ~closed))
+            if not any(elsewhere) and not _would_preempt(fit, closed):
+                found |= 1 << mover.target
+            fit.place(mover.target, state, mover.pod)
+    return found

@@ -3,9 +3,18 @@
 import json
 import shlex
 
+from msgspec import Struct
+
 from poolwatch.core.model.fleet import Origin
 from poolwatch.core.model.records import Pod
 from poolwatch.core.words import printable
+
+
+class Command(Struct, frozen=True):
+    """One shell line that stands on its own, and fails if its step does."""
+
+    text: str
+    why: str | None = None
 
 
 def quoted(*words: str) -> str:
@@ -21,13 +30,15 @@ def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def toleration_patch(tolerations: list[dict[str, str]], has_some: bool) -> tuple[str, ...]:
-    """Arguments that add tolerations to a pod, which is one of the few edits that a live pod takes."""
+def adding_tolerations(tolerations: list[dict[str, str]], has_some: bool) -> list[dict[str, object]]:
+    """A JSON patch. It is one of the few edits that a live pod takes."""
     if has_some:
-        patch: object = [{"op": "add", "path": "/spec/tolerations/-", "value": entry} for entry in tolerations]
-    else:
-        patch = [{"op": "add", "path": "/spec/tolerations", "value": tolerations}]
-    return "--type=json", "-p", compact(patch)
+        return [{"op": "add", "path": "/spec/tolerations/-", "value": entry} for entry in tolerations]
+    return [{"op": "add", "path": "/spec/tolerations", "value": tolerations}]
+
+
+def toleration_patch(tolerations: list[dict[str, str]], has_some: bool) -> tuple[str, ...]:
+    return "--type=json", "-p", compact(adding_tolerations(tolerations, has_some))
 
 
 def tolerate(origin: Origin, pod: Pod, tolerations: list[dict[str, str]]) -> str:

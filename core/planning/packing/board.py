@@ -16,6 +16,7 @@ from poolwatch.core.errors import Interrupt
 from poolwatch.core.model.fleet import NodeState, Offer, Placement, Pool
 from poolwatch.core.model.outcomes import FaultKind, Pin, PinKind
 from poolwatch.core.model.snapshot import PodInfo
+from poolwatch.core.planning.disruption import Replicas
 from poolwatch.core.planning.packing.referee import Referee
 from poolwatch.core.scheduling.bitsets import members, union
 from poolwatch.core.scheduling.scheduler import PodFit, Scheduler
@@ -52,11 +53,21 @@ class Mover(Struct, frozen=True, eq=False):
     pod: PodInfo
     # True if an earlier step brought it here, so that it is now a replacement with another name.
     again: bool = False
+    # How much its workload is disturbed by the move. It only decides between plans of equal length.
+    cost: int = 0
 
 
 class Step(Struct, frozen=True):
     mover: Mover
     target: int
+
+
+def cost_of(steps: Iterable[Step]) -> int:
+    return sum(step.mover.cost for step in steps)
+
+
+def largest_first(mover: Mover) -> tuple[int, int, int]:
+    return -mover.shape.gpus, mover.shape.number, mover.cost
 
 
 class Board:
@@ -82,7 +93,9 @@ class Board:
         for name in sorted({name for state in self.states for name in state.spare} - set(pool.resources)):
             self._shifts[name] = _WIDTH * (len(self._shifts) + 1)
         self.spare = [self._pack(state, offer) for state, offer in usable]
+        self._replicas = Replicas(placement for state in pool.nodes for placement in state.placements)
         self.residents = [self._movers(index) for index in range(len(usable))]
+        self.least_cost = min((mover.cost for movers in self.residents for mover in movers), default=0)
 
     def _pack(self, state: NodeState, offer: Offer) -> int:
         gpus = offer.room or min(0, offer.supply.allocatable - offer.held)
@@ -98,11 +111,11 @@ class Board:
             if pod := self.scheduler.index.pod_on(self.numbers[node], (placement.namespace, placement.pod or "")):
                 shape = self._mover_shape(placement.count, pod)
                 if shape.admitted & ~self.bits[node] or len(self.bits) == 1:
-                    movers.append(Mover(placement, shape, node, pod))
+                    movers.append(Mover(placement, shape, node, pod, cost=self._replicas.weight(placement, pod)))
                 else:
                     doubts = ", ".join(pod.need.constraints.unevaluated)
                     self._pins[placement.key] = Pin(PinKind.NOT_EVALUATED if doubts else PinKind.NOWHERE_ELSE, doubts)
-        return sorted(movers, key=lambda mover: (-mover.shape.gpus, mover.shape.number))
+        return sorted(movers, key=largest_first)
 
     def _mover_shape(self, gpus: int, pod: PodInfo) -> Shape:
         fit = self.scheduler.fit(pod, replacement=True)
@@ -167,6 +180,9 @@ class Board:
             waiting = [mover for mover in waiting if mover not in freed] if freed else []
         return mobile
 
+    def could_be_gentler(self, steps: Sequence[Step]) -> bool:
+        return cost_of(steps) > len(steps) * self.least_cost
+
     def after(self, steps: Iterable[Step]) -> list[int]:
         spare = list(self.spare)
         for step in steps:
@@ -182,7 +198,15 @@ def is_only_reserved(state: NodeState) -> bool:
     return all(fault.kind is FaultKind.TAINTED for fault in state.host.closures)
 
 
-def clearances(residents: list[Mover], spare: int, takes: int, mask: int, most: int) -> list[tuple[Mover, ...]]:
+def price(leaving: Sequence[Mover], gentle: bool) -> tuple[int, int, int]:
+    """Fewer GPUs are easier to find room for. If `gentle`, less disruption comes before that."""
+    gpus, cost = sum(mover.shape.gpus for mover in leaving), sum(mover.cost for mover in leaving)
+    return (len(leaving), cost, gpus) if gentle else (len(leaving), gpus, cost)
+
+
+def clearances(
+    residents: list[Mover], spare: int, takes: int, mask: int, most: int, gentle: bool = False
+) -> list[tuple[Mover, ...]]:
     """Up to `most` sets of residents whose departure makes room, the smallest first."""
     short = spare - takes
     if (short + sum(mover.shape.takes for mover in residents)) & mask != mask:
@@ -199,7 +223,7 @@ def clearances(residents: list[Mover], spare: int, takes: int, mask: int, most: 
                 found.setdefault(tuple(mover.shape.number for mover in leaving), leaving)
         if len(found) >= most or () in found:
             break
-    ranked = sorted(found.values(), key=lambda leaving: (len(leaving), sum(m.shape.gpus for m in leaving)))
+    ranked = sorted(found.values(), key=lambda leaving: price(leaving, gentle))
     return ranked[:most] or [tuple(residents)]
 
 

@@ -7,7 +7,7 @@ more pod. Every shortest plan in which no pod moves twice arises this way.
 
 from collections.abc import Mapping
 
-from poolwatch.core.planning.packing.board import Board, Mover, Shape, Step, fewest_departures, gpus_in
+from poolwatch.core.planning.packing.board import Board, Mover, Shape, Step, cost_of, fewest_departures, gpus_in
 
 # What it costs to ask the filters, in steps of the search.
 _ASKING = 8
@@ -18,9 +18,13 @@ class OutOfEffort(Exception):
 
 
 class Search:
-    """`best` is only ever replaced by a shorter plan, and `seats` is the booking that it serves."""
+    """`best` is only ever replaced by a shorter plan, and `seats` is the booking that it serves.
 
-    def __init__(self, board: Board, effort: int, shorter_than: int | None) -> None:
+    With `gentler_than`, it is replaced by a plan that costs less instead.
+    """
+
+    def __init__(self, board: Board, effort: int, shorter_than: int | None, gentler_than: int | None = None) -> None:
+        self._gentler_than = gentler_than
         self.best: list[Step] | None = None
         self.seats: Mapping[int, int] = {}
         # Whether some moves had room in the end but in no order. Only then can moving a pod twice help.
@@ -71,17 +75,25 @@ class Search:
             least += departures
         if len(self._steps) + least >= self.bound:
             return
+        if self._gentler_than is not None:
+            if cost_of(self._steps) + least * self._board.least_cost >= self._gentler_than:
+                return
         if overfull:
             sources = [min(overfull, key=lambda node: len(self.residents[node]))]
         else:
             ordered, stuck = self._order()
             if ordered is not None:
                 self.best, self.bound = ordered, len(ordered)
+                if self._gentler_than is not None:
+                    self._gentler_than, self.bound = cost_of(ordered), len(ordered) + 1
                 return
             self.deadlocked = True
             sources, least = sorted(stuck), 1
         for source in sources:
-            for mover in list({mover.shape.number: mover for mover in self.residents[source]}.values()):
+            alike: dict[int, Mover] = {}
+            for mover in self.residents[source]:
+                alike[mover.shape.number] = min(mover, alike.get(mover.shape.number, mover), key=lambda m: m.cost)
+            for mover in alike.values():
                 for target in self._targets(mover):
                     if len(self._steps) + least >= self.bound:
                         return

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from poolwatch.core.planning.packing.board import Board, Mover, Shape, Step, clearances, gpus_in
+from poolwatch.core.planning.packing.board import Board, Mover, Shape, Step, clearances, gpus_in, largest_first, price
 from poolwatch.core.scheduling.bitsets import members
 
 # How many ways to clear one node are tried, and how many nodes may be tried as the middle of a chain.
@@ -17,11 +17,11 @@ _SEAT_NODES = 40
 class Greedy:
     """A layout that can be changed one move at a time. Each pod moves at most once."""
 
-    def __init__(self, board: Board, steps: Iterable[Step] = ()) -> None:
+    def __init__(self, board: Board, steps: Iterable[Step] = (), gentle: bool = False) -> None:
         self.steps: list[Step] = []
         # Cheap nodes that were not cleared, perhaps only because other moves had come first.
         self.regrets: list[int] = []
-        self._board = board
+        self._board, self._gentle = board, gentle
         self._spare = list(board.spare)
         self._residents = [list(movers) for movers in board.residents]
         # No move may cost a slot of any of these sizes.
@@ -71,7 +71,7 @@ class Greedy:
     def seat_one(self, seat: Shape) -> tuple[int, list[Step]] | None:
         """The cheapest way found to make room for one pod. The layout is left as it was."""
         ways = (way for node in self._board.nodes_for(seat) for way in self._ways_to_seat(seat, node))
-        ranked = sorted(ways, key=lambda entry: (len(entry[1]), sum(m.shape.gpus for m in entry[1])))
+        ranked = sorted(ways, key=lambda entry: price(entry[1], self._gentle))
         best: tuple[int, list[Step]] | None = None
         for chains, entries in ((False, ranked), (True, ranked[:_SEAT_NODES])):
             for node, way, zones in entries:
@@ -92,7 +92,7 @@ class Greedy:
         forced, zone = blocked
         others = [mover for mover in self._residents[node] if mover not in forced] if forced else self._residents[node]
         spare = self._spare[node] + sum(mover.shape.takes for mover in forced if mover.home == node)
-        for way in clearances(others, spare, seat.takes, seat.mask, 2):
+        for way in clearances(others, spare, seat.takes, seat.mask, 2, self._gentle):
             yield node, (*forced, *way), dict.fromkeys(forced, zone)
 
     def _loose(self) -> int:
@@ -103,11 +103,11 @@ class Greedy:
         # A pod as large as the slot takes one wherever it goes.
         small = [mover for mover in self._residents[node] if mover.shape.gpus < seat.gpus]
         slots = max(0, gpus_in(self._spare[node])) // seat.gpus + 1
-        return clearances(small, self._spare[node], slots * seat.takes, seat.mask, most) if small else []
+        return clearances(small, self._spare[node], slots * seat.takes, seat.mask, most, self._gentle) if small else []
 
-    def _cost(self, node: int, seat: Shape) -> tuple[int, int] | None:
+    def _cost(self, node: int, seat: Shape) -> tuple[int, int, int] | None:
         ways = self._ways(node, seat, 1)
-        return (len(ways[0]), sum(mover.shape.gpus for mover in ways[0])) if ways else None
+        return price(ways[0], self._gentle) if ways else None
 
     def _clear(
         self, node: int, leaving: tuple[Mover, ...], chains: bool, avoid: int = 0, zones: Mapping[Mover, int] = {}
@@ -193,5 +193,5 @@ class Greedy:
             step = self.steps.pop()
             residents = self._residents[step.mover.home]
             residents.append(step.mover)
-            residents.sort(key=lambda mover: (-mover.shape.gpus, mover.shape.number))
+            residents.sort(key=largest_first)
             self._shift(step.mover.shape.takes, step.target, step.mover.home)

@@ -97,6 +97,6 @@ class Shuffle:
             mover = next(mover for mover in residents[source] if mover.shape.number == number)
             residents[source].remove(mover)
             arrived = replace(mover.placement, node=self._board.states[target].name)
-            residents[target].append(Mover(arrived, mover.shape, target, mover.pod, again=True))
+            residents[target].append(Mover(arrived, mover.shape, target, mover.pod, again=True, cost=mover.cost))
             steps.append(Step(mover, target))
         return steps

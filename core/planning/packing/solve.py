@@ -1,10 +1,12 @@
 """The fewest moves that open seats: the heuristic first, then the exact search as far as it is affordable."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from poolwatch.core.planning.packing.board import Board, Shape, Step, fewest_departures
+from poolwatch.core.planning.packing.board import Board, Shape, Step, cost_of, fewest_departures
 from poolwatch.core.planning.packing.exact import OutOfEffort, Search
 from poolwatch.core.planning.packing.greedy import Greedy
 from poolwatch.core.planning.packing.shuffle import Shuffle
@@ -12,6 +14,7 @@ from poolwatch.core.planning.packing.shuffle import Shuffle
 _SMALL_NODES, _SMALL_MOVERS = 8, 16
 # Search steps, not seconds, so that the same input always gives the same answer.
 _EFFORT_IF_SMALL, _EFFORT_IF_LARGE = 8_000, 1_500
+_EFFORT_FOR_GENTLENESS = 3_000
 _ARRANGEMENTS = 60_000
 _ATTEMPTS = 3
 
@@ -39,7 +42,36 @@ def slots(board: Board, free: Sequence[int], size: int) -> int:
     return sum(count // each for count in free) // span(board, size)
 
 
+def _rank(steps: Sequence[Step]) -> tuple[int, int]:
+    return len(steps), cost_of(steps)
+
+
+def _gentler(
+    board: Board, seat: Shape, steps: Sequence[Step], bookings: Callable[[Search], Iterable[dict[int, int]]]
+) -> Search:
+    """Looks for a plan that is as short and disturbs less."""
+    search = Search(board, _EFFORT_FOR_GENTLENESS, len(steps) + 1, cost_of(steps))
+    with suppress(OutOfEffort):
+        for booking in bookings(search):
+            search.book(seat, booking)
+    return search
+
+
 def seat_pod(board: Board, seat: Shape) -> Solution:
+    solution = _shortest_seating(board, seat)
+    if not board.could_be_gentler(solution.steps):
+        return solution
+    found = Greedy(board, gentle=True).seat_one(seat)
+    if found and _rank(found[1]) < _rank(solution.steps):
+        solution = replace(solution, steps=tuple(found[1]), seat_node=found[0])
+    if is_small(board):
+        search = _gentler(board, seat, solution.steps, lambda _: ({node: 1} for node in board.nodes_for(seat)))
+        if search.best:
+            solution = replace(solution, steps=tuple(search.best), seat_node=next(iter(search.seats)))
+    return solution
+
+
+def _shortest_seating(board: Board, seat: Shape) -> Solution:
     if seat.gpus > sum(board.free()):
         return Solution()
     found = Greedy(board).seat_one(seat)
@@ -86,6 +118,23 @@ def _seating(board: Board, seat: Shape, steps: list[Step]) -> list[int]:
 
 def open_slots(board: Board, size: int, wanted: int | None) -> Solution:
     """Opens `wanted` more slots of a size, or as many as can be. Falls short only if it must."""
+    solution = _most_slots(board, size, wanted)
+    if not board.could_be_gentler(solution.steps):
+        return solution
+    seat = board.seat(min(size, board.largest))
+    have, seats = (sum(count // seat.gpus for count in board.free(steps)) for steps in ((), solution.steps))
+    # Where all are wanted, a large pool has little choice, and its scores should not wait for a second pass.
+    if wanted:
+        greedy = Greedy(board, gentle=True)
+        if greedy.open_slots(seat, seats - have) == seats - have and _rank(greedy.steps) < _rank(solution.steps):
+            solution = replace(solution, steps=tuple(greedy.steps))
+    if is_small(board):
+        best = _gentler(board, seat, solution.steps, lambda search: _bookings(board, search, seat, seats)).best
+        solution = replace(solution, steps=tuple(best or solution.steps))
+    return solution
+
+
+def _most_slots(board: Board, size: int, wanted: int | None) -> Solution:
     if not board.largest:
         return Solution()
     seat, nodes = board.seat(min(size, board.largest)), span(board, size)
@@ -136,7 +185,7 @@ def _meets_bound(board: Board, seat: Shape, solution: Solution, wanted: int) -> 
 
 def _improve_large(board: Board, seat: Shape, have: int, solution: Solution) -> Solution:
     if not have:
-        return seat_pod(board, seat)
+        return _shortest_seating(board, seat)
     search = Search(board, 0, None)
     free = board.free()
     costs = (search.least(node, seat, count // seat.gpus + 1) for node, count in enumerate(free))

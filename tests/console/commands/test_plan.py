@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.console.exports.sources import H100, INCIDENT, save_partial
+from tests.core.builders import replica
 from tests.support.installed import in_process
 from tests.support.objects import node, pod, save
 
@@ -29,13 +30,13 @@ def test_the_text_and_the_json_give_the_same_moves_and_commands(words, slots, mo
     assert (found["slots"], len(found["moves"]), found["reached"]) == (slots, moves, True)
     lines = done.stdout.splitlines()
     assert lines[0].startswith(f"{moves} moves to ") and ("exact" if found["exact"] else "heuristic") in lines[0]
-    table = [line.split() for line in lines if line.strip()[:1].isdigit() and len(line.split()) == 5]
-    assert [(row[1], *row[3:]) for row in table] == [
+    steps = [line.split() for line in lines if " Move " in line]
+    assert [(words[2], words[-3], words[-1]) for words in steps] == [
         (f"{move['namespace']}/{move['pod']}", move["from"], move["to"]) for move in found["moves"]
     ]
-    assert [line for line in lines if line.startswith(("kubectl", "printf", "for "))] == found["commands"] + found[
-        "undo"
-    ]
+    script = plan(*words, "--commands").stdout.splitlines()
+    assert [line for line in script if not line.startswith("#")] == found["commands"]
+    assert script[-1] == f"# {found['undo'][0]}"
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,9 @@ def test_a_partial_view_gets_no_plan(words, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "near"), [(["big8gpu"], "training/big-8gpu"), (["--pool=a10", "--size=4"], "NVIDIA-A10")], ids=str
+    ("words", "near"),
+    [(["big8gpu"], "training/big-8gpu"), (["--pool=a10", "--size=4"], "NVIDIA-A10"), (["--drain=00-08"], "h100-08")],
+    ids=str,
 )
 def test_a_name_that_does_not_exist_gets_near_ones(words, near):
     done = plan(*words)
@@ -87,9 +90,35 @@ def test_a_name_that_does_not_exist_gets_near_ones(words, near):
 @pytest.mark.parametrize(
     "words",
     [[], ["--pool=p"], ["--size=8"], ["a/b", "--size=8"], ["a/b", "--slots=2"], ["--pool=p", "--size=0"]]
+    + [["a/b", "--drain=n"], ["--drain=a,"], ["--drain-selector=="], ["a/b", "--commands", "--format=json"]]
     + [["--pool=p", "--size=8", f"--slots={slots}"] for slots in ("0", "-1", "some", "²", "")],
     ids=str,
 )
 def test_misuse_exits_2(words):
     done = plan(*words)
     assert (done.returncode, done.stdout) == (2, "") and "Error: " in done.stderr
+
+
+@pytest.mark.parametrize("name", ["default/web", "web", "ReplicaSet/web", "default/replicaset/web", "default/w*"])
+def test_a_workload_that_is_kept_is_not_moved(name, tmp_path):
+    pods = pod("web-1", 1, "n1", owner="ReplicaSet/web"), replica("a", 1, "n2"), replica("b", 1, "n2"), pod("p", 8)
+    dump = save(tmp_path / "dump", node("n1"), node("n2"), *pods)
+    (tmp_path / "settings").write_text(f'[rules]\nkeep = ["{name}"]')
+
+    def moved(*words):
+        return [move["pod"] for move in json.loads(plan("p", *words, "--format=json", source=dump).stdout)["moves"]]
+
+    assert moved() == ["web-1"]
+    assert moved("--keep", name) == moved("--settings", tmp_path / "settings") == ["a", "b"]
+    misspelt = plan("p", "--keep=default/wbe", source=dump)
+    assert misspelt.returncode == 1 and "Did you mean default/web" in misspelt.stderr
+
+
+def test_a_drain_by_selector_lists_the_stranded_and_exits_1(tmp_path):
+    nodes = node("n1", labels={"rack": "a"}), node("n2", labels={"rack": "a"}), node("n3")
+    dump = save(tmp_path / "dump", *nodes, replica("web", 2, "n1"), pod("book", 1, "n2"))
+    done = plan("--drain-selector=rack=a", "--format=json", source=dump)
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["reached"], [move["to"] for move in found["moves"]]) == (1, False, ["n3"])
+    assert found["stranded"] == [{"namespace": "default", "pod": "book", "reason": "no controller"}]
+    assert "No GPU node has rack=b" in plan("--drain-selector=rack=b", source=dump).stderr

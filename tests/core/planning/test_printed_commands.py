@@ -9,11 +9,12 @@ import subprocess
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.explain import find_waiting
 from poolwatch.core.diagnosis.seating import plan_pod
-from poolwatch.core.planning.steering import HOLD
-from tests.core.builders import PRODUCT, claimant, slots_plan
+from poolwatch.core.planning.holds import HOLD
+from tests.core.builders import claimant, slots_plan
 from tests.core.layouts import PARKING, Layout, Machine, Task, any_layout, task_pod
-from tests.core.scheduling.live import await_scheduler, fleet_now, start_bound_pods, tried
-from tests.support.objects import claim, device_class, fleet_of, node, pod, pod_spec, resource_slice
+from tests.core.scheduling.live import await_scheduler, fleet_now, start_bound_pods
+from tests.support.moving import build, protect, seated, submit, with_kubectl
+from tests.support.objects import claim, device_class, fleet_of, node, pod_spec, resource_slice
 from tests.support.waiting import until
 
 WIDE = Task(8, 4)
@@ -35,52 +36,9 @@ def seeded_layouts(lengths):
                 break
 
 
-def spec_of(task, pool):
-    selector = {PRODUCT: pool} | ({"zone": task.zone} if task.zone else {})
-    return {"gpus": task.gpus, "cpu": str(task.cpus), "nodeSelector": selector}
-
-
-def name_of(task):
-    return f"g{task.gpus}-c{task.cpus}{task.zone}"
-
-
-def build(plane, pool, layout):
-    """One pool with a namespace of its own. Each ReplicaSet adopts pods that are placed as the layout says."""
-    for n, machine in enumerate(layout.machines):
-        on = f"{pool}-n{n}"
-        plane.create(node(on, machine.gpus, pool, str(machine.cpus), {"zone": machine.zone}))
-        for i, task in enumerate(layout.pinned[n]):
-            plane.create(pod(f"pin-{n}-{i}", on=on, namespace=pool, **spec_of(task, pool)))
-        for i, task in enumerate(layout.movable[n]):
-            plane.create(
-                pod(f"pod-{n}-{i}", on=on, namespace=pool, labels={"app": name_of(task)}, **spec_of(task, pool))
-            )
-    tasks = [task for tasks in layout.movable for task in tasks]
-    for task in set(tasks):
-        labels = {"app": name_of(task)}
-        template = {"metadata": {"labels": labels}, "spec": pod_spec(**spec_of(task, pool))}
-        spec = {"replicas": tasks.count(task), "selector": {"matchLabels": labels}, "template": template}
-        metadata = {"name": name_of(task), "namespace": pool}
-        plane.create({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec})
-    until(lambda: sum("ownerReferences" in p["metadata"] for p in plane.list("Pod", pool)) == len(tasks))
-
-
-def protect(plane, pool):
-    spec = {"maxUnavailable": 1, "selector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}
-    metadata = {"name": "one-at-a-time", "namespace": pool}
-    plane.create({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec})
-    until(lambda: plane.get("PodDisruptionBudget", "one-at-a-time", pool)["status"]["disruptionsAllowed"] == 1)
-
-
-def submit(plane, pool, name, task):
-    plane.create(pod(name, namespace=pool, **spec_of(task, pool)))
-    assert "nodeName" not in tried(plane, name, pool)["spec"]
-
-
 def run_all(plane, scripts, folder):
     """Runs each list of commands in a shell of its own, while bound pods are started as a kubelet would."""
-    path = f"{plane.binary('kubectl').parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"KUBECONFIG": str(plane.kubeconfig), "PATH": path}
+    env = with_kubectl(plane) | {"KUBECONFIG": str(plane.kubeconfig)}
     shells = {}
     try:
         for name, commands in scripts.items():
@@ -98,10 +56,6 @@ def run_all(plane, scripts, folder):
     assert {name: (folder / name).read_text() for name, shell in shells.items() if shell.returncode} == {}
 
 
-def seated(plane, pool):
-    return {p["metadata"]["name"] for p in plane.list("Pod", pool) if "nodeName" in p["spec"]}
-
-
 def test_the_printed_commands_seat_the_waiting_pod_and_every_evicted_one(control_plane, tmp_path):
     layouts = [*seeded_layouts([1, 1, 1, 2, 2, 2, 2, 3, 3, 4]), TWINS, PARKING]
     pools = {f"pool{number}": layout for number, layout in enumerate(layouts)}
@@ -117,7 +71,7 @@ def test_the_printed_commands_seat_the_waiting_pod_and_every_evicted_one(control
             submit(control_plane, pool, "rival", rival)
         submit(control_plane, pool, "wide", WIDE)
 
-    before = {pool: seated(control_plane, pool) for pool in pools}
+    before = {pool: set(seated(control_plane, pool)) for pool in pools}
     fleet = fleet_now(control_plane)
     plans = {pool: plan_pod(fleet, Analyst(), find_waiting(fleet, pool, "wide")) for pool in pools}
     assert sum(waiting.pod.name == "rival" for waiting in fleet.pending) >= 5
@@ -125,7 +79,7 @@ def test_the_printed_commands_seat_the_waiting_pod_and_every_evicted_one(control
     run_all(control_plane, {pool: plan.procedure.commands for pool, plan in plans.items()}, tmp_path)
 
     for pool, plan in plans.items():
-        after = seated(control_plane, pool) - {"rival"}
+        after = seated(control_plane, pool).keys() - {"rival"}
         assert "wide" in after
         assert len(after) == len(before[pool]) + 1
         assert before[pool] - after == {move.placement.pod for move in plan.moves}
@@ -137,7 +91,8 @@ def test_a_plan_for_slots_can_be_undone_half_way_and_then_run_in_full(control_pl
     await_scheduler(control_plane, "spread-n2")
     steps = slots_plan(fleet_now(control_plane), "spread", 8, None).procedure
 
-    run_all(control_plane, {"start": steps.commands[:1]}, tmp_path)
+    holding = itertools.takewhile(lambda command: "eviction" not in command.text, steps.commands)
+    run_all(control_plane, {"start": holding}, tmp_path)
     assert {t["key"] for each in control_plane.list("Node") for t in each["spec"].get("taints", ())} == {HOLD}
     run_all(control_plane, {"undo": steps.undo}, tmp_path)
     assert not any(each["spec"].get("taints") for each in control_plane.list("Node"))
@@ -159,7 +114,7 @@ def test_the_commands_also_move_a_stateful_set_that_holds_claims(control_plane, 
     control_plane.create(device_class())
     control_plane.create(three | {"kind": "ResourceClaimTemplate", "spec": {"spec": three["spec"]}})
     control_plane.create({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec})
-    until(lambda: seated(control_plane, "default") == {"db-0"})
+    until(lambda: "db-0" in seated(control_plane, "default"))
     add_node("n1")
     control_plane.create(claim("fixed", 2))
     control_plane.create(claimant("fixed", "fixed", nodeSelector={"kubernetes.io/hostname": "n1"}))

@@ -1,0 +1,1 @@
+"""All that `poolwatch apply` reads from a cluster and writes to it."""

@@ -1,0 +1,108 @@
+"""One use of `poolwatch apply`, from the first check to the account of what was done."""
+
+import secrets
+from functools import partial
+
+from poolwatch.backends.applying.view import View
+from poolwatch.backends.applying.writes import Writes
+from poolwatch.backends.kube.kubeconfig import load_target
+from poolwatch.backends.sources.cluster import ClusterSource
+from poolwatch.console.applying.attendant import Attendant
+from poolwatch.console.applying.clearance import READING, require_cluster, require_permissions, writing
+from poolwatch.console.applying.plan_file import PlanFile
+from poolwatch.console.applying.run import Run
+from poolwatch.console.flags.options import Options
+from poolwatch.console.wording.parts import Lines, section
+from poolwatch.console.wording.plans import provenance, the_steps
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.model.fleet import Origin
+from poolwatch.core.planning.holds import lift_command
+from poolwatch.core.wording.kubectl import kubectl
+from poolwatch.core.words import counted, some
+from poolwatch.widgets.text import toned
+
+_LOADING, _CHECKING = 600.0, 30.0
+
+
+async def apply_plan(options: Options, plan: PlanFile, attendant: Attendant, agreed: bool, dry_run: bool) -> None:
+    name = secrets.token_hex(6)
+    target = load_target(options.kubeconfig, options.context, options.as_user, options.as_groups)
+    view = View(ClusterSource(target, options.namespace, exporters=False), options.settings.rules, name)
+    async with view.watching():
+        try:
+            run = await _prepare(plan, name, view, attendant)
+            origin = view.source.origin()
+            attendant.show(_overview(plan, origin))
+            if dry_run:
+                attendant.show(["", "The plan holds, and all that it needs is permitted. Nothing was changed."])
+                return
+            if not agreed:
+                if not await attendant.agrees(f"Apply this to {origin.name}?"):
+                    raise PoolwatchError("the answer was not yes")
+                await attendant.until(run.verify)
+        except PoolwatchError as error:
+            raise PoolwatchError(f"Nothing was changed: {error}") from None
+        stopped = None
+        try:
+            await run.carry_out()
+        except PoolwatchError as error:
+            stopped = str(error)
+        finally:
+            stuck = await run.lift()
+        attendant.show(_account(plan, run, origin, stopped is None))
+        if stopped or stuck:
+            causes = (stopped and f"Stopped: {stopped}", stuck and f"Cannot lift the holds: {stuck}")
+            raise PoolwatchError(". ".join(filter(None, causes)))
+
+
+async def _prepare(plan: PlanFile, name: str, view: View, attendant: Attendant) -> Run:
+    async def loading() -> str | None:
+        try:
+            return view.unready()
+        except PoolwatchError as error:
+            # The watch has given up, so there is nothing to wait for.
+            raise PoolwatchError(str(error)) from None
+
+    api, steps = view.source.api, plan.steps
+    await attendant.until(loading, _LOADING)
+    require_cluster(plan.cluster, view.source.origin())
+    await attendant.until(partial(require_permissions, api, [*READING, *writing(steps, steps.evictions)]), _CHECKING)
+    run = Run(steps, name, view, await Writes.through(api, name), attendant)
+    await attendant.until(run.verify)
+    return run
+
+
+def _overview(plan: PlanFile, origin: Origin) -> Lines:
+    moves = counted(len(plan.steps.evictions), "move")
+    yield toned(f"{moves} to {plan.goal}, on {origin.name} at {origin.server}", "bold")
+    if mark := provenance(plan.cluster, plan.at):
+        yield toned(mark, "warn")
+    yield from plan.notes
+    yield from the_steps(plan.steps)
+    if plan.stranded:
+        yield from section("STRANDED")
+        yield from (f"{each.namespace}/{each.pod or ''}: {each.reason}" for each in plan.stranded)
+
+
+def _account(plan: PlanFile, run: Run, origin: Origin, finished: bool) -> Lines:
+    if finished:
+        yield ""
+        yield toned(f"Done: {counted(len(plan.steps.evictions), 'move')} to {plan.goal}.", "good")
+    else:
+        entries = run.entries[:-1] if plan.steps.holds else run.entries
+        done, rest = entries[: run.done], entries[run.done :]
+        partly = [f"{rest.pop(0)}: {run.unfinished}"] if run.unfinished else []
+        for title, texts in (("DONE", done), ("BEGUN", partly), ("NOT DONE", rest)):
+            if texts:
+                yield from section(title)
+                yield from texts
+        yield ""
+    if run.held:
+        yield toned(f"Still held: {some(run.held, 12)}. To lift the holds:", "bad")
+        yield toned(lift_command(origin, run.held), "command")
+    elif plan.steps.holds:
+        yield "No hold of this run is left."
+    if run.cordoned:
+        staying = f", with {counted(len(plan.stranded), 'stranded pod')}" if plan.stranded and finished else ""
+        yield f"Left cordoned{staying}: {some(run.cordoned, 12)}. To open again:"
+        yield toned(kubectl(origin, "uncordon", "--", *run.cordoned), "command")

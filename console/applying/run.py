@@ -1,0 +1,246 @@
+"""Carries out a plan's steps, one at a time, and lifts its holds however that ends."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+from http import HTTPStatus
+
+from poolwatch.backends.applying.view import View
+from poolwatch.backends.applying.writes import Writes, may_pass
+from poolwatch.backends.kube.errors import ApiError, KubeError
+from poolwatch.console.applying.attendant import Attendant
+from poolwatch.console.applying.clearance import require_permissions, writing
+from poolwatch.console.wording.plans import listed
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.health.pod_health import trouble
+from poolwatch.core.model.records import Key, Pod
+from poolwatch.core.model.snapshot import pod_info
+from poolwatch.core.model.verdicts import Rule
+from poolwatch.core.planning.holds import held_by_another, holder_of
+from poolwatch.core.planning.rehearsal import Rehearsal, pod_of
+from poolwatch.core.planning.steps import Eviction, Steps
+from poolwatch.core.scheduling.scheduler import Scheduler
+from poolwatch.core.wording.outcomes import holdup_text
+from poolwatch.core.wording.verdicts import refusals_text
+
+# How long lifting goes on while the server is away, and while it refuses, as one that has just started can.
+_LIFT_PATIENCE, _REFUSAL_PATIENCE = 120.0, 3.0
+# A DRA claim outlives its pod by a moment, and until then its devices look held.
+_CLAIM_GRACE = 5.0
+_MOST_READ_AFRESH = 8
+# Refusals that the end of the evicted pod does not lift.
+_LASTING = (Rule.CLOSED, Rule.RESOURCE, Rule.TAINT, Rule.NODE_LABEL)
+
+
+class Run:
+    """`done` counts the entries of the listed steps, and `unfinished` tells of the one that was in hand."""
+
+    def __init__(self, steps: Steps, name: str, view: View, writes: Writes, attendant: Attendant) -> None:
+        self.entries = [text for text, _ in listed(steps)]
+        self.done = 0
+        self.unfinished: str | None = None
+        # A node counts as changed from before the request, whose reply may be lost.
+        self.held: list[str] = []
+        self.cordoned: list[str] = []
+        self._steps, self._name, self._view, self._writes, self._attendant = steps, name, view, writes, attendant
+        self._evicted = 0
+        self._replacements: dict[str, Pod] = {}
+        self._admitted: set[str] = set()
+        self._opened: str | None = None
+        self._objected_at: float | None = None
+
+    async def verify(self, nodes: Iterable[str] = (), pods: Iterable[Key] = ()) -> str | None:
+        """Raises if the rest of the plan no longer holds. Returns what to wait for, if that cannot be told yet."""
+        waiting = [(seat.namespace, seat.pod) for seat in self._steps.seats[:_MOST_READ_AFRESH]]
+        if lag := self._view.unready() or await self._view.lag(nodes, (*pods, *waiting)):
+            return lag
+        if not (fleet := self._view.fleet()).complete:
+            raise PoolwatchError("not every holder can be read, so free GPUs are unknown; see `poolwatch doctor`")
+        rehearsal = Rehearsal(fleet, self._view.pods, self._replacements)
+        if objection := next(self._tampering(), None) or rehearsal.objection(self._steps, self._evicted):
+            self._objected_at = self._objected_at or time.monotonic()
+            if self._evicted and fleet.snapshot.claims and time.monotonic() - self._objected_at < _CLAIM_GRACE:
+                return objection
+            raise PoolwatchError(f"the plan no longer holds: {objection}")
+        self._objected_at = None
+        return None
+
+    def _tampering(self) -> Iterator[str]:
+        for name in self._steps.holds:
+            if node := self._view.nodes.get(("", name)):
+                if holder_of(node) not in (None, self._name):
+                    yield held_by_another(name)
+                elif name in self.held and name != self._opened and holder_of(node) is None:
+                    yield f"the hold on {name} has been lifted"
+                elif name in self.cordoned and not node.cordoned:
+                    yield f"{name} has been uncordoned"
+
+    async def carry_out(self) -> None:
+        """All but the lifting."""
+        steps, until = self._steps, self._attendant.until
+        if steps.holds:
+            self._begin()
+            # In one order for all runs, so that of two that start together, one gets through.
+            await self._hold(sorted(steps.holds))
+            self.done += 1
+        if steps.cordons:
+            self._begin()
+            for cordon in steps.cordons:
+                self.cordoned.append(cordon.node)
+                await until(partial(self._writes.cordon, cordon.node))
+            await until(partial(self._view.lag, self.cordoned[-1:], ()))
+            self.done += 1
+        for step in steps.evictions:
+            self._begin()
+            await self._move(step)
+            self.done, self.unfinished = self.done + 1, None
+        await until(self.verify)
+        if steps.seats:
+            self._begin()
+            await until(self._seat)
+            self.done, self.unfinished = self.done + 1, None
+
+    async def _hold(self, nodes: list[str]) -> None:
+        for node in nodes:
+            self.held.append(node)
+            await self._attendant.until(partial(self._writes.hold, node))
+        # A watch keeps order, so once it shows the last write it has shown them all.
+        await self._attendant.until(partial(self._view.lag, nodes[-1:], ()))
+
+    def _begin(self) -> None:
+        self._attendant.check()
+        self._attendant.tell(f"[{self.done + 1}/{len(self.entries)}] {self.entries[self.done]}")
+
+    async def _move(self, step: Eviction) -> None:
+        pod = pod_of(step, self._view.pods, self._replacements)
+        if pod and step.again and pod.node != step.source:
+            self._attendant.tell(f"    not needed: {pod.name} found room on {pod.node}")
+            self._evicted += 1
+            return
+        if pod is None:
+            raise PoolwatchError(f"the plan no longer holds: {step.title} has gone, or has been replaced")
+        known: set[str] = set()
+        await self._attendant.until(partial(self._evict, step, pod, known))
+        self._evicted += 1
+        self.unfinished = f"{pod.name} was evicted"
+        await self._attendant.until(partial(self._follow, step, pod, known))
+        new = self._replacements[step.uid]
+        self._attendant.tell(f"    {new.name} is Ready on {new.node}")
+        if self._opened:
+            await self._hold([self._opened])
+            self._opened = None
+        if new.node != step.target and (slot := self._steps.slot):
+            state = self._view.fleet().nodes.get(new.node or "")
+            if state and any((offer.room + step.gpus) // slot > offer.room // slot for offer in state.offers[:1]):
+                raise PoolwatchError(f"{new.name} landed on {new.node} and took a slot there, so the plan gains less")
+
+    def _siblings(self, pod: Pod) -> list[Pod]:
+        return [
+            each for each in self._view.pods.values() if each.owner == pod.owner and each.namespace == pod.namespace
+        ]
+
+    async def _evict(self, step: Eviction, pod: Pod, known: set[str]) -> str | None:
+        """`known` is filled with the UIDs of its owner's pods, by which the replacement can be told from them."""
+        if self.unfinished:
+            # The last request got no answer, and may have gone through.
+            if lag := await self._view.lag((), [pod.key]):
+                return lag
+            if pod_of(step, self._view.pods, self._replacements) is None:
+                return None
+            self.unfinished = None
+        await require_permissions(self._view.source.api, writing(self._steps, [step]))
+        if lag := await self.verify((step.source, step.target)):
+            return lag
+        if step.opens and step.target in self.held:
+            self._opened = step.target
+            await self._writes.lift(step.target)
+            self.held.remove(step.target)
+            return f"the hold on {step.target} is being lifted for this move"
+        self._attendant.check()
+        known.update(each.uid for each in self._siblings(pod))
+        self.unfinished = f"{pod.name} may have been evicted"
+        try:
+            await self._writes.evict(pod)
+        except ApiError as error:
+            if error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
+                self.unfinished = None
+            raise
+        return None
+
+    async def _follow(self, step: Eviction, old: Pod, known: set[str]) -> str | None:
+        if stale := self._view.unready():
+            return stale
+        siblings = self._siblings(old)
+        fresh = [pod for pod in siblings if pod.uid not in known and not pod.terminating and not pod.finished]
+        new = max(fresh, key=lambda pod: (pod.ready, bool(pod.node), pod.uid in self._admitted), default=None)
+        stopping = f"{old.name} is still stopping" if any(p.uid == old.uid and p.holds for p in siblings) else None
+        if new is None:
+            return stopping or f"{old.name} has no replacement yet"
+        if new.node is None:
+            self.unfinished = f"{old.name} was evicted, and its replacement {new.name} had no node yet"
+            await self._steer(new, step.target)
+            return f"{new.name} has no node yet"
+        if not new.ready:
+            self.unfinished = f"{old.name} was evicted, and its replacement {new.name} on {new.node} was not Ready"
+            return ": ".join(filter(None, (f"{new.name} on {new.node} is not Ready", holdup_text(trouble(new)))))
+        self.unfinished = f"{old.name} was evicted, and its replacement {new.name} is Ready on {new.node}"
+        if not stopping:
+            self._replacements[step.uid] = new
+        return stopping
+
+    async def _steer(self, pod: Pod, node: str) -> None:
+        """Lets a pod onto its node. If it can no longer go there, every hold only keeps it from other room."""
+        if node in self.held and pod.uid not in self._admitted:
+            await self._writes.admit(pod, node)
+            self._admitted.add(pod.uid)
+        elif pod.unschedulable:
+            scheduler = Scheduler(self._view.fleet().snapshot)
+            if node not in scheduler.index.numbers:
+                raise PoolwatchError(f"node {node} has gone")
+            found = scheduler.fit(pod_info(pod)).refusals(scheduler.index.numbers[node])
+            # The devices of a claim are freed a moment after its pod has gone.
+            rules = _LASTING if pod.claims else (*_LASTING, Rule.GPUS)
+            if lasting := [refusal for refusal in found if refusal.rule in rules]:
+                raise PoolwatchError(f"{node} no longer takes {pod.namespace}/{pod.name}: {refusals_text(lasting)}")
+
+    async def _seat(self) -> str | None:
+        """A gang scheduler binds no rank until all can go, so all are let in before any is waited for."""
+        if stale := self._view.unready():
+            return stale
+        unbound = []
+        for seat in self._steps.seats:
+            pod = self._view.pods.get((seat.namespace, seat.pod))
+            if pod is None or pod.uid != seat.uid:
+                raise PoolwatchError(f"{seat.title} has gone")
+            if pod.node is None:
+                unbound.append(seat)
+                await self._steer(pod, seat.node)
+        return f"{unbound[0].title} is not bound yet" if unbound else None
+
+    async def lift(self) -> str | None:
+        """No signal stops this. Returns why some holds are left, which are then in `held`."""
+        started, failure = time.monotonic(), None
+        if self.held:
+            self._attendant.tell(f"[{len(self.entries)}/{len(self.entries)}] {self.entries[-1]}")
+        refused_since: float | None = None
+        while self.held:
+            told, failure = failure, None
+            for node in [*self.held]:
+                try:
+                    await self._writes.lift(node)
+                    self.held.remove(node)
+                except KubeError as error:
+                    failure = error
+                    if not isinstance(error, ApiError):
+                        break
+            if failure is None:
+                break
+            now = time.monotonic()
+            refused_since = None if may_pass(failure) else refused_since or now
+            if now - started > _LIFT_PATIENCE or now - (refused_since or now) > _REFUSAL_PATIENCE:
+                return str(failure)
+            if told is None:
+                self._attendant.tell(f"    trying again: {failure}")
+            await asyncio.sleep(0.3)
+        return None

@@ -1,0 +1,50 @@
+"""`poolwatch apply`."""
+
+import click
+
+from poolwatch.console.flags.options import NAME, Options, with_options
+from poolwatch.console.flags.times import DURATION
+from poolwatch.core.errors import PoolwatchError
+
+
+@click.command()
+@click.argument("file", type=NAME, metavar="PLAN.json")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--dry-run", is_flag=True, help="Check the plan and show its steps, and change nothing.")
+@click.option("--timeout", type=DURATION, default="10m", show_default=True, help="The longest that one wait may take.")
+@with_options
+def apply(options: Options, file: str, yes: bool, dry_run: bool, timeout: float) -> None:
+    """Carry out a plan. No other command changes a workload or a node.
+
+    PLAN.json is what `plan --format json` printed; - is standard input. The plan is checked before the first step
+    and before each eviction. However it stops, it lifts its own holds and says what was done.
+    """
+    if not options.is_cluster:
+        raise click.UsageError("a plan can only be applied to a Kubernetes cluster")
+    if not timeout:
+        raise click.UsageError("--timeout must be above 0")
+    if options.read_only and not dry_run:
+        raise PoolwatchError("Nothing was changed: --read-only, or the setting read_only, forbids applying a plan")
+
+    import asyncio
+
+    from poolwatch.console.applying.attempt import apply_plan
+    from poolwatch.console.applying.attendant import Attendant
+    from poolwatch.console.applying.plan_file import read_plan
+    from poolwatch.console.wording.plans import can_be_applied, provenance
+
+    plan, attendant = read_plan(file), Attendant(timeout, options.ascii)
+    if not can_be_applied(plan.cluster):
+        raise PoolwatchError(f"{provenance(plan.cluster, plan.at)} Make it again from the cluster itself")
+    if not plan.steps:
+        if not plan.reached:
+            raise PoolwatchError(f"There is nothing to apply: no plan was found to {plan.goal}")
+        attendant.show([f"There is nothing to apply: no moves were needed to {plan.goal}."])
+        return
+    with attendant.listening():
+        try:
+            asyncio.run(apply_plan(options, plan, attendant, yes, dry_run))
+        except PoolwatchError as error:
+            # Told here, because the terminal may have gone.
+            attendant.tell(f"poolwatch: {error}")
+            raise SystemExit(1) from None

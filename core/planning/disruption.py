@@ -1,0 +1,46 @@
+"""What it costs a workload to have one of its pods moved."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.model.outcomes import PinKind, ReasonKind
+from poolwatch.core.model.snapshot import PodInfo
+from poolwatch.core.planning.steps import Cost
+
+# Kubeflow's and JupyterHub's.
+_NOTEBOOK_LABELS = ("notebook-name", "hub.jupyter.org/username")
+# A pod that is not ready serves nobody, but the plan stops if its replacement is no better.
+_WEIGHTS = {Cost.NOT_READY: 1, Cost.ONLY_REPLICA: 2, Cost.LAST_READY: 2, Cost.STATEFUL: 3, Cost.NOTEBOOK: 5}
+
+
+def is_leaving(placement: Placement) -> bool:
+    pin, trouble = placement.movability.pin, placement.trouble
+    return bool(
+        (pin and pin.kind is PinKind.TERMINATING) or (trouble and trouble.reason.kind is ReasonKind.TERMINATING)
+    )
+
+
+class Replicas:
+    """How many pods each workload has among some placements, and how many of them are ready."""
+
+    def __init__(self, placements: Iterable[Placement]) -> None:
+        staying = [p for p in placements if p.movability.owner and not is_leaving(p)]
+        self._all = Counter((p.namespace, p.workload) for p in staying)
+        self._ready = Counter((p.namespace, p.workload) for p in staying if not p.trouble)
+
+    def costs(self, placement: Placement, pod: PodInfo | None) -> tuple[Cost, ...]:
+        workload, owner = (placement.namespace, placement.workload), placement.movability.owner
+        found = []
+        if placement.trouble:
+            found.append(Cost.NOT_READY)
+        elif self._ready[workload] <= 1:
+            found.append(Cost.ONLY_REPLICA if self._all[workload] <= 1 else Cost.LAST_READY)
+        if pod and any(label in pod.labels for label in _NOTEBOOK_LABELS):
+            found.append(Cost.NOTEBOOK)
+        elif (owner and owner.kind == "StatefulSet") or (pod and pod.volume_claims):
+            found.append(Cost.STATEFUL)
+        return tuple(found)
+
+    def weight(self, placement: Placement, pod: PodInfo) -> int:
+        return sum(_WEIGHTS[cost] for cost in self.costs(placement, pod))
