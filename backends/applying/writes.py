@@ -4,6 +4,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, Self
 
+from poolwatch.backends.kube import access
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.client import answer, client_for
 from poolwatch.backends.kube.errors import ApiError, KubeError
@@ -24,15 +25,18 @@ def may_pass(error: KubeError) -> bool:
 
 
 class Writes:
-    def __init__(self, core: Any, run: str) -> None:
-        self._core, self._run = core, run
+    def __init__(self, api: Api, core: Any, run: str) -> None:
+        self._api, self._core, self._run = api, core, run
 
     @classmethod
     async def through(cls, api: Api, run: str) -> Self:
         client = await client_for(api, _TIMEOUT)
         from kubernetes_asyncio.client import CoreV1Api
 
-        return cls(CoreV1Api(client), run)
+        return cls(api, CoreV1Api(client), run)
+
+    async def may(self, verb: str, resource: str, namespace: str | None) -> bool | None:
+        return await access.may(self._api, verb, resource, namespace, self._core.api_client)
 
     async def hold(self, node: str) -> None:
         own = toleration(self._run, node)

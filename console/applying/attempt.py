@@ -6,6 +6,7 @@ from functools import partial
 from poolwatch.backends.applying.view import View
 from poolwatch.backends.applying.writes import Writes
 from poolwatch.backends.kube.kubeconfig import load_target
+from poolwatch.backends.kube.reflector import Timing
 from poolwatch.backends.sources.cluster import ClusterSource
 from poolwatch.console.applying.attendant import Attendant
 from poolwatch.console.applying.clearance import READING, require_cluster, require_permissions, writing
@@ -22,12 +23,14 @@ from poolwatch.core.words import counted, some
 from poolwatch.widgets.text import toned
 
 _LOADING, _CHECKING = 600.0, 30.0
+# Nodes stay held for as long as the watch is away.
+_EAGER = Timing(longest_retry=3, recheck=5)
 
 
 async def apply_plan(options: Options, plan: PlanFile, attendant: Attendant, agreed: bool, dry_run: bool) -> None:
     name = secrets.token_hex(6)
     target = load_target(options.kubeconfig, options.context, options.as_user, options.as_groups)
-    view = View(ClusterSource(target, options.namespace, exporters=False), options.settings.rules, name)
+    view = View(ClusterSource(target, options.namespace, timing=_EAGER, exporters=False), options.settings.rules, name)
     async with view.watching():
         try:
             run = await _prepare(plan, name, view, attendant)
@@ -63,11 +66,12 @@ async def _prepare(plan: PlanFile, name: str, view: View, attendant: Attendant) 
             # The watch has given up, so there is nothing to wait for.
             raise PoolwatchError(str(error)) from None
 
-    api, steps = view.source.api, plan.steps
+    steps = plan.steps
     await attendant.until(loading, _LOADING)
     require_cluster(plan.cluster, view.source.origin())
-    await attendant.until(partial(require_permissions, api, [*READING, *writing(steps, steps.evictions)]), _CHECKING)
-    run = Run(steps, name, view, await Writes.through(api, name), attendant)
+    writes = await Writes.through(view.source.api, name)
+    await attendant.until(partial(require_permissions, writes, [*READING, *writing(steps, steps.evictions)]), _CHECKING)
+    run = Run(steps, name, view, writes, attendant)
     await attendant.until(run.verify)
     return run
 
@@ -104,5 +108,7 @@ def _account(plan: PlanFile, run: Run, origin: Origin, finished: bool) -> Lines:
         yield "No hold of this run is left."
     if run.cordoned:
         staying = f", with {counted(len(plan.stranded), 'stranded pod')}" if plan.stranded and finished else ""
-        yield f"Left cordoned{staying}: {some(run.cordoned, 12)}. To open again:"
-        yield toned(kubectl(origin, "uncordon", "--", *run.cordoned), "command")
+        yield f"Left cordoned{staying}: {some(run.cordoned, 12)}."
+    if ours := [each.node for each in plan.steps.cordons if each.node in run.cordoned and not each.already]:
+        yield "To open again what this run cordoned:"
+        yield toned(kubectl(origin, "uncordon", "--", *ours), "command")

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from poolwatch.backends.kube.access import may
-from poolwatch.backends.kube.api import Api
+from poolwatch.backends.applying.writes import Writes
 from poolwatch.backends.kube.errors import KubeError
 from poolwatch.console.exports.plan_document import Tie
 from poolwatch.core.errors import PoolwatchError
@@ -46,8 +45,8 @@ def writing(steps: Steps, evictions: Iterable[Eviction]) -> Iterator[Permission]
     yield from (Permission("patch", "pods", seat.namespace) for seat in steps.seats)
 
 
-async def require_permissions(api: Api, needed: Iterable[Permission]) -> None:
-    answers = {permission: await may(api, *permission) for permission in dict.fromkeys(needed)}
+async def require_permissions(writes: Writes, needed: Iterable[Permission]) -> None:
+    answers = {permission: await writes.may(*permission) for permission in dict.fromkeys(needed)}
     if refused := [str(permission) for permission, allowed in answers.items() if allowed is False]:
         raise PoolwatchError(f"no permission to {some(refused, 8)}; deploy/applier.yaml has the role")
     if unknown := [str(permission) for permission, allowed in answers.items() if allowed is None]:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
@@ -56,7 +57,11 @@ class Run:
         if lag := self._view.unready() or await self._view.lag(nodes, (*pods, *waiting)):
             return lag
         if not (fleet := self._view.fleet()).complete:
-            raise PoolwatchError("not every holder can be read, so free GPUs are unknown; see `poolwatch doctor`")
+            hidden = "not every holder can be read, so free GPUs are unknown; see `poolwatch doctor`"
+            # A server that has just started refuses reads for a moment.
+            if self.done:
+                return hidden
+            raise PoolwatchError(hidden)
         rehearsal = Rehearsal(fleet, self._view.pods, self._replacements)
         if objection := next(self._tampering(), None) or rehearsal.objection(self._steps, self._evicted):
             self._objected_at = self._objected_at or time.monotonic()
@@ -149,7 +154,7 @@ class Run:
             if pod_of(step, self._view.pods, self._replacements) is None:
                 return None
             self.unfinished = None
-        await require_permissions(self._view.source.api, writing(self._steps, [step]))
+        await require_permissions(self._writes, writing(self._steps, [step]))
         if lag := await self.verify((step.source, step.target)):
             return lag
         if step.opens and step.target in self.held:
@@ -231,6 +236,9 @@ class Run:
                     await self._writes.lift(node)
                     self.held.remove(node)
                 except KubeError as error:
+                    if not may_pass(error) and await self._is_seen_free(node):
+                        self.held.remove(node)
+                        continue
                     failure = error
                     if not isinstance(error, ApiError):
                         break
@@ -244,3 +252,10 @@ class Run:
                 self._attendant.tell(f"    trying again: {failure}")
             await asyncio.sleep(0.3)
         return None
+
+    async def _is_seen_free(self, name: str) -> bool:
+        """A node that may not be read alone can still be listed, and a hold that was refused is not there."""
+        with suppress(PoolwatchError):
+            lag, node = await self._view.lag([name], ()), self._view.nodes.get(("", name))
+            return not lag and (node is None or holder_of(node) != self._name)
+        return False

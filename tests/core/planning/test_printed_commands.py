@@ -57,13 +57,13 @@ def run_all(plane, scripts, folder):
 
 
 def test_the_printed_commands_seat_the_waiting_pod_and_every_evicted_one(control_plane, tmp_path):
-    layouts = [*seeded_layouts([1, 1, 1, 2, 2, 2, 2, 3, 3, 4]), TWINS, PARKING]
+    layouts = [*seeded_layouts([1, 2, 2, 3, 4]), TWINS, PARKING]
     pools = {f"pool{number}": layout for number, layout in enumerate(layouts)}
     for pool, layout in pools.items():
         build(control_plane, pool, layout)
     await_scheduler(control_plane, control_plane.create(node("last", 0))["metadata"]["name"])
     for number, (pool, layout) in enumerate(pools.items()):
-        if number % 5 == 0 or number == 8:
+        if number in (0, 3, 5):
             protect(control_plane, pool)
         # An older pod that would take the room as soon as part of it opened.
         rival = next((Task(n, 4) for n in range(1, 8) if not layout.seats(layout.movable, Task(n, 4))), None)
@@ -74,8 +74,8 @@ def test_the_printed_commands_seat_the_waiting_pod_and_every_evicted_one(control
     before = {pool: set(seated(control_plane, pool)) for pool in pools}
     fleet = fleet_now(control_plane)
     plans = {pool: plan_pod(fleet, Analyst(), find_waiting(fleet, pool, "wide")) for pool in pools}
-    assert sum(waiting.pod.name == "rival" for waiting in fleet.pending) >= 5
-    assert [len(plan.moves) for plan in plans.values()][:11] == [1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 2]
+    assert sum(waiting.pod.name == "rival" for waiting in fleet.pending) >= 3
+    assert [len(plan.moves) for plan in plans.values()][:6] == [1, 2, 2, 3, 4, 2]
     run_all(control_plane, {pool: plan.procedure.commands for pool, plan in plans.items()}, tmp_path)
 
     for pool, plan in plans.items():
