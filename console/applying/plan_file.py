@@ -1,5 +1,6 @@
 """Reads what `plan --format json` printed, and refuses what no plan could have said."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.planning.steps import Steps
 
 _LARGEST = 256 << 20
+_NAME_RULE = re.compile("`str` matching regex '.*'")
 _REMEDY = "`poolwatch plan ... --format json` prints one"
 
 
@@ -44,7 +46,7 @@ def read_plan(path: str) -> PlanFile:
     except Refused as error:
         cause = str(error)
     except msgspec.ValidationError as error:
-        cause = f"it has been changed or damaged: {error}"
+        cause = f"it has been changed or damaged: {_NAME_RULE.sub('a Kubernetes name', str(error))}"
     except (msgspec.DecodeError, RecursionError) as error:
         cause = f"it is not JSON ({error}); {_REMEDY}"
     raise PoolwatchError(f"Cannot read the plan {'on standard input' if path == '-' else path}: {cause}")
@@ -69,7 +71,7 @@ def _parse(text: bytes) -> PlanFile:
     if "version" not in document:
         raise Refused("it has no `version`, as in a plan of an earlier release; make the plan again")
     if document["version"] != VERSION:
-        raise Refused(f"its `version` is {str(document['version'])[:20]}, and this release applies version {VERSION}")
+        raise Refused(f"its `version` is {repr(document['version'])[:20]}, and this release applies version {VERSION}")
     plan = msgspec.convert(document, PlanFile)
     if flaw := next(_flaws(plan), None):
         raise Refused(f"it has been changed: {flaw}. Make the plan again, with --keep to leave a workload out")

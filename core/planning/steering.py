@@ -57,6 +57,8 @@ def procedure_for(
     """
     if not moves and not drained:
         return Procedure()
+    # A rank that needs no GPU, such as a launcher, may have its seat on a node that has none.
+    seats = [(waiting, node) for waiting, node in seats if node in fleet.nodes]
     scheduler = Scheduler(fleet.snapshot)
     numbers, movers = scheduler.index.numbers, [*_movers(scheduler, moves)]
     held = bits_of([*(numbers[node] for _, node in seats), *(mover.source for mover in movers)])
