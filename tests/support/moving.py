@@ -86,7 +86,7 @@ def piped(plane, lines, **variables):
 
 
 class Kubelet:
-    """Makes each pod Ready once it is bound, unless `before_start[namespace](pod)` says False.
+    """Makes each pod Ready once it is bound, unless `before_start[namespace](pod)` says False, and ends evicted ones.
 
     `evicted` has, by namespace, the UIDs that were evicted or preempted. `most_down` has the most pods of one owner
     that were at once evicted and not yet replaced by a Ready one.
@@ -125,6 +125,14 @@ class Kubelet:
         with ignoring(404, 409):
             self._plane.patch("Pod", metadata["name"], {"status": status}, metadata["namespace"], "status")
 
+    def stop(self, each):
+        metadata = each["metadata"]
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+        with ignoring(404, 409):
+            self._plane.request(
+                "DELETE", f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}", options
+            )
+
     @staticmethod
     def _service(each):
         return each["metadata"]["namespace"], each["metadata"].get("labels", {}).get("app")
@@ -153,6 +161,8 @@ class Kubelet:
                 self.evicted[namespace].append(uid)
                 self._down[self._service(each)] += 1
                 self.most_down[namespace] = max(self.most_down[namespace], self._down[self._service(each)])
+            if each["metadata"].get("deletionGracePeriodSeconds"):
+                self.stop(each)
         elif each["spec"].get("nodeName") and each["status"]["phase"] == "Pending" and uid not in self._seen:
             self._seen.add(uid)
             # A pod that a test puts on a node gets its status from the test.

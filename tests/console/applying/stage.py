@@ -6,8 +6,6 @@ import json
 import yaml
 
 from tests.core.layouts import Layout, Machine, Task
-from tests.core.scheduling.live import await_scheduler
-from tests.support.cluster_client import ignoring
 from tests.support.control_plane import RBAC
 from tests.support.installed import in_process
 from tests.support.moving import build, piped, submit
@@ -45,9 +43,6 @@ class Stage:
         build(self.plane, pool, layout, **more)
         self.plane.create(binding("ClusterRoleBinding", "poolwatch-applier-nodes", "User", pool, name=pool))
         self.plane.create(binding("RoleBinding", "poolwatch-applier-pods", "User", pool, name=pool, namespace=pool))
-        with ignoring(404):
-            self.plane.delete("Pod", "scout")
-        await_scheduler(self.plane, f"{pool}-n{len(layout.machines) - 1}")
         for number, task in enumerate(waiting):
             submit(self.plane, pool, f"wide{number or ''}", task)
         return pool

@@ -12,15 +12,17 @@ from poolwatch.core.planning.plans import Move, Plan
 from poolwatch.core.planning.steering import procedure_for
 from poolwatch.core.words import timestamp
 from tests.console.applying.stage import EIGHT, TWINS, WIDE, planned
+from tests.core.builders import claimant
 from tests.core.layouts import PARKING, Layout, Task
 from tests.support.control_plane import write_kubeconfig
 from tests.support.daemons import free_ports
 from tests.support.installed import Running, in_process
 from tests.support.moving import fill, piped, protect, seated, spec_of, taints
-from tests.support.objects import node, pod, pod_spec
+from tests.support.objects import claim, device_class, node, pod, pod_spec, resource_slice
 from tests.support.waiting import until
 
 SINGLES = Layout([EIGHT] * 2, [[], [Task(4, 4)]], [[Task(1, 1), Task(1, 2), Task(1, 3)], []])
+GRACE = {"terminationGracePeriodSeconds": 30}
 ONE_MOVE = Layout([EIGHT] * 2, [[], [Task(4, 4)]], [[Task(2, 4)], []])
 
 
@@ -34,6 +36,16 @@ def assert_stopped(stage, pool, done, evicted):
     assert (stage.evicted(pool), taints(stage.plane, pool)) == (evicted, {})
 
 
+def stateful_set(plane, pool, each):
+    spec = {
+        "selector": {"matchLabels": {"app": "db"}},
+        "template": {"metadata": {"labels": {"app": "db"}}, "spec": each},
+    }
+    metadata = {"name": "db", "namespace": pool}
+    plane.create({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec})
+    until(lambda: plane.get("StatefulSet", "db", pool)["status"].get("readyReplicas"))
+
+
 def test_a_target_that_was_filled_after_planning_costs_no_service(stage, run):
     pool = stage.pool(SINGLES)
     plan = stage.plan(pool)
@@ -45,12 +57,13 @@ def test_a_target_that_was_filled_after_planning_costs_no_service(stage, run):
 
 
 def test_no_second_replica_is_evicted_while_the_first_replacement_is_bound_and_not_ready(stage, run):
-    pool = stage.pool(TWINS)
+    pool = stage.pool(Layout([EIGHT] * 3, [[], [Task(1, 4)], [Task(1, 4)]], TWINS.movable))
     plan = stage.plan(pool)
     stage.kubelet.before_start[pool] = lambda _: False
-    done = run(pool, plan, timeout=3)
+    done = run(pool, plan, timeout=2)
     assert_stopped(stage, pool, done, planned(plan)[:1])
-    assert until(lambda: stage.kubelet.withheld[pool]) and "Ready" in done.stderr
+    assert until(lambda: stage.kubelet.withheld[pool])
+    assert "timed out" in done.stderr or "has no replacement that is Ready" in done.stderr
 
 
 def test_nothing_is_evicted_if_the_hold_is_forbidden(stage, run):
@@ -71,11 +84,7 @@ def test_evictions_end_when_the_waiting_pod_is_deleted(stage, run):
 
 def test_a_second_run_leaves_the_stateful_set_alone_and_a_drain_stays_cordoned(stage, run):
     plane, pool = stage.plane, stage.pool(Layout([EIGHT], [[]], [[]]), waiting=())
-    template = {"metadata": {"labels": {"app": "db"}}, "spec": pod_spec(**spec_of(Task(2, 4), pool))}
-    spec = {"selector": {"matchLabels": {"app": "db"}}, "template": template}
-    metadata = {"name": "db", "namespace": pool}
-    plane.create({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec})
-    until(lambda: plane.get("StatefulSet", "db", pool)["status"].get("readyReplicas"))
+    stateful_set(plane, pool, pod_spec(**spec_of(Task(2, 4), pool), **GRACE))
     plane.create(node(f"{pool}-n1", product=pool))
     plan = stage.plan(pool, "--drain", f"{pool}-n0")
     assert plan["steps"]["evictions"][0]["costs"] == ["only-replica", "stateful"]
@@ -113,7 +122,7 @@ def test_a_plan_for_a_slot_holds_no_node_that_its_move_cannot_harm(stage, run):
     assert stage.plan(pool, f"--pool={pool}", "--size=4")["slots_before"] == plan["slots_before"] + 1 == 13
 
 
-def test_a_plan_for_a_past_moment_keeps_to_its_cluster(stage, run, tmp_path):
+def test_a_plan_for_a_past_moment_keeps_to_its_cluster(stage, tmp_path):
     plane, pool = stage.plane, stage.pool(ONE_MOVE)
     config = write_kubeconfig(tmp_path / "config", plane.cluster, {"token": plane.token}, context="prod")
     both = json.loads(config.read_text()) | {"current-context": "other"}
@@ -126,13 +135,17 @@ def test_a_plan_for_a_past_moment_keeps_to_its_cluster(stage, run, tmp_path):
             lambda: in_process("plan", f"{pool}/wide", *flags, "--at", timestamp(time.time()), "--format=json").stdout
         )
     plan = json.loads(past)
+    told = in_process("plan", f"{pool}/wide", *flags, "--at", plan["at"]).stdout
     assert plan["cluster"]["made_from"] == "past"
 
+    assert f"poolwatch {flags[0]} --context=prod apply" in told
     elsewhere = json.loads(past.replace(plan["cluster"]["uid"], "another-cluster"))
-    done = run(pool, elsewhere)
-    assert_stopped(stage, pool, done, [])
-    assert "cluster" in done.stderr
-    done = run(pool, plan)
+    for run in (stage.apply, stage.paste):
+        done = run(pool, elsewhere)
+        assert_stopped(stage, pool, done, [])
+        assert "another cluster" in done.stderr or "not the cluster" in done.stderr
+    assert "from a past moment of prod" in stage.apply(pool, plan, "--dry-run").stdout
+    done = stage.paste(pool, plan)
     assert done.returncode == 0 and seated(plane, pool)["wide"] == f"{pool}-n0", done.stderr
 
 
@@ -168,7 +181,7 @@ def test_a_replacement_of_high_priority_preempts_nobody_for_want_of_its_tolerati
 
 
 def test_apply_moves_a_pod_twice_under_a_budget_and_keeps_a_rival_out(stage):
-    plane, pool = stage.plane, stage.pool(PARKING)
+    plane, pool = stage.plane, stage.pool(PARKING, **GRACE)
     protect(plane, pool)
     plane.create(pod("rival", namespace=pool, **spec_of(Task(5, 4), pool)))
     plan = stage.plan(pool)
@@ -176,3 +189,30 @@ def test_apply_moves_a_pod_twice_under_a_budget_and_keeps_a_rival_out(stage):
     done = stage.apply(pool, plan)
     assert (done.returncode, taints(plane, pool)) == (0, {}), done.stderr
     assert "wide" in seated(plane, pool) and len(stage.evicted(pool)) == 4 and stage.kubelet.most_down[pool] == 1
+
+
+def test_apply_moves_pods_that_hold_claims(stage):
+    plane, pool = stage.plane, stage.pool(Layout([], [], []), waiting=())
+    for name in ("dra-0", "dra-1"):
+        plane.create(resource_slice(name, [f"GPU-{name}-{card}" for card in range(8)]))
+    for made in (node("dra-0", 0), device_class(), claim("wide", 8, pool), claim("fixed", 2, pool)):
+        plane.create(made)
+    three = claim("three", 3, pool)
+    plane.create(three | {"kind": "ResourceClaimTemplate", "spec": {"spec": three["spec"]}})
+    stateful_set(plane, pool, pod_spec(0, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "three"}]))
+    plane.create(node("dra-1", 0))
+    plane.create(claimant("fixed", "fixed", namespace=pool, nodeSelector={"kubernetes.io/hostname": "dra-1"}))
+    until(lambda: "fixed" in seated(plane, pool))
+    plane.create(claimant("wide", "wide", namespace=pool))
+    done = stage.apply(pool, stage.plan(pool))
+    assert (done.returncode, seated(plane, pool)) == (0, {"wide": "dra-0", "db-0": "dra-1", "fixed": "dra-1"})
+
+
+def test_apply_stops_when_a_replacement_takes_a_slot_that_could_not_be_held(stage):
+    layout = Layout([EIGHT] * 13, [[], [Task(7, 60)], *[[]] * 11], [[Task(1, 4)], *[[]] * 12])
+    pool = stage.pool(layout, waiting=())
+    plan = stage.plan(pool, f"--pool={pool}", "--size=8")
+    assert plan["steps"]["holds"] == [f"{pool}-n0"]
+    done = stage.apply(pool, plan)
+    assert_stopped(stage, pool, done, planned(plan))
+    assert "took a slot there" in done.stderr

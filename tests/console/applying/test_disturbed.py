@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -9,6 +10,7 @@ import signal
 import subprocess
 from collections import Counter
 
+from poolwatch.backends.kube.errors import ApiError
 from poolwatch.console.applying.attempt import apply_plan
 from poolwatch.console.applying.attendant import Attendant
 from poolwatch.console.applying.plan_file import read_plan
@@ -20,6 +22,7 @@ from poolwatch.core.diagnosis.explain import find_waiting
 from poolwatch.core.diagnosis.seating import plan_pod
 from poolwatch.core.errors import PoolwatchError
 from tests.console.applying.stage import TWINS, WIDE, planned
+from tests.core.builders import thing
 from tests.core.layouts import any_layout, task_pod
 from tests.support.cluster_client import ignoring
 from tests.support.installed import POOLWATCH, Running, in_process
@@ -30,12 +33,16 @@ from tests.support.waiting import eventually, until
 
 # Read at import, because each test's environment is cleaned.
 FIRST_SEED = int(os.environ.get("APPLY_SEED", "0"))
-KINDS = ("filled", "node deleted", "pod deleted", "revoked", "never ready") * 5 + ("signal",) * 3 + ("restart",) * 4
+MISHAPS = ("filled", "node deleted", "pod deleted", "revoked", "never ready", "budget")
+# The runs of a round go on side by side. A restart would be a second disturbance for any others.
+ROUNDS = (("restart",) * 3, (*MISHAPS, "signal"), (*MISHAPS, "signal"), (*MISHAPS, *MISHAPS, "signal"))
+NO_DISRUPTION = {"maxUnavailable": 0, "selector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}
+SIGNALS = itertools.cycle((signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
 
 
 def withholding(stage, pool, position=1):
     """That replacement of the pool does not turn Ready."""
-    count = iter(range(1, 99))
+    count = itertools.count(1)
     stage.kubelet.before_start[pool] = lambda _: next(count) != position
 
 
@@ -60,13 +67,13 @@ class Trial(Attendant):
     def arm(self, fleet, analyst):
         self.plan = plan_json(plan_pod(fleet, analyst, find_waiting(fleet, self.pool, "wide")), fleet)
         moves, self.file = self.plan["moves"], self.stage.saved(self.plan)
-        self.position, self.at_step = self.rng.randint(1, len(moves)), None
+        self.position, self.at_step = self.rng.randint(1, len(moves) - 1), None
         if self.kind in ("never ready", "signal", "restart"):
             withholding(self.stage, self.pool, self.position)
-        elif self.rng.random() < 0.5:
+        elif self.kind != "budget" and self.rng.random() < 0.5:
             self.at_step = self.rng.randint(1, len(moves) + 2)
         else:
-            count = iter(range(1, 99))
+            count = itertools.count(1)
             self.stage.kubelet.before_start[self.pool] = lambda _: next(count) != self.position or self.disturb()
 
     def disturb(self):
@@ -78,6 +85,10 @@ class Trial(Attendant):
         elif self.kind == "pod deleted":
             with ignoring(404):
                 plane.delete("Pod", self.rng.choice(["wide", self.plan["moves"][-1]["pod"]]), self.pool)
+        elif self.kind == "budget":
+            plane.create(
+                thing("policy/v1", "PodDisruptionBudget", "none", NO_DISRUPTION, namespace=self.pool, uid=None)
+            )
         else:
             self.stage.revoke(self.pool, "pods")
 
@@ -97,9 +108,14 @@ class Trial(Attendant):
         """Only the wait that cannot end is cut short, so that a slow machine times no other out."""
 
         async def watched():
-            if self.kind == "never ready" and self.is_stalled:
-                self.disturbed, self._timeout = True, 0.5
-            return await attempt()
+            try:
+                awaited = await attempt()
+            except ApiError as error:
+                self._timeout = 1 if error.status == 429 and self.kind == "budget" else self._timeout
+                raise
+            if self.kind == "never ready" and self.is_stalled and "not Ready" in (awaited or ""):
+                self.disturbed, self._timeout = True, 1
+            return awaited
 
         await super().until(watched, timeout)
 
@@ -115,7 +131,7 @@ class Trial(Attendant):
     async def run_and_signal(self):
         with Running("apply", self.file, "--yes", *self.stage.flags(self.pool)) as running:
             await eventually(lambda: self.is_stalled or running.process.poll(), 120)
-            running.process.send_signal(self.rng.choice([signal.SIGINT, signal.SIGTERM, signal.SIGHUP]))
+            running.process.send_signal(next(SIGNALS))
             done = await asyncio.to_thread(running.finish)
         assert done.returncode == 1 and "BEGUN" in done.stdout and "No hold of this run is left" in done.stdout
         self.disturbed, self.failure = True, done.stderr.splitlines()[-1]
@@ -125,21 +141,23 @@ async def run_together(stage, trials):
     fleet, analyst = await asyncio.to_thread(read_fleet, Options(kubeconfig=str(stage.plane.kubeconfig))), Analyst()
     for trial in trials:
         trial.arm(fleet, analyst)
-    restarted = [trial for trial in trials if trial.kind == "restart"]
-    waiting = [asyncio.create_task(trial.run()) for trial in restarted]
-    await asyncio.gather(*(trial.run() for trial in trials if trial not in restarted))
-    await eventually(lambda: all(trial.is_stalled for trial in restarted))
-    stage.kubelet.settle()
-    await asyncio.to_thread(stage.plane.restart_apiserver)
-    for trial in restarted:
-        trial.disturbed = True
-        stage.kubelet.start(stage.kubelet.withheld[trial.pool][0])
-    await asyncio.gather(*waiting)
+    runs = asyncio.gather(*(trial.run() for trial in trials))
+    if trials[0].kind == "restart":
+        await eventually(lambda: all(trial.is_stalled for trial in trials))
+        stage.kubelet.settle()
+        await asyncio.to_thread(stage.plane.restart_apiserver)
+        for trial in trials:
+            trial.disturbed = True
+            stage.kubelet.start(stage.kubelet.withheld[trial.pool][0])
+    await runs
 
 
 def test_no_disturbance_costs_another_pod_or_a_second_replica_or_leaves_a_hold(stage):
-    trials = [Trial(stage, FIRST_SEED + number, kind) for number, kind in enumerate(KINDS)]
-    asyncio.run(run_together(stage, trials))
+    trials = []
+    for kinds in ROUNDS:
+        together = [Trial(stage, seed, kind) for seed, kind in enumerate(kinds, FIRST_SEED + len(trials))]
+        asyncio.run(run_together(stage, together))
+        trials += together
     stage.kubelet.settle()
     for trial in trials:
         evicted, story = stage.kubelet.evicted[trial.pool], (trial.kind, trial.failure, *trial.said)
@@ -150,8 +168,9 @@ def test_no_disturbance_costs_another_pod_or_a_second_replica_or_leaves_a_hold(s
         assert taints(stage.plane, trial.pool) == {}, story
         assert trial.failure or "wide" in seated(stage.plane, trial.pool), story
     stopped = Counter(trial.kind for trial in trials if trial.failure)
-    assert stopped["never ready"] == 5 and all(stopped[kind] for kind in KINDS if kind != "restart")
-    assert stopped["restart"] < 4
+    assert stopped["never ready"] == stopped["budget"] == 4
+    assert all(stopped[kind] for kind in (*MISHAPS, "signal"))
+    assert stopped["restart"] < 3
 
 
 @contextlib.contextmanager

@@ -31,7 +31,7 @@ def refusal(path, content, *words):
         (lambda plan: plan["moves"].pop(), "`moves` and its `steps` disagree"),
         (lambda plan: plan["steps"].update(holds=[]), "does not hold h100-08"),
         (lambda plan: plan["steps"].update(hold=[]), "unknown field `hold`"),
-        (lambda plan: plan["steps"]["holds"].append("../pods"), "$.steps.holds["),
+        (lambda plan: plan["steps"]["holds"].append("../pods"), "a Kubernetes name - at `$.steps.holds["),
         (lambda plan: plan["steps"]["evictions"][0].update(gpus="2"), "$.steps.evictions[0].gpus"),
         (lambda plan: plan["steps"]["evictions"][0].update(again=True), "do not follow from each other"),
         (lambda plan: plan["steps"]["seats"].extend(plan["steps"]["seats"]), "seats a pod twice"),
