@@ -17,7 +17,19 @@ from poolwatch.core.errors import PoolwatchError
 
 logger = logging.getLogger(__name__)
 
-_COMMANDS = ("snapshot", "explain", "plan", "history", "record", "wait", "profile", "agent", "doctor", "completion")
+_COMMANDS = (
+    "snapshot",
+    "explain",
+    "plan",
+    "apply",
+    "history",
+    "record",
+    "wait",
+    "profile",
+    "agent",
+    "doctor",
+    "completion",
+)
 _READ_NO_SOURCE = ("agent", "completion")
 
 
@@ -51,7 +63,7 @@ class _Commands(click.Group):
 def poolwatch(context: click.Context, /, **flags: Any) -> None:
     """A terminal console for GPU clusters on Kubernetes.
 
-    With no command it opens the console, or prints the overview if there is no terminal. It never changes a
+    With no command it opens the console, or prints the overview if there is no terminal. Only `apply` changes a
     workload or a node.
     """
     if context.invoked_subcommand is None:

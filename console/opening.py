@@ -16,8 +16,9 @@ from poolwatch.backends.storage.history.database import HistoryError, default_pa
 from poolwatch.backends.storage.history.reader import HistoryReader, Recorded
 from poolwatch.backends.storage.history.recorder import Recorder
 from poolwatch.console.flags.options import Options
+from poolwatch.console.flags.recorded_origin import recorded_origin
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.model.fleet import Fleet, Origin
+from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.model.records import Event
 from poolwatch.core.words import some, timestamp
 
@@ -162,6 +163,4 @@ def read_fleet(options: Options, at: float | None = None) -> Fleet:
     if at > time.time() + 1:
         raise PoolwatchError(f"{timestamp(at)} is in the future")
     with reading_history(options) as (history, cluster):
-        kind = "demo" if options.demo else "local" if options.local else "cluster"
-        origin = Origin(kind=kind, name=cluster.name, simulated=options.demo)
-        return history.fleet_at(cluster.id, at, origin, options.settings.rules)
+        return history.fleet_at(cluster.id, at, recorded_origin(options, cluster), options.settings.rules)

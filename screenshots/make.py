@@ -14,7 +14,7 @@ PICTURES = {
     "gpus": ("2", "held by"),
     "placements": ("3 g", "placements"),
     "pending": ("4 down down", "poolwatch plan"),
-    "plan": ("4 down down m", "COMMANDS"),
+    "plan": ("4 down down m", "STEPS"),
     "readiness": ("5", "failing"),
     "gang": ("5 enter", "BackOff"),
     "profiles": ("6", "FINDINGS"),

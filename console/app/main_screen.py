@@ -140,6 +140,13 @@ class MainScreen(PageScreen, inherit_bindings=False):
 
         await self.tried(show())
 
+    async def action_drain(self) -> None:
+        from poolwatch.console.pages.plan import drain_page
+
+        if (node := self.page.node()) is None:
+            return self.tell("Put the cursor on a node first, as in the GPUs view", "warn")
+        return await self.open(drain_page(self, [node.name]))
+
     def action_replay(self) -> None:
         if self.replay.at is None:
             self.attempt(self.replay.start())

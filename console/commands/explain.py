@@ -9,12 +9,6 @@ from poolwatch.console.output import print_answer, print_json, tell_warnings
 from poolwatch.core.errors import PoolwatchError
 
 
-def pod_name(options: Options, pod: str) -> tuple[str | None, str]:
-    """From NAME, NS/NAME or kubectl's pod/NAME with -n."""
-    namespace, _, name = pod.rpartition("/")
-    return options.namespace if namespace in ("", "pod", "pods") else namespace, name
-
-
 def _quantity(_context: click.Context, option: click.Parameter, text: str | None) -> int | None:
     try:
         return None if text is None else typed_request(option.name or "", text)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from poolwatch.console.commands.explain import pod_name
 from poolwatch.console.flags.options import NAME, Options, format_flag, with_options
 from poolwatch.console.flags.times import TIME
 from poolwatch.console.output import print_answer, print_json, print_result, tell_warnings
@@ -38,10 +37,11 @@ def _selector(_context: click.Context, _option: click.Parameter, text: str | Non
 
 
 @click.command()
-@click.argument("pod", type=NAME, metavar="[NS/POD]", required=False)
+@click.argument("pod", type=NAME, metavar="[NS/POD|KIND/NAME]", required=False)
 @click.option("--pool", type=NAME, help="The pool in which to open slots.")
 @click.option("--size", type=click.IntRange(1, 1_000_000), metavar="N", help="The GPUs of one slot.")
 @click.option("--slots", metavar="K|all", callback=_slots, help="How many more slots to open. By default one.")
+@click.option("--within", type=NAME, metavar="LABEL", help="Open one slot on nodes that share a value of this label.")
 @click.option("--drain", metavar="NODE,NODE", multiple=True, callback=_names, help="Move the GPU pods off these nodes.")
 @click.option("--drain-selector", metavar="SELECTOR", callback=_selector, help="The same, for nodes with these labels.")
 @click.option("--keep", metavar="NS/NAME", multiple=True, callback=_names, help="Never move this workload. Repeatable.")
@@ -55,6 +55,7 @@ def plan(
     pool: str | None,
     size: int | None,
     slots: str | None,
+    within: str | None,
     drain: tuple[str, ...],
     drain_selector: Selector | None,
     keep: tuple[str, ...],
@@ -63,23 +64,29 @@ def plan(
     form: str,
 ) -> None:
     """Print the fewest moves that open a seat or drain nodes. Nothing is run."""
+    from poolwatch.console.flags.subjects import find_subject
     from poolwatch.console.opening import read_fleet
     from poolwatch.core.diagnosis.analysis import Analyst
-    from poolwatch.core.diagnosis.explain import find_waiting
-    from poolwatch.core.diagnosis.seating import plan_pod
+    from poolwatch.core.diagnosis.job_plans import plan_domain, plan_for
     from poolwatch.core.planning.drain import nodes_selected, plan_drain
     from poolwatch.core.planning.keeping import keeping
     from poolwatch.core.planning.plans import plan_slots
 
-    for_slots = pool or size or slots
+    for_slots = pool or size or slots or within
     if sum(map(bool, (pod, for_slots, drain, drain_selector))) != 1 or (for_slots and not (pool and size)):
-        raise click.UsageError("give one of: a pod, as NS/POD; --pool P and --size N; --drain; --drain-selector")
+        raise click.UsageError(
+            "give one of: a pod, as NS/POD; a gang, as KIND/NAME; --pool P and --size N; --drain; --drain-selector"
+        )
+    if within and slots not in (None, "1"):
+        raise click.UsageError("--within opens one slot, so it does not go with --slots")
     if as_commands and form == "json":
         raise click.UsageError("the JSON has the commands already, so give either --commands or --format json")
     fleet, analyst = keeping(read_fleet(options, at), keep), Analyst()
     tell_warnings(fleet, mark_simulated=as_commands or form == "json")
     if pod:
-        found = plan_pod(fleet, analyst, find_waiting(fleet, *pod_name(options, pod)))
+        found = plan_for(fleet, analyst, find_subject(fleet, options.namespace, pod))
+    elif pool and size and within:
+        found = plan_domain(fleet, analyst, pool, size, within)
     elif pool and size:
         found = plan_slots(fleet, analyst.planner(fleet, pool), size, None if slots == "all" else int(slots or 1))
     else:

@@ -14,7 +14,6 @@ from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, 
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.verdicts import Obstacle, Preemption, Verdict, VerdictKind
 from poolwatch.core.planning.fragmentation import Fragmentation
-from poolwatch.core.planning.plans import Plan
 from poolwatch.core.scheduling.topology import Level, levels
 from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.outcomes import closed_because, holdup_text, reason_text
@@ -227,22 +226,3 @@ def profile_json(profile: Profile) -> Json:
     times = {"profiled_at": _time(profile.profiled_at), "gpus_probed_at": _time(profile.gpus_probed_at)}
     fields: Json = msgspec.json.decode(msgspec.json.encode(profile))
     return fields | times
-
-
-def plan_json(plan: Plan) -> Json:
-    return {
-        "pool": plan.pool,
-        "size": plan.size,
-        "slots": plan.slots,
-        "slots_before": plan.slots_before,
-        "reached": plan.reached,
-        "exact": plan.exact,
-        "moves": [
-            {"namespace": m.placement.namespace, "pod": m.placement.pod, "from": m.placement.node, "to": m.target}
-            for m in plan.moves
-        ],
-        "commands": [command.text for command in plan.procedure.commands],
-        "undo": [command.text for command in plan.procedure.undo],
-        "blockers": list(plan.blockers),
-        "notes": list(plan.notes),
-    }

@@ -68,7 +68,7 @@ _FLAGS = (
     click.option("-n", "--namespace", type=NAME, help="Filter lists to this namespace."),
     click.option("--db", type=FILE, help="The history file."),
     click.option("--settings", "settings_file", type=FILE, help="The settings file."),
-    click.option("--read-only", is_flag=True, help="Never start a profile."),
+    click.option("--read-only", is_flag=True, help="Never start a profile or apply a plan."),
     click.option("--ascii/--no-ascii", default=None, help="Draw in ASCII. By default the locale decides."),
     click.option("-v", "--verbose", count=True, help="Log what is done; -vv logs every request."),
     click.option("--log-file", type=FILE, help="Append the log to this file."),

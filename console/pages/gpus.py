@@ -3,6 +3,7 @@
 from textual.app import ComposeResult
 
 from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.pages.plan import drain_page
 from poolwatch.console.wording.subjects import card_gist
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.core.wording.outcomes import no_pools
@@ -11,7 +12,7 @@ from poolwatch.widgets.keys import bindings, hints
 
 
 class Gpus(Page):
-    BINDINGS = bindings("toggle", "history")
+    BINDINGS = bindings("toggle", "history", "drain_domain")
     HINTS = hints(
         ("open", "node"),
         ("filter", "find"),
@@ -44,6 +45,17 @@ class Gpus(Page):
     async def action_history(self) -> None:
         if wanted := self.clipboard():
             await self.navigator.follow("history", wanted)
+
+    async def action_drain_domain(self) -> None:
+        if (domain := self.map.domain) is None:
+            return self.navigator.tell(
+                "This node is in no known domain; the setting topology_labels names more", "warn"
+            )
+        nodes = self.moment.fleet.nodes.values()
+        inside = [
+            state.name for state in nodes if state.host.node and state.host.node.labels.get(domain[0]) == domain[1]
+        ]
+        return await self.navigator.open(drain_page(self.navigator, inside))
 
     async def action_choose(self) -> None:
         if spot := self.map.selected:

@@ -77,7 +77,13 @@ class NodePage(Page):
     """`subject` is the node's name, and after a slash the UUID to start on."""
 
     BINDINGS = bindings("history")
-    HINTS = hints(("open", "holder"), ("copy", "copy UUID"), ("history", "who held it"), ("profile", "profile"))
+    HINTS = hints(
+        ("open", "holder"),
+        ("copy", "copy UUID"),
+        ("history", "who held it"),
+        ("profile", "profile"),
+        ("drain", "drain"),
+    )
 
     def __init__(self, navigator: Navigator, subject: str) -> None:
         super().__init__(navigator)

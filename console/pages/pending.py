@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from textual.app import ComposeResult
@@ -11,6 +11,7 @@ from poolwatch.console.columns.pending import Row, WaitingJob, pending_columns, 
 from poolwatch.console.flags.subjects import find_subject
 from poolwatch.console.flags.typed_requests import typed_request
 from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page, TextPage
+from poolwatch.console.pages.plan import PlanPage
 from poolwatch.console.wording import answers
 from poolwatch.console.wording.jobs import about_job, job_gist
 from poolwatch.console.wording.parts import commands_in
@@ -23,40 +24,15 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Gang, Waiting
 from poolwatch.core.model.levels import level_name
 from poolwatch.core.model.records import Event, Key
-from poolwatch.core.planning.plans import Plan
 from poolwatch.core.scheduling.topology import levels
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
-from poolwatch.widgets.text import Cell, local_time, plain, toned
+from poolwatch.widgets.text import Cell, plain, toned
 
 _ONE_LINE_FROM = 150
 _EVENTS_EVERY = 30.0
 JOB_HINT = "GPUs or 16x8, then any of in=rack cpu=16 memory=64Gi pool=P ns=N"
 _JOB_WORDS = {"in", "cpu", "memory", "pool", "ns"}
-
-
-class PlanPage(TextPage):
-    """A plan stands still while it is read and carried out."""
-
-    BINDINGS = bindings("again")
-    HINTS = hints(("copy", "copy the commands"), ("again", "work it out again"))
-
-    def __init__(self, navigator: Navigator, make: Callable[[Fleet, Analyst], Plan]) -> None:
-        super().__init__(navigator)
-        self._make = make
-
-    def on_mount(self) -> None:
-        self.action_again()
-
-    def action_again(self) -> None:
-        fleet = self.moment.fleet
-        made = toned(f"For the fleet as it was at {local_time(fleet.at)}.", "dim")
-
-        def lines(analyst: Analyst) -> list[Cell]:
-            headline, *rest = answers.the_plan(self._make(fleet, analyst))
-            return [headline, made, *rest]
-
-        self.answers.compute(lines)
 
 
 def _plan_for(navigator: Navigator, subject: str) -> PlanPage:

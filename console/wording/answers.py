@@ -7,19 +7,9 @@ from poolwatch.core.diagnosis.trial import Fit
 from poolwatch.core.model.fleet import Quota, Waiting
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.verdicts import VerdictKind
-from poolwatch.core.planning.plans import Move, Plan
 from poolwatch.core.wording.verdicts import obstacle_text, preemption_text, refusals_text, summary
 from poolwatch.core.words import age, counted, number, some
-from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, spans, toned
-
-_MOVES: list[Column[tuple[int, Move]]] = [
-    Column("#", lambda row: str(row[0]), True),
-    Column("POD", lambda row: row[1].placement.holder),
-    Column("GPUS", lambda row: str(row[1].placement.count), True),
-    Column("FROM", lambda row: row[1].placement.node),
-    Column("TO", lambda row: row[1].target),
-]
 
 
 def _verdict(explanation: Explanation) -> Cell:
@@ -118,20 +108,3 @@ def whether_it_fits(fit: Fit) -> Lines:
         for name, found in fit.by_pool:
             quota = ("over quota; otherwise " if name in barred else "", "bad")
             yield [f"{name:<{width}}  ", quota, *spans(state_word(found.verdict)), f": {summary(found)}"]
-
-
-def the_plan(plan: Plan) -> Lines:
-    yield toned(plan.headline, "bold" if plan.reached or plan.moves else "bad bold")
-    yield from plan.notes
-    if plan.moves:
-        yield ""
-        yield from tabulate(_MOVES, list(enumerate(plan.moves, 1)))
-    if plan.blockers:
-        yield from section("WHAT BLOCKS MORE" if plan.moves or plan.reached else "WHAT BLOCKS IT")
-        yield from plan.blockers
-    if plan.procedure.commands:
-        yield from section("COMMANDS, IN ORDER: Poolwatch runs none of them")
-        yield from commands(plan.procedure.commands)
-        yield from section("UNDO")
-        yield from ([(f"# {command.why}", "dim")] for command in plan.procedure.undo if command.why)
-        yield from (toned(command.text, "accent") for command in plan.procedure.undo)

@@ -40,7 +40,7 @@ def _key_lines(keys: Mapping[str, Key]) -> Iterator[Hint]:
 
 
 def help_lines() -> Lines:
-    yield toned("Poolwatch never changes a workload or a node: it prints commands for you.", "dim")
+    yield toned("The console changes no workload or node: it saves plans for poolwatch apply.", "dim")
     sections = {
         "TO FIND OUT": [(shown(*names.split()), answer) for names, answer in _QUESTIONS],
         **{part.value: [*_key_lines(keys)] for part, keys in TABLE.items()},

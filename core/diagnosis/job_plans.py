@@ -7,7 +7,7 @@ from poolwatch.core.model.fleet import Fleet, Gang, Waiting
 from poolwatch.core.model.levels import domain_name
 from poolwatch.core.model.verdicts import Obstacle
 from poolwatch.core.planning.plans import Plan, cautions_for, moves_of, require_known
-from poolwatch.core.planning.steering import procedure
+from poolwatch.core.planning.steering import procedure_for
 from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.words import counted
 
@@ -45,14 +45,17 @@ def _plan(fleet: Fleet, analyst: Analyst, answer: JobAnswer) -> Plan:
     if found.obstacle in _BEYOND_MOVES:
         return Plan(pool=pool, size=job.gpus, goal=goal, blockers=(job_summary(found), "no move would change that"))
     judge = analyst.judge(fleet, None if answer.gang else analyst.planner(fleet, pool or ""))
-    board, steps, seats, _, exact = answer.opening or opening_for(analyst, judge, job)
+    board, steps, seats, roles, exact = answer.opening or opening_for(analyst, judge, job)
     if board is None:
         blockers = (job_summary(found), "moves that seat only some of them would leave more GPUs held and idle")
         return Plan(pool=pool, size=job.gpus, goal=goal, exact=exact, blockers=blockers)
-    local = {state.name: node for node, state in enumerate(board.states)}
-    nodes = [local[name] for _, name, _ in seats if name in local]
-    node = board.states[nodes[0]].host.node
-    within = f" in {domain_name(found.level, node.labels.get(found.level, ''))}" if found.level and node else ""
+    pending = {waiting.pod.key: waiting for waiting in fleet.pending}
+    made = [iter([pending.get((role.pod.namespace, name)) for name in role.names]) for role in roles]
+    ranks = [
+        (next(made[role], None), name) for role, name, count in seats if roles[role].resource for _ in range(count)
+    ]
+    node, moves = fleet.snapshot.nodes[ranks[0][1]].node, moves_of(board, steps)
+    within = f" in {domain_name(found.level, node.labels.get(found.level, ''))}" if found.level else ""
     return Plan(
         pool=board.pool.name,
         size=job.gpus,
@@ -60,7 +63,7 @@ def _plan(fleet: Fleet, analyst: Analyst, answer: JobAnswer) -> Plan:
         slots=1,
         reached=True,
         exact=exact,
-        moves=moves_of(board, steps),
-        procedure=procedure(fleet, board, steps, nodes, None),
+        moves=moves,
+        procedure=procedure_for(fleet, moves, ranks),
         notes=tuple(cautions_for(fleet, steps)),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from poolwatch.core.diagnosis.analysis import Analysis
+from poolwatch.core.diagnosis.held_nodes import held_nodes
 from poolwatch.core.health import findings, pod_health
 from poolwatch.core.health.fabric import lacking_fabric
 from poolwatch.core.health.findings import Finding
@@ -54,6 +55,7 @@ def problems(fleet: Fleet, analysis: Analysis, profile_findings: tuple[Finding, 
         for state, resource, has, usual in lacking_fabric(pool):
             text = f"{state.name} offers {has} {resource}, where the rest of its pool offers {usual}"
             found.append(Problem(state.offer(pool.name).total, text, "node", state.name, f"{resource} {pool.name}"))
+    found += (Problem(h.gpus, h.text, "node", h.node, "a hold", h.command) for h in held_nodes(fleet))
     found += (_labels(fleet, pool) for pool in fleet.pools if pool.adopted)
     for state in fleet.nodes.values():
         found += _node(fleet, state, told)

@@ -10,7 +10,7 @@ from poolwatch.core.wording.verdicts import refusal_text, summary
 
 def plan_pod(fleet: Fleet, analyst: Analyst, waiting: Waiting) -> Plan:
     diagnosis = analyst.diagnosis(fleet, waiting)
-    verdict, fit = diagnosis.verdict(), diagnosis.fit
+    (verdict,), fit = analyst.verdicts([diagnosis]), diagnosis.fit
     goal = f"seat {waiting.pod.namespace}/{waiting.pod.name}"
     for planner in diagnosis.usable:
         require_known(planner)

@@ -59,6 +59,7 @@ class PinKind(StrEnum):
     TERMINATING = auto()
     GANG_MEMBER = auto()
     ANNOTATION = auto()
+    KEPT = auto()
     BUDGET = auto()
     SEVERAL_BUDGETS = auto()
     LOCAL_VOLUME = auto()

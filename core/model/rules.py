@@ -24,6 +24,7 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     health_conditions: tuple[Annotated[str, Meta(pattern="^[^=]+(=(True|False))?$")], ...] = ()
     run_labels: tuple[str, ...] = ()
     movable_owners: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     shared_host_paths: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()
     topology_labels: tuple[str, ...] = ()
     sizes: tuple[Annotated[int, Meta(ge=1, le=4096)], ...] = (1, 2, 4, 8)

@@ -14,6 +14,7 @@ _PINS = {
     PinKind.TERMINATING: ("terminating", ""),
     PinKind.GANG_MEMBER: ("gang member", "{}"),
     PinKind.ANNOTATION: ("annotation", "{}"),
+    PinKind.KEPT: ("kept", "{}"),
     PinKind.BUDGET: ("disruption budget", "{} allows none"),
     PinKind.SEVERAL_BUDGETS: ("disruption budget", "several select it, which eviction refuses"),
     PinKind.LOCAL_VOLUME: ("local volume", "{}"),

@@ -4,8 +4,11 @@ import re
 from contextlib import asynccontextmanager
 
 from poolwatch.backends.storage.history.reader import Query
+from poolwatch.console.flags.options import Options
 from tests.console.app.driving import incident, still_demo
-from tests.support.objects import NOW
+from tests.core.builders import edit, rank, refused, replica, thing
+from tests.core.gangs.jobs import KUEUE, RACK, queued, racks
+from tests.support.objects import NOW, save
 
 
 @asynccontextmanager
@@ -102,3 +105,17 @@ async def test_profiling_a_pool():
             "h100-14 measures as NVIDIA-H100-80GB-HBM3",
             "PCIe width x4",
         )
+
+
+async def test_why_the_rack_bound_job_waits_and_whether_its_rack_can_be_drained(tmp_path):
+    ranks = [refused(rank("j", n, None, 8)) for n in range(3)]
+    declared = edit(queued("j", 3, to=None, required_topology=RACK), spec={"suspend": False})
+    levels = thing(KUEUE, "Topology", "fabric", {"levels": [{"nodeLabel": RACK}]})
+    cluster = save(tmp_path / "racks.json", *racks(2, 2), levels, declared, *ranks, replica("web", 1, "r0-n1"))
+    async with within_three_keys(Options(files=(str(cluster),))) as console:
+        await console.sees("j has waited", "no one rack has room", "largest job in one rack: 16 GPUs")
+        await console.press("4")
+        await console.sees("default/Job/j 24", "2 of 3 pods have a seat in the best rack")
+        assert "j-0" not in console.text
+        await console.press("2", "D")
+        await console.sees("1 move to drain", "default/web")
