@@ -68,7 +68,7 @@ TABLE = {
         "drain": Key(
             "d", "d", "drain", "what a drain of the node under the cursor would do", ("Drain what-if", "for this node")
         ),
-        "drain_domain": Key("D", "D", "drain_domain", "on the map, the same for its whole rack or other domain"),
+        "drain-domain": Key("D", "D", "drain_domain", "on the map, the same for its whole rack or other domain"),
         "warnings": Key("w", "w", "warnings", "all warnings", ("Warnings", "")),
         "contexts": Key("c", "c", "app.contexts", "switch to another context", ("Switch context", "")),
         "sign-in": Key(

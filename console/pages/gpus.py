@@ -12,7 +12,7 @@ from poolwatch.widgets.keys import bindings, hints
 
 
 class Gpus(Page):
-    BINDINGS = bindings("toggle", "history", "drain_domain")
+    BINDINGS = bindings("toggle", "history", "drain-domain")
     HINTS = hints(
         ("open", "node"),
         ("filter", "find"),

@@ -13,6 +13,7 @@ from poolwatch.core.model import vendors
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Waiting
 from poolwatch.core.model.outcomes import UNOFFERED, GangState, ReasonKind
 from poolwatch.core.model.verdicts import VerdictKind
+from poolwatch.core.planning.holds import HOLD
 from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.kubectl import kubectl
 from poolwatch.core.wording.outcomes import closed_because, fault_text, gang_trouble, holdup_text
@@ -146,7 +147,7 @@ def _labels(fleet: Fleet, pool: Pool) -> Problem:
 def _node(fleet: Fleet, state: NodeState, told: set[tuple[str, str]]) -> Iterator[Problem]:
     name, host = state.name, state.host
     for offer in state.offers:
-        if not offer.open:
+        if not offer.open and not all(fault.subject.startswith(HOLD) for fault in host.closures):
             # Holders of a broken node are affected too; those of a cordoned one are not.
             affected = sum(o.total if host.faults else o.unavailable for o in state.offers)
             yield Problem(affected, f"{name}: {'; '.join(closed_because(host))}", "node", name, "closed")

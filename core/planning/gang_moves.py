@@ -36,7 +36,9 @@ class _Booking(NamedTuple):
 
 def open_for(planner: PoolPlanner, scheduler: Scheduler, roles: Sequence[Ranks], job: Job, among: int) -> Opening:
     seater = Seater(scheduler, roles, among, job.seated_on)
-    own = [n for n, role in enumerate(roles) if role.resource in planner.pool.resources]
+    own = [n for n, role in enumerate(roles) if role.gpus and role.resource in planner.pool.resources]
+    if not own:
+        return Opening()
     own.sort(key=lambda n: -roles[n].gpus)
     board = planner.board_for(seater.fits[own[0]])
     elsewhere = Seater(scheduler, roles, among & ~board.every_node, job.seated_on).seat()

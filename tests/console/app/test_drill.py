@@ -4,11 +4,10 @@ import re
 from contextlib import asynccontextmanager
 
 from poolwatch.backends.storage.history.reader import Query
-from poolwatch.console.flags.options import Options
-from tests.console.app.driving import incident, still_demo
+from tests.console.app.driving import incident, saved, still_demo
 from tests.core.builders import edit, rank, refused, replica, thing
 from tests.core.gangs.jobs import KUEUE, RACK, queued, racks
-from tests.support.objects import NOW, save
+from tests.support.objects import NOW
 
 
 @asynccontextmanager
@@ -25,7 +24,7 @@ async def test_how_many_h100s_are_free_and_whether_an_8_gpu_job_can_start():
         await console.press("f")
         await console.sees("37 GPUs free, for jobs of 8", "usable now 0", "reclaimable 24", "stuck 13")
         await console.press("enter")
-        await console.sees("to open 3 slots of 8 GPUs", "kubectl taint nodes")
+        await console.sees("to open 3 slots of 8 GPUs", "Hold 6 nodes")
 
 
 async def test_why_each_pod_waits_and_its_gentlest_fix():
@@ -111,8 +110,8 @@ async def test_why_the_rack_bound_job_waits_and_whether_its_rack_can_be_drained(
     ranks = [refused(rank("j", n, None, 8)) for n in range(3)]
     declared = edit(queued("j", 3, to=None, required_topology=RACK), spec={"suspend": False})
     levels = thing(KUEUE, "Topology", "fabric", {"levels": [{"nodeLabel": RACK}]})
-    cluster = save(tmp_path / "racks.json", *racks(2, 2), levels, declared, *ranks, replica("web", 1, "r0-n1"))
-    async with within_three_keys(Options(files=(str(cluster),))) as console:
+    objects = [*racks(2, 2), levels, declared, *ranks, replica("web", 1, "r0-n1")]
+    async with within_three_keys(saved(tmp_path, *objects)) as console:
         await console.sees("j has waited", "no one rack has room", "largest job in one rack: 16 GPUs")
         await console.press("4")
         await console.sees("default/Job/j 24", "2 of 3 pods have a seat in the best rack")
