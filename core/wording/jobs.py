@@ -61,5 +61,6 @@ def job_summary(found: JobVerdict) -> str:
         case Obstacle.NOT_EVALUATED:
             return f"this is not evaluated: {refused}"
         case Obstacle.TOPOLOGY:
-            return f"no one {level_name(found.level or '')} has room: {seats_text(found)}"
+            best = f"{found.seats} of {counted(found.pods, 'pod')}"
+            return f"no one {level_name(found.level or '')} has room: the best seats {best}"
     return f"{seats_text(found)}; {f'for the next, {refused}' if refused else 'no node has the GPUs free for another'}"

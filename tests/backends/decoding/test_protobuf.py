@@ -23,6 +23,14 @@ ENDED = {"exitCode": 0, "reason": "Completed", "message": "done ✓", "finishedA
 AMONG = [{"key": "zone", "operator": "In", "values": ["a", ""]}]
 NAMED = [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]
 TERM = {"labelSelector": {"matchExpressions": AMONG}, "topologyKey": "zone"}
+SPREAD = {"maxSkew": 2, "minDomains": 3, "whenUnsatisfiable": "DoNotSchedule", "matchLabelKeys": ["a"]}
+SPREAD |= {"nodeAffinityPolicy": "Ignore", "nodeTaintsPolicy": "Honor"}
+DISKS = {
+    "gcePersistentDisk": {"pdName": "g", "readOnly": True},
+    "awsElasticBlockStore": {"volumeID": "e"},
+    "iscsi": {"iqn": "i", "readOnly": True},
+    "rbd": {"pool": "p", "image": "r", "readOnly": True},
+}
 SIDECAR = {"name": "side", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1500m"}}}
 PORTS = [{"containerPort": 80, "hostPort": 8080}, {"containerPort": 53, "protocol": "UDP"}]
 CLAIMS = [{"name": "a", "resourceClaimTemplateName": "t"}, {"name": "b", "resourceClaimName": "c"}]
@@ -42,6 +50,12 @@ PARTS = [
     {"spec": {"affinity": {"podAntiAffinity": {REQUIRED: [TERM | {"namespaces": ["x"]}]}}}},
     {"spec": {"affinity": {"podAntiAffinity": {REQUIRED: [TERM | {"namespaceSelector": {}}]}}}},
     {"spec": {"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]}},
+    {"spec": {"topologySpreadConstraints": [TERM | SPREAD]}},
+    {"spec": {"affinity": {"podAffinity": {REQUIRED: [TERM | {"matchLabelKeys": ["a"], "mismatchLabelKeys": ["b"]}]}}}},
+    {"spec": {"priority": -7, "priorityClassName": "low", "preemptionPolicy": "Never", "schedulerName": "volcano"}},
+    {"spec": {"containers": [{"name": "main", "ports": [{"containerPort": 1, "hostPort": 1, "hostIP": "10.0.0.9"}]}]}},
+    {"spec": {"volumes": [{"name": f"disk-{kind.lower()}", kind: disk} for kind, disk in DISKS.items()]}},
+    {"metadata": {"annotations": {"gpu-fraction": "0.5", "kueue.x-k8s.io/podset-required-topology": "rack"}}},
     {"spec": {"tolerations": [{"key": "team", "value": "a", "effect": "NoSchedule"}]}},
     {
         "spec": {"resourceClaims": CLAIMS},

@@ -114,7 +114,7 @@ async def test_why_the_rack_bound_job_waits_and_whether_its_rack_can_be_drained(
     async with within_three_keys(saved(tmp_path, *objects)) as console:
         await console.sees("j has waited", "no one rack has room", "largest job in one rack: 16 GPUs")
         await console.press("4")
-        await console.sees("default/Job/j 24", "2 of 3 pods have a seat in the best rack")
+        await console.sees("default/Job/j 3 pods 24", "the best seats 2 of 3 pods")
         assert "j-0" not in console.text
         await console.press("2", "D")
         await console.sees("1 move to drain", "default/web")

@@ -79,6 +79,19 @@ def test_a_snapshot_saved_by_the_first_version_still_opens():
     assert plan["moves"] == [{"namespace": "default", "pod": "web", "from": "n1", "to": "n2"}]
 
 
+def test_a_snapshot_saved_in_the_second_format_still_opens():
+    """Never write this fixture again either."""
+    fixture = FIXTURE.with_name("snapshot-v2.json")
+    then, now = json.loads(fixture.read_text()), document(fixture)
+    for key in ("pools", "nodes", "placements", "quotas"):
+        assert then[key] and within(then[key], now[key]), key
+    assert [(each["pod"], each["obstacle"]) for each in now["pending"]] == [
+        ("half", "card-memory"),
+        ("shy", "anti-affinity"),
+    ]
+    assert [(each["name"], each["obstacle"], each["seats"]) for each in now["gangs"]] == [("big", "quota", 1)]
+
+
 @pytest.mark.parametrize("key", ["at", "placed_at", "created_at", "profiled_at"])
 def test_a_time_in_milliseconds_is_damage(key, tmp_path):
     (tmp_path / "saved").write_text(re.sub(rf'("{key}": \d+)\.0', r"\g<1>000", FIXTURE.read_text()))
