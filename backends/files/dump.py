@@ -4,7 +4,6 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Any
@@ -16,12 +15,14 @@ from msgspec import Raw
 from poolwatch.backends.decoding.common import Wire, moment
 from poolwatch.backends.decoding.json_stream import BrokenJson, Document, Item, JsonSplitter
 from poolwatch.backends.decoding.kinds import MalformedObject, kind_of, name_in
-from poolwatch.backends.files import limits
-from poolwatch.backends.files.limits import Refused
-from poolwatch.backends.files.reading import utf8_chunks
+from poolwatch.backends.files import limits, pasted
+from poolwatch.backends.files.bundles import Bundle, Member
+from poolwatch.backends.files.limits import NoObjects, OverLimit, Refused
+from poolwatch.backends.files.plausibility import absurdity
+from poolwatch.backends.files.reading import as_utf8, peek
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.records import Key, Record
-from poolwatch.core.words import printable
+from poolwatch.core.words import printable, some
 
 _MOST_WARNINGS = 20
 _LOOKS_LIKE = {"node": "Node", "pod": "Pod"}
@@ -30,6 +31,12 @@ _CHANGES = ("ADDED", "MODIFIED", "DELETED")
 # Times of things that have happened. A deletion timestamp lies in the future, so it is not one.
 _TIMES = re.compile(rb'(?:(?<!deletion)Timestamp|Time|At)"\s*:\s*"(\d{4}-\d\d-\d\d[T ][^"]{8,30})"')
 _STRINGS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+# Of the files in a folder or archive, those that start without any of these are passed over.
+_OBJECT_WORDS = re.compile(rb'apiVersion|"(kind|metadata|items|schema)"|^kind: ', re.MULTILINE)
+# Older support bundles keep bare arrays, and only the file's name tells their kind.
+_BUNDLED_KINDS = {r"cluster-resources/nodes\.json$": b'"NodeList"', r"cluster-resources/pods/[^/]+$": b'"PodList"'}
+_DESCRIBED = f"it is the output of `kubectl describe`, which leaves out too much; save {pasted.SAVE_INSTEAD} instead"
+_NO_OBJECTS = f"it holds no Kubernetes objects; save them with {pasted.SAVE_INSTEAD}"
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
 
 
@@ -71,8 +78,7 @@ class Dump:
         for path in dict.fromkeys(paths):
             name = "standard input" if path == "-" else printable(path)
             try:
-                with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
-                    self._read(name, _split(utf8_chunks(file)))
+                self._read_members(name, _members(path))
             except OSError as error:
                 raise PoolwatchError(f"Cannot read {name}: {error.strerror or error}") from None
             except (Refused, BrokenJson) as error:
@@ -83,14 +89,50 @@ class Dump:
             return
         names = ", ".join("standard input" if path == "-" else printable(path) for path in paths)
         if not self.tables.get("Node") and not self.tables.get("Pod") and not self.tables.keys() - {"Event"}:
-            why = self._skipped[0] if self._skipped else "save them with `kubectl get nodes,pods -A -o json`"
+            why = self._skipped[0] if self._skipped else f"save them with {pasted.SAVE_INSTEAD}"
             raise PoolwatchError(f"Found no nodes or pods in {names}: {why}")
         if not self.tables.get("Pod"):
             self._notes.append(f"There are no pods in {names}, so GPUs that pods hold show as free")
         if not self.tables.get("Node"):
             self._notes.append(f"There are no nodes in {names}, so there are no pools")
 
-    def _read(self, name: str, pieces: Iterator[Item | Document]) -> None:
+    def _read_members(self, name: str, members: Iterator[Member]) -> None:
+        before, failures, bundled = self._objects, [], False
+        for member in members:
+            bundled = bundled or bool(member.name)
+            failures += self._read_member(name, member)
+        if bundled and self.tables:
+            self.snapshot = None  # The objects beside it say more.
+        damaged = [(where, error) for where, error in failures if not isinstance(error, NoObjects)]
+        if self._objects == before and self.snapshot is None:
+            where, error = next(iter(damaged or failures), ("", NoObjects(_NO_OBJECTS)))
+            raise Refused(f"{where}: {error}" if where else str(error))
+        self._skipped += (printable(f"Could not read all of {where} in {name}: {error}") for where, error in damaged)
+        namespaces = sorted({namespace for namespace, _ in self.tables.get("Pod", ())})
+        # `kubectl cluster-info dump` takes only these two unless it is given -A.
+        if bundled and "kube-system" in namespaces and len(namespaces) <= 2:
+            self._notes.append(f"{name} has pods only of {some(namespaces)}: GPUs held elsewhere show as free")
+
+    def _read_member(self, name: str, member: Member) -> list[tuple[str, Refused]]:
+        """Returns what could not be read. A file that was given by itself raises instead."""
+        try:
+            first, chunks = peek(pasted.without_logs(as_utf8(member.chunks)))
+            if pasted.is_markdown(first):
+                blocks = enumerate(pasted.fenced(chunks), 1)
+                inner = (Member(f"{member.name} code block {n}".lstrip(), iter([text])) for n, text in blocks)
+                return [failure for block in inner for failure in self._read_member(name, block)]
+            if pasted.is_described(first):
+                raise NoObjects(_DESCRIBED)
+            if not member.name or _OBJECT_WORDS.search(first[: 2**16]):
+                kinds = (kind for pattern, kind in _BUNDLED_KINDS.items() if re.search(pattern, member.name))
+                self._read(name, _split(chunks), next(kinds, None))
+        except (Refused, BrokenJson) as error:
+            if not member.name or isinstance(error, OverLimit):
+                raise
+            return [(member.name, error if isinstance(error, Refused) else Refused(str(error)))]
+        return []
+
+    def _read(self, name: str, pieces: Iterator[Item | Document], bare_kind: bytes | None = None) -> None:
         before, empty = self._objects, True
         # Items of a typed list have no kind of their own, and the list's can come after them.
         with tempfile.SpooledTemporaryFile(max_size=2**24) as unsorted:
@@ -99,12 +141,14 @@ class Dump:
                 if isinstance(piece, Item):
                     if not self._take(piece.raw, piece.head, final="kind" in piece.head and "apiVersion" in piece.head):
                         unsorted.write(len(piece.raw).to_bytes(8) + piece.raw)
+                elif bare_kind and not piece.fields:
+                    self._finish(name, Document({"kind": bare_kind, "apiVersion": b'"v1"'}, True), unsorted)
                 else:
                     self._finish(name, piece, unsorted)
         if empty:
             raise Refused("it is empty")
         if self._objects == before and self.snapshot is None:
-            raise Refused("it holds no Kubernetes objects; save them with `kubectl get nodes,pods -A -o json`")
+            raise NoObjects(_NO_OBJECTS)
 
     def _finish(self, name: str, document: Document, unsorted: IO[bytes]) -> None:
         fields = document.fields
@@ -167,6 +211,9 @@ class Dump:
         except MalformedObject as error:
             self._skipped.append(str(error))
             return
+        if record and (why := absurdity(record)):
+            self._skipped.append(printable(f"Refused {name} {name_in(raw)}: {why}"))
+            return
         for stamp in set(_TIMES.findall(raw)):
             self.newest = max(self.newest or 0, moment(stamp.decode(errors="replace")) or 0) or None
         if kind is None or record is None:
@@ -178,6 +225,16 @@ class Dump:
         self.tables.setdefault(kind.table, {})[record.key] = record
         if deleted:
             del self.tables[kind.table][record.key]
+
+
+def _members(path: str) -> Iterator[Member]:
+    if path == "-":
+        yield from Bundle().in_file(sys.stdin.buffer)
+    elif Path(path).is_dir():
+        yield from Bundle().in_folder(Path(path))
+    else:
+        with Path(path).open("rb") as file:
+            yield from Bundle().in_file(file)
 
 
 def _text(fields: dict[str, bytes], key: str) -> str | None:
@@ -194,14 +251,29 @@ def _check_depth(raw: bytes) -> None:
             raise Refused(f"it is nested more deeply than the limit of {limits.DEEPEST} levels")
 
 
+class _FileSplitter(JsonSplitter):
+    def finish(self) -> Iterator[Item | Document]:
+        # What is wrong only because nothing follows it is a cut, whatever it looks like.
+        yield from self._run()
+        try:
+            yield from super().finish()
+        except BrokenJson:
+            raise Refused("it is cut short: the JSON ends in the middle of a value") from None
+
+
 def _split(chunks: Iterator[bytes]) -> Iterator[Item | Document]:
-    first = next((chunk for chunk in chunks if chunk.strip()), b"")
+    first = pasted.without_prompt(next((chunk for chunk in chunks if chunk.strip()), b""))
     chunks = chain([first], chunks)
     # YAML can also open with a bracket, but then no quoted key follows, or more documents do.
     if re.match(rb'[\s\[]*(\{\s*["}]|\{?\s*$|\])', first) and not re.search(rb"\n---\s", first):
-        splitter = JsonSplitter(largest=256 * 2**20 if b'"schema"' in first[:100] else None)
+        splitter = _FileSplitter(largest=256 * 2**20 if b'"schema"' in first[:100] else None)
+        held = b""
         for chunk in chunks:
-            yield from splitter.feed(chunk)
+            # Half a number reads as malformed, and so does a cut string with an editor's line feed after it.
+            text = held + chunk
+            end = len(text) - len(text[-8:]) + len(text[-8:].rstrip(b"-+.eE\r\n"))
+            held = text[end:]
+            yield from splitter.feed(text[:end])
         yield from splitter.finish()
     else:
         from poolwatch.backends.files.yaml_stream import split_yaml  # PyYAML is slow to import.

@@ -5,10 +5,10 @@ import re
 import zlib
 from collections.abc import Iterator
 from itertools import chain
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from poolwatch.backends.files import limits
-from poolwatch.backends.files.limits import Refused
+from poolwatch.backends.files.limits import OverLimit, Refused
 
 _CHUNK = 2**20
 _GZIP = b"\x1f\x8b"
@@ -31,10 +31,21 @@ _FOREIGN = {
 }
 
 
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(_CHUNK), b"")
+
+
+def inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first, chunks = peek(chunks)
+    return _gunzip(chunks) if first.startswith(_GZIP) else chunks
+
+
 def utf8_chunks(file: BinaryIO) -> Iterator[bytes]:
-    first, chunks = _peek(iter(lambda: file.read(_CHUNK), b""))
-    if first.startswith(_GZIP):
-        first, chunks = _peek(_gunzip(chunks))
+    return as_utf8(inflated(chunks_of(file)))
+
+
+def as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first, chunks = peek(chunks)
     for magic, what in _FOREIGN.items():
         if first.startswith(magic):
             raise Refused(f"it is {what}")
@@ -44,10 +55,10 @@ def utf8_chunks(file: BinaryIO) -> Iterator[bytes]:
         yield chunk if size else _CHATTER.sub(b"", chunk)
         size += len(chunk)
         if size > limits.LARGEST_FILE:
-            raise Refused(f"it is larger than the limit of {limits.LARGEST_FILE >> 30} GiB")
+            raise OverLimit(f"it is larger than the limit of {limits.LARGEST_FILE >> 30} GiB")
 
 
-def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     first = next(chunks, b"")
     return first, chain([first], chunks)
 
@@ -87,7 +98,7 @@ def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
                 data = inflater.unused_data.lstrip(b"\0") if inflater.eof else inflater.unconsumed_tail
                 written += len(chunk)
                 if written > max(limits.RATIO_FROM, limits.LARGEST_RATIO * (read - len(data))):
-                    raise Refused(f"it decompresses to more than the limit of {limits.LARGEST_RATIO} times its size")
+                    raise OverLimit(f"it decompresses to more than the limit of {limits.LARGEST_RATIO} times its size")
                 if chunk:
                     yield chunk
         yield inflater.flush()

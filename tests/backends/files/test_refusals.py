@@ -55,10 +55,10 @@ def test_a_wrong_file_gets_one_line_that_names_it_and_the_cause(tmp_path, name):
     assert cause in line
 
 
-def test_a_missing_file_and_a_folder_are_named(tmp_path):
+def test_a_missing_file_and_an_empty_folder_are_named(tmp_path):
     with pytest.raises(PoolwatchError, match="absent: No such file"):
         load(tmp_path / "absent")
-    with pytest.raises(PoolwatchError, match="Is a directory"):
+    with pytest.raises(PoolwatchError, match="holds no Kubernetes objects"):
         load(tmp_path)
 
 
