@@ -1,8 +1,10 @@
-"""A lane for each GPU, and in it a bar for each placement."""
+"""A lane for each GPU, and in it a bar for each placement. Idle stretches are thin, and faults are drawn over them."""
 
 from itertools import groupby
 from typing import NamedTuple
 
+from poolwatch.core.accounting.past import Past
+from poolwatch.core.health.outages import FaultSpan
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.model.window import Window, held_at
 from poolwatch.widgets.canvas import backed
@@ -13,7 +15,7 @@ from poolwatch.widgets.table import Moved
 from poolwatch.widgets.text import Span, fit, in_ascii, local_time, spans
 
 LABEL_WIDTH = 23
-GAP = "/"
+GAP, FAULT, MAINTENANCE = "/", "×", "░"
 
 
 class _Lane(NamedTuple):
@@ -22,7 +24,8 @@ class _Lane(NamedTuple):
     bars: list[Placement]
 
 
-def _lanes(window: Window, wanted: str) -> list[_Lane]:
+def _lanes(past: Past, wanted: str) -> list[_Lane]:
+    window = past.window
     by_gpu: dict[tuple[str, str], list[Placement]] = {}
     unnamed: dict[str, list[list[Placement]]] = {}
     words = wanted.lower().split()
@@ -37,6 +40,12 @@ def _lanes(window: Window, wanted: str) -> list[_Lane]:
             if (lane := next(vacant, None)) is None:
                 lanes.append(lane := [])
             lane.append(placement)
+    # A card or node that nothing held still needs a lane for its fault.
+    for fault in past.matching:
+        if fault.gpu:
+            by_gpu.setdefault((fault.node, fault.gpu), [])
+    for node in {fault.node for fault in past.matching} - {node for node, _ in by_gpu}:
+        unnamed.setdefault(node, [[]])
     found = [_Lane(node, gpu, bars) for (node, gpu), bars in by_gpu.items()]
     found += (_Lane(node, None, bars) for node, lanes in unnamed.items() for bars in lanes)
     return sorted(found, key=lambda lane: (lane.node, lane.gpu is None, lane.gpu or ""))
@@ -48,6 +57,8 @@ class Timeline(Scrolling):
     def __init__(self) -> None:
         super().__init__()
         self._window = Window(0, 1)
+        self._past = Past(self._window)
+        self._faults: dict[str, list[FaultSpan]] = {}
         self._mark: float | None = None
         self._lanes: list[_Lane] = []
         self._lane = 0
@@ -57,7 +68,7 @@ class Timeline(Scrolling):
     @property
     def selected(self) -> Placement | None:
         """The lane's bar at the moment aimed at, or else its newest, until another is chosen."""
-        if not self._lanes:
+        if not self._lanes or not self._lanes[self._lane].bars:
             return None
         bars, chosen = self._lanes[self._lane].bars, self._bar
         usual = bars[-1] if self._aim is None else next((p for p in bars if held_at(p, self._aim)), None)
@@ -66,12 +77,14 @@ class Timeline(Scrolling):
     def aim(self, at: float | None) -> None:
         self._aim, self._bar = at, None
 
-    def show(self, window: Window, mark: float | None) -> None:
+    def show(self, past: Past, mark: float | None) -> None:
         """`mark` is the moment that is being replayed."""
         self._mark = mark if self._aim is None else self._aim
-        if window is not self._window:
+        if past is not self._past:
             here = self._lanes[self._lane][:2] if self._lanes else None
-            self._window, self._lanes = window, _lanes(window, self.wanted)
+            self._past, self._window, self._lanes, self._faults = past, past.window, _lanes(past, self.wanted), {}
+            for fault in sorted(past.faults, key=lambda fault: not fault.maintenance):
+                self._faults.setdefault(fault.node, []).append(fault)
             if self._lane >= len(self._lanes) or self._lanes[self._lane][:2] != here:
                 self._lane = next((index for index, lane in enumerate(self._lanes) if lane[:2] == here), 0)
         self.redraw()
@@ -86,8 +99,7 @@ class Timeline(Scrolling):
         return self._lane != before
 
     def action_aside(self, step: int) -> None:
-        if self._lanes:
-            bars = self._lanes[self._lane].bars
+        if self._lanes and (bars := self._lanes[self._lane].bars):
             self._bar = bars[max(0, min(bars.index(self.selected or bars[-1]) + step, len(bars) - 1))]
             self.move(0)
 
@@ -122,6 +134,22 @@ class Timeline(Scrolling):
             line[-1:] = [("".join(text[:column]), "dim"), ("▼", "warn bold"), ("".join(text[column + 1 :]), "dim")]
         return line
 
+    def _columns(self, start: float, end: float, cells: int) -> range:
+        return (
+            range(self._column(start, cells), self._column(end, cells) + 1) if end >= self._window.since else range(0)
+        )
+
+    def _draw_faults(self, lane: _Lane, painted: list[Span]) -> None:
+        for fault in self._faults.get(lane.node, ()):
+            if fault.gpu in (None, lane.gpu):
+                columns = self._columns(fault.started_at, fault.ended_at or self._window.until, len(painted))
+                for column in columns:
+                    # Pods can run through a fault, so over a bar only its start is marked.
+                    if painted[column][0] in (" ", GAP, MAINTENANCE) or (
+                        column == columns[0] and not fault.maintenance
+                    ):
+                        painted[column] = (MAINTENANCE, "dim") if fault.maintenance else (FAULT, "bad bold")
+
     def _draw_lane(self, index: int, cells: int) -> list[Span]:
         lane, here = self._lanes[index], index == self._lane and self.has_focus
         painted: list[Span] = [(" ", "")] * cells
@@ -137,6 +165,11 @@ class Timeline(Scrolling):
             tone = "bold" if placement is selected else holder_tone(f"{placement.namespace}/{placement.workload}")
             tail = [("━", f"{tone} cursor" if placement is selected else tone)] * (size - len(label))
             painted[first : first + size] = [(character, f"{tone} badge") for character in label] + tail
+            for spell in self._past.spells_of(placement):
+                for column in self._columns(spell.since, spell.until, cells) if spell.idle == spell.measured else ():
+                    if painted[column][0] == "━":
+                        painted[column] = ("─", painted[column][1])
+        self._draw_faults(lane, painted)
         gpu = lane.gpu.removeprefix("GPU-")[:8] if lane.gpu else "unknown"
         node = fit(spans(lane.node), LABEL_WIDTH - 10, middle=True)
         head = [("▸" if here else " ", "accent"), *node, *fit(spans([(f" {gpu}", "dim")]), 10)]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from poolwatch.backends.demo.story import DAY, HOUR, MINUTE, RUSH
 from poolwatch.backends.demo.world import Watch, World
+from poolwatch.backends.storage.history.details import EVERY_LABEL
 from poolwatch.backends.storage.history.writer import Writer
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.model.fleet import Origin
@@ -26,7 +27,7 @@ def _moments(opened: float) -> Iterator[float]:
 def backfill(world: World, origin: Origin, path: Path, rules: Rules) -> None:
     inventory, watch = Inventory(rules), Watch()
     before: float | None = None
-    with closing(Writer(path, _RETENTION_DAYS, longest_pause=_STEP)) as writer:
+    with closing(Writer(path, _RETENTION_DAYS, longest_pause=_STEP, labels=(EVERY_LABEL,))) as writer:
         for at in _moments(world.opened):
             if before is None or at - before > _STEP:
                 changes = watch.changes(world.objects_at(at, linger=0), since=before)

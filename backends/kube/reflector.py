@@ -4,7 +4,8 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import quote
 
@@ -61,16 +62,20 @@ class _Status(Wire):
     message: str = ""
 
 
+class _Rewound(KubeError):
+    """The server's versions have gone back, so nothing that was read from it can be built on."""
+
+
 _event = msgspec.json.Decoder(_Event).decode
 _versioned = msgspec.json.Decoder(_Versioned).decode
 
 
 def _expired(error: KubeError) -> bool:
-    return isinstance(error, ApiError) and (error.status == HTTPStatus.GONE or _ahead_of_server(error))
+    return _status(error) == HTTPStatus.GONE or _ahead_of_server(error)
 
 
 def _ahead_of_server(error: KubeError) -> bool:
-    return "too large resource version" in str(error).lower()
+    return isinstance(error, _Rewound) or "too large resource version" in str(error).lower()
 
 
 def _status(error: KubeError) -> int | None:
@@ -111,23 +116,52 @@ class Reflector:
         self._gap_since: float | None = None
         self._caught_up_at = 0.0
         self._nudge = asyncio.Event()
+        self._reading: asyncio.Timeout | None = None
+        # Called before each relist, with whether the server was found to have gone back.
+        self.before_relist: Callable[[bool], Awaitable[None]] | None = None
+        self._went_back = self._unreached = False
 
     def retry_now(self) -> None:
         self._nudge.set()
 
+    def start_over(self) -> None:
+        """Drops the watch and lists afresh. Until then, what is known counts as stale."""
+        if self.listed and not self.absent:
+            self.error = self._rewound()
+            if self._reading and not self._reading.expired():
+                self._reading.reschedule(0)
+
+    def _rewound(self) -> _Rewound:
+        return _Rewound(f"{self._api.target.server} has gone back, as after a restore or a rebuild: reading it again")
+
     async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._reading:
+                    await self._follow()
+            self.version, self._went_back = "", False
+
+    async def _follow(self) -> None:
         relist = True
         while True:
             started = time.monotonic()
             verb = "list" if relist else "watch"
             try:
                 if relist:
+                    if self.listed and self.before_relist:
+                        await self.before_relist(self._went_back)
                     await self._list()
                     relist = False
                     continue
+                # By the end of a watch, a restored server that is busy could have passed the version.
+                if self._unreached:
+                    await self._check_version()
+                version = self.version
                 await self._watch()
                 if time.monotonic() - started < min(1.0, self._timing.watch / 2):
                     raise KubeError(f"{self._api.target.server} ended a watch of {self.kind.resource} at once")
+                if self.version == version:
+                    await self._check_version()
                 self.failures = 0
                 relist = await self._may_widen()
             except KubeError as error:
@@ -139,9 +173,10 @@ class Reflector:
     async def _recover(self, error: KubeError, verb: str) -> None:
         logger.info("%s %s: %s", verb, self.kind.resource, error)
         status = _status(error)
-        self._interrupted = True
+        self._interrupted, self._unreached = True, status is None or status >= HTTPStatus.INTERNAL_SERVER_ERROR
         if _ahead_of_server(error):
-            self.version = ""  # The server was restored from a backup, so only a consistent read will do.
+            # The server was restored from a backup, so only a consistent read will do.
+            self.version, self._went_back, self.error = "", True, self._rewound()
         if status == HTTPStatus.FORBIDDEN and verb == "list" and self.kind.namespaced and self.namespace is None:
             self.namespace = self._home
             return
@@ -168,6 +203,18 @@ class Reflector:
                 await self._nudge.wait()
         except TimeoutError:
             return
+
+    async def _check_version(self) -> None:
+        """A server accepts a watch from a version that it has not reached, and then says nothing."""
+        try:
+            # No object has this name, so the reply is only the current version.
+            reply = await self._api.get(self._path, {"fieldSelector": "metadata.name=-"}, self._timing.grace)
+            current = _versioned(reply).metadata.resource_version
+        except (KubeError, msgspec.DecodeError):
+            return  # If the server is in trouble, the next watch will say so.
+        self._unreached = False
+        if current.isdecimal() and self.version.isdecimal() and int(current) < int(self.version):
+            raise self._rewound()
 
     async def _may_widen(self) -> bool:
         if self.namespace is None or self._confined:
@@ -198,7 +245,7 @@ class Reflector:
         since, self.contact_at = self.contact_at, time.time()
         self.version, self.listed, self.absent, self.error = page.resource_version, True, False, None
         self.forbidden = "watch" if self.forbidden == "watch" else None
-        self._interrupted, self._gap_since = False, None
+        self._interrupted, self._gap_since, self._went_back = False, None, False
         self._emit([Listed(self.kind.table, records, since, self.namespace)])
 
     async def _page(self, params: dict[str, str], records: list[Record]) -> ListMetadata:

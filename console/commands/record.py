@@ -62,8 +62,10 @@ async def _record(options: Options, metrics: Address | None) -> None:
         feed = Feed(source, options.settings.rules, recorder)
         if metrics:
             from poolwatch.console.exports.metrics_server import serving
+            from poolwatch.console.offenders import Offenders
 
-            _say(f"Serving metrics at http://{stack.enter_context(serving(metrics, feed))}/metrics")
+            bound = stack.enter_context(serving(metrics, feed, Offenders(options).outages))
+            _say(f"Serving metrics at http://{bound}/metrics")
         async with feed.running():
             tasks = [asyncio.create_task(_follow(feed)), asyncio.create_task(stop.wait())]
             done, waiting = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -79,14 +81,15 @@ async def _record(options: Options, metrics: Address | None) -> None:
 def _recorder(options: Options) -> "Recorder":
     """With no screen to keep working, a file that cannot be written is a reason not to start."""
     from poolwatch.backends.storage.history.database import HistoryLocked
-    from poolwatch.backends.storage.history.recorder import Recorder
     from poolwatch.backends.storage.history.writer import Writer
-    from poolwatch.console.opening import history_path
+    from poolwatch.console.opening import history_path, open_recorder
 
-    path, retention = history_path(options), options.settings.history.retention_days
-    with suppress(HistoryLocked), closing(Writer(path, retention)) as writer:
+    with (
+        suppress(HistoryLocked),
+        closing(Writer(history_path(options), options.settings.history.retention_days)) as writer,
+    ):
         writer.check()
-    return Recorder(path, retention)
+    return open_recorder(options)
 
 
 async def _follow(feed: "Feed") -> None:

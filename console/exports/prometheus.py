@@ -7,6 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from poolwatch.console.exports.alerting import figures
 from poolwatch.core.accounting.usage import held_together
 from poolwatch.core.diagnosis.analysis import Analysis
 from poolwatch.core.model.fleet import Fleet, Placement
@@ -38,6 +39,7 @@ def families(fleet: Fleet, analysis: Analysis) -> Iterator[Metric]:
     metrics = [*_source(fleet)]
     if not fleet.origin.loading:
         metrics += [*_pools(fleet), *_fragmentation(analysis), *_holders(fleet), *_demand(fleet, analysis)]
+        metrics += (gauge(*figure) for figure in figures(fleet))
     return marked(metrics, fleet)
 
 

@@ -1,22 +1,29 @@
-"""The past: totals over time, a lane for each GPU, and the released placements."""
+"""The past: totals over time, a lane for each GPU, and the released placements or the faults."""
 
 import time
 
 from textual.app import ComposeResult
 
+from poolwatch.backends.storage.history.past import past
+from poolwatch.console.columns.endings import ending_columns
+from poolwatch.console.columns.faults import fault_columns
 from poolwatch.console.columns.placements import released_columns
 from poolwatch.console.flags.times import parse_time
 from poolwatch.console.pages.base import Inspector, Latest, Navigator, Page
+from poolwatch.console.pages.post_mortem import PostMortemPage
 from poolwatch.console.wording.subjects import release_gist
+from poolwatch.core.accounting.past import Past
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.health.failed_runs import has_failed
+from poolwatch.core.health.outages import FaultSpan
 from poolwatch.core.model.fleet import Placement
-from poolwatch.core.model.window import Window, held_at
-from poolwatch.core.words import duration
+from poolwatch.core.model.window import held_at
+from poolwatch.core.words import duration, some
 from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.charts import Trend
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
-from poolwatch.widgets.text import local_time, toned
+from poolwatch.widgets.text import Cell, local_time, spans, toned
 from poolwatch.widgets.timeline import Timeline
 
 _SPANS = (900, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 90 * 86400)
@@ -27,10 +34,13 @@ _REREAD = 5.0
 class HistoryPage(Page):
     """The filter takes names and UUIDs, and `@TIME` for those who held a GPU at that moment."""
 
-    BINDINGS = bindings("more", "less")
+    BINDINGS = bindings("more", "less", "toggle", "post-mortem", "report")
     HINTS = hints(
-        ("open", "replay it"),
-        ("filter", "UUID, name, @1h"),
+        ("open", "replay"),
+        ("filter", "filter"),
+        ("toggle", "faults"),
+        ("post-mortem", "post-mortem"),
+        ("report", "report"),
         ("more less", "zoom"),
         ("pane", "lanes"),
         ("jump", "go to time"),
@@ -42,14 +52,16 @@ class HistoryPage(Page):
         self._read_at = 0.0
         self._held_at: float | None = None
         self._words = self._bad_time = ""
-        self._window: Window | None = None
-        self._windows: Latest[Window] = Latest(self, self._show)
+        self._past: Past | None = None
+        self._windows: Latest[Past] = Latest(self, self._show)
         self.heading, self.trend, self.lanes, self.inspector = Caption(5), Trend(), Timeline(), Inspector()
         self.table: RowTable[Placement] = RowTable(lambda placement: (placement.key, placement.placed_at))
+        self.faults: RowTable[FaultSpan] = RowTable(lambda fault: (fault.node, fault.gpu, fault.text, fault.started_at))
+        self.faults.display = False
         self.last_focus = self.table
 
     def compose(self) -> ComposeResult:
-        yield from (self.heading, self.trend, self.lanes, self.table, self.inspector)
+        yield from (self.heading, self.trend, self.lanes, self.table, self.faults, self.inspector)
 
     def on_mount(self) -> None:
         self.heading.show([toned("Reading the history…", "dim")])
@@ -61,8 +73,8 @@ class HistoryPage(Page):
         self.lanes.display = shown
 
     def update(self) -> None:
-        if self._window:
-            self.lanes.show(self._window, self.moment.fleet.at if self.moment.fleet.origin.replay else None)
+        if self._past:
+            self.lanes.show(self._past, self.moment.fleet.at if self.moment.fleet.origin.replay else None)
         if time.monotonic() - self._read_at >= _REREAD:
             self._read()
 
@@ -74,12 +86,12 @@ class HistoryPage(Page):
         focus = self._held_at or (fleet.at if fleet.origin.replay else now)
         until = now if now - focus < span else focus + span / 2
 
-        async def read() -> Window:
+        async def read() -> Past:
             extent = await session.archive.ask(lambda history, cluster: history.extent(cluster))
             # A young history fills the width, instead of standing at the end of one long gap.
             since = max(until - span, min(extent[0], until - _SPANS[0]) if extent else 0)
             return await session.archive.ask(
-                lambda history, cluster: history.window(cluster, since, until, words, _MOST_PLACEMENTS)
+                lambda history, cluster: past(history, cluster, since, until, words, _MOST_PLACEMENTS)
             )
 
         self._windows.ask(read)
@@ -101,14 +113,33 @@ class HistoryPage(Page):
         self.navigator.tell(f"Showing at most {duration(self._span)}")
         self._read()
 
-    def _show(self, window: Window | PoolwatchError) -> None:
-        self._reveal(isinstance(window, Window))
-        if isinstance(window, PoolwatchError):
-            self._window = None
-            self.heading.show(["", toned(str(window), "dim")])
+    def action_other_way(self) -> None:
+        self.table.display, self.faults.display = self.faults.display, self.table.display
+        self.screen.set_focus(self.faults if self.faults.display else self.table, scroll_visible=False)
+        self.inspect()
+
+    async def action_post_mortem(self) -> None:
+        fault = self._fault()
+        placement = max(fault.holders, key=has_failed, default=None) if fault else self._selected()
+        if placement:
+            await self.navigator.open(PostMortemPage(self.navigator, placement))
+        else:
+            self.navigator.tell("Move to a placement that failed, or to a fault that had a holder", "warn")
+
+    async def action_report(self) -> None:
+        from poolwatch.console.pages.report import ReportPage
+
+        await self.navigator.open(ReportPage(self.navigator))
+
+    def _show(self, found: Past | PoolwatchError) -> None:
+        self._reveal(isinstance(found, Past))
+        if isinstance(found, PoolwatchError):
+            self._past = None
+            self.heading.show(["", toned(str(found), "dim")])
             self.table.show((), ())
+            self.faults.show((), ())
             return
-        self._window, at, namespace = window, self._held_at, self.moment.namespace
+        self._past, window, at, namespace = found, found.window, self._held_at, self.moment.namespace
         listed = [p for p in window.placements if namespace in (None, p.namespace)]
         if self._bad_time:
             listed = []
@@ -122,7 +153,10 @@ class HistoryPage(Page):
         notes += [f"Only the newest {_MOST_PLACEMENTS:,} placements are shown: filter, or zoom in."] * window.cut
         self.heading.show([toned(note, "warn") for note in notes])
         self.trend.show(window)
-        self.table.show(released_columns(self.navigator.session.source.now()), listed, self._why_none())
+        columns = released_columns(self.navigator.session.source.now())
+        self.table.show([*columns, *ending_columns(found.failure_order)], listed, self._why_none())
+        faults = [f for f in found.matching[::-1] if at is None or f.started_at <= at <= (f.ended_at or at)]
+        self.faults.show(fault_columns(window.until, _short_time), faults, "No fault is recorded in this span.")
         self.update()
         self.inspect()
 
@@ -136,16 +170,43 @@ class HistoryPage(Page):
     def _selected(self) -> Placement | None:
         if self._bad_time:
             return None
-        return self.lanes.selected if self.lanes.has_focus else self.table.selected
+        return self.lanes.selected if self.lanes.has_focus else self.table.selected if self.table.display else None
+
+    def _fault(self) -> FaultSpan | None:
+        return self.faults.selected if self.faults.display and not self.lanes.has_focus else None
 
     def inspect(self) -> None:
-        placement = self._selected()
-        self.inspector.show(release_gist(placement) if placement else [""] * bool(self._window))
+        if fault := self._fault():
+            self.inspector.show([_fault_gist(fault)])
+        elif (placement := self._selected()) and self._past:
+            *before, last = release_gist(placement)
+            self.inspector.show([*before, [*spans(last), *_use(placement, self._past)]])
+        else:
+            self.inspector.show([""] * bool(self._past))
 
     async def action_choose(self) -> None:
-        if (placement := self._selected()) and placement.placed_at:
+        if fault := self._fault():
+            self.navigator.attempt(self.navigator.seek(fault.started_at))
+        elif (placement := self._selected()) and placement.placed_at:
             self.navigator.attempt(self.navigator.seek(placement.placed_at))
 
     def clipboard(self) -> str | None:
+        if fault := self._fault():
+            return " ".join(filter(None, (fault.node, fault.gpu, fault.text)))
         placement = self._selected()
         return " ".join((placement.holder, placement.node, *placement.gpus)) if placement else None
+
+
+def _short_time(at: float) -> str:
+    return local_time(at, "%m-%d %H:%M")
+
+
+def _fault_gist(fault: FaultSpan) -> Cell:
+    holders = some([placement.holder for placement in fault.holders]) or "nobody"
+    return [(" ".join(filter(None, (fault.node, fault.gpu))), "bold"), f": {fault.text}. Held then by {holders}"]
+
+
+def _use(placement: Placement, found: Past) -> list[str]:
+    start, queued, idle = placement.placed_at, placement.queued_at, found.idle_share(placement)
+    waited = [f", waited {duration(start - queued)}"] if start and queued else []
+    return [*waited, *([] if idle is None else [f", idle {idle:.0%}"])]

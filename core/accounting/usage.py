@@ -76,6 +76,9 @@ def usage(placements: Iterable[Placement], by: str, since: float | None, until: 
         group = groups.get(name) or groups.setdefault(name, Usage(name))
         group.placements += 1
         group.approximate |= placement.approximate
+        if placement.fraction is not None:
+            _add(group, "gpu", placement.count * placement.fraction * (end - start))
+            continue
         # An exporter binds a slice to its parent's UUID, which does not tell slices apart.
         known = placement.devices or (() if placement.unit == "slice" else placement.gpus)
         unit = "slice" if placement.unit == "slice" else "gpu"

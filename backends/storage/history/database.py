@@ -12,7 +12,9 @@ from poolwatch.backends.storage.folders import state_folder
 from poolwatch.core.errors import PoolwatchError
 
 APPLICATION_ID = 0x506F6F6C  # "Pool"
-FORMAT = 1
+FORMAT = 2
+# The names in `marks`: since when faults are recorded, and since when the size cap has left these whole.
+TRACKED_SINCE, DETAIL_SINCE, PLACEMENTS_SINCE = "tracked", "detail", "placements"
 MOUNTS = Path("/proc/mounts")
 # WAL needs memory shared between all users of a file, so it is used only on these.
 _LOCAL_FILESYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay", "bcachefs")

@@ -1,5 +1,6 @@
 """Questions to a history file. They need no connection to a cluster."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
@@ -13,19 +14,22 @@ from msgspec.structs import replace
 
 from poolwatch.backends.storage.formats import bodies, loading
 from poolwatch.backends.storage.formats.reports import Report, load_report
-from poolwatch.backends.storage.history.database import SPANS, HistoryError, open_for_reading, reporting
+from poolwatch.backends.storage.history.database import DETAIL_SINCE, SPANS, HistoryError, open_for_reading, reporting
+from poolwatch.backends.storage.history.gangs import RankBody, joined, load_rank
 from poolwatch.backends.storage.history.rows import COLUMNS, HELD_COLUMNS, Mobilities, held, listed, texts
+from poolwatch.backends.storage.history.trimming import cap_notice
 from poolwatch.core.inventory.parts import FleetParts, assemble
 from poolwatch.core.model.fleet import Fleet, Origin, Placement
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.window import Sample, Window
-from poolwatch.core.words import timestamp
+from poolwatch.core.words import counted, timestamp
 
 # A running recorder marks its file this often, with some slack.
 _HEARTBEAT = 15.0
-_FOREVER = 2.0**39
+FOREVER = 2.0**39
 # A claim has no pod for a moment before and after each one. Replay needs those moments; a listing does not.
-_NOT_FLEETING = "NOT (workload LIKE 'ResourceClaim/%' AND coalesce(released_at - placed_at < 60, 0))"
+NOT_FLEETING = "NOT (workload LIKE 'ResourceClaim/%' AND coalesce(released_at - placed_at < 60, 0))"
+_SINCE_FORMAT_2 = re.compile(r"\bp\.(fraction|queued_at|labels|gang|shared|exit_\w+|\w+_seconds)\b")
 _HOLDERS = {"Pod", "ResourceClaim", "Workload"}
 
 
@@ -40,6 +44,7 @@ _READERS = {
     "report": _body_reader(Report, load_report),
     "pending": _body_reader(bodies.Waiting, loading.waiting),
     "gang": _body_reader(bodies.Gang, loading.gang),
+    "rank": _body_reader(RankBody, load_rank),
     "quota": _body_reader(bodies.Quota, loading.quota),
     "status": _body_reader(bodies.Status),
 }
@@ -53,7 +58,10 @@ class Recorded(NamedTuple):
 
 
 class Query(Struct, frozen=True, kw_only=True):
-    """`gpu` is a UUID or the start of one; `text` is looked for in every name."""
+    """`gpu` is a UUID or the start of one; `text` is looked for in every name.
+
+    `ended` is words of how a placement ended, or its exit code.
+    """
 
     cluster: int | None = None
     gpu: str | None = None
@@ -62,6 +70,7 @@ class Query(Struct, frozen=True, kw_only=True):
     run: str | None = None
     namespace: str | None = None
     text: str | None = None
+    ended: str | None = None
     since: float | None = None
     until: float | None = None
     newest: int | None = None
@@ -71,6 +80,7 @@ class HistoryReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db = open_for_reading(path)
+        self.format = 0
         self._lock = threading.Lock()
         self._mobilities = Mobilities()
         # The states of the last moment read. Most are still current at the next one.
@@ -81,18 +91,40 @@ class HistoryReader:
             self._db.close()
 
     @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view. It cannot be nested."""
         with self._lock, reporting(self.path, "read"):
             self._db.execute("BEGIN")
             try:
+                # Reading never migrates, and a recorder may do so at any time.
+                (self.format,) = self._db.execute("PRAGMA user_version").fetchone()
                 yield self._db
             except (msgspec.DecodeError, ValueError) as error:
                 raise HistoryError(f"Cannot read the history {self.path}: a row is damaged ({error})") from None
             finally:
                 self._db.rollback()
 
+    def adapted(self, sql: str) -> str:
+        """Format 1 lacks some columns of the placement `p`, which are then unknown."""
+        if self.format > 1:
+            return sql
+        return _SINCE_FORMAT_2.sub(lambda found: "(p.devices != '[]')" if found[1] == "shared" else "NULL", sql)
+
+    def mark(self, cluster: int, name: str) -> float | None:
+        with self.reading():
+            return self._mark(cluster, name)
+
+    def _mark(self, cluster: int, name: str) -> float | None:
+        query = "SELECT at FROM marks WHERE cluster = ? AND name = ?"
+        found = self._db.execute(query, (cluster, name)).fetchone() if self.format > 1 else None
+        return float(found[0]) if found else None
+
+    def cap_notice(self, cluster: int, since: float) -> str | None:
+        with self.reading() as db:
+            return cap_notice(db, cluster, since) if self.format > 1 else None
+
     def clusters(self) -> list[Recorded]:
-        with self._reading() as db:
+        with self.reading() as db:
             return [Recorded(*row) for row in db.execute("SELECT id, name, server, uid FROM clusters ORDER BY id")]
 
     def cluster_of(self, origin: Origin) -> Recorded | None:
@@ -105,13 +137,13 @@ class HistoryReader:
 
     def extent(self, cluster: int | None) -> tuple[float, float] | None:
         """The first and last moments at which anything was watching."""
-        with self._reading() as db:
+        with self.reading() as db:
             query = "SELECT min(since), max(until) FROM watches WHERE coalesce(cluster = ?, 1)"
             first, last = db.execute(query, (cluster,)).fetchone()
         return None if first is None else (first, last)
 
     def was_watching(self, cluster: int, at: float) -> bool:
-        with self._reading():
+        with self.reading():
             return self._watch_at(cluster, at) is not None
 
     def watched_until(self, cluster: int, now: float) -> float:
@@ -121,7 +153,7 @@ class HistoryReader:
 
     def unread(self, cluster: int, since: float, until: float) -> list[str]:
         """The kinds that placements come from and that some recorder could not read in full, within a span."""
-        with self._reading() as db:
+        with self.reading() as db:
             rows = db.execute(
                 "SELECT DISTINCT blind FROM watches w WHERE cluster = :cluster AND blind != '[]'"
                 " AND since <= :until AND until >= :since AND until - since >= 1 AND NOT EXISTS (SELECT 1 FROM watches"
@@ -132,40 +164,49 @@ class HistoryReader:
 
     def unidentified(self, cluster: int, since: float | None, until: float | None) -> int:
         """How many placements within a span have no UUID at all."""
-        with self._reading() as db:
+        with self.reading() as db:
             (count,) = db.execute(
-                f"SELECT count(*) FROM placements WHERE +cluster = ? AND gpus = '[]' AND {_NOT_FLEETING}"
+                f"SELECT count(*) FROM placements WHERE +cluster = ? AND gpus = '[]' AND {NOT_FLEETING}"
                 " AND placed_at <= ? AND (released_at IS NULL OR released_at > ?)",
-                (cluster, until or _FOREVER, since or 0),
+                (cluster, until or FOREVER, since or 0),
             ).fetchone()
         return int(count)
 
     def placements(self, query: Query) -> list[Placement]:
         """Oldest first."""
-        with self._reading() as db:
+        with self.reading() as db:
             sql, values = _select(query, "DESC")
-            return listed(db.execute(sql, values).fetchall()[::-1])
+            return listed(db.execute(self.adapted(sql), values).fetchall()[::-1])
 
     def each_placement(self, query: Query) -> Iterator[Placement]:
         """All that match, oldest first and a few at a time. Ask nothing else until the last has come."""
-        with self._reading() as db:
-            rows = db.execute(*_select(replace(query, newest=None), "ASC"))
+        with self.reading() as db:
+            sql, values = _select(replace(query, newest=None), "ASC")
+            rows = db.execute(self.adapted(sql), values)
             while batch := rows.fetchmany(1000):
                 yield from listed(batch)
 
     def fleet_at(self, cluster: int, at: float, origin: Origin, rules: Rules) -> Fleet:
-        with self._reading() as db:
+        with self.reading() as db:
             # Through IN, the rows are read in the order in which they lie in the file.
-            rows = db.execute(
-                f"WITH {SPANS} SELECT {HELD_COLUMNS} FROM placements WHERE id IN ("
-                " SELECT p.id FROM spans CROSS JOIN placements p INDEXED BY placements_by_span"
-                " ON cluster = :cluster AND p.span = spans.span AND placed_at BETWEEN :at - reach AND :at"
-                " WHERE released_at IS NULL OR released_at > :at)",
-                {"cluster": cluster, "at": at},
-            ).fetchall()
+            query = (
+                f"WITH {SPANS} SELECT coalesce(released_after < :at, 0), {HELD_COLUMNS} FROM placements p WHERE id IN ("
+                " SELECT q.id FROM spans CROSS JOIN placements q INDEXED BY placements_by_span"
+                " ON cluster = :cluster AND q.span = spans.span AND placed_at BETWEEN :at - reach AND :at"
+                " WHERE released_at IS NULL OR released_at > :at)"
+            )
+            found = db.execute(self.adapted(query), {"cluster": cluster, "at": at}).fetchall()
+            # What may already have been released is left out, so that held is a true lower bound.
+            rows = [row[1:] for row in found if not row[0]]
             (first,) = db.execute("SELECT min(since) FROM watches WHERE cluster = ?", (cluster,)).fetchone()
-            states = self._states_at(cluster, max(at, first or at))
+            detailed = self._mark(cluster, DETAIL_SINCE) or 0
+            states = self._states_at(cluster, max(at, first or at, detailed))
             origin = self._coverage(cluster, at, origin)
+            if at < detailed:
+                capped = f"The size cap dropped replay detail before {timestamp(detailed)}: only placements are known"
+                origin, states["status"] = _unsure(replace(origin, stale="gap"), capped), {}
+            if doubtful := len(found) - len(rows):
+                origin = _unsure(origin, f"Left out: {counted(doubtful, 'placement')} that may have ended by then")
             placements = held(rows, self._mobilities.load(db, {row[-1] for row in rows}))
             if status := states["status"]:
                 placements = [loading.with_status(p, status[p.key]) if p.key in status else p for p in placements]
@@ -176,7 +217,7 @@ class HistoryReader:
             reports=tuple(states["report"].values()) if watched else (),
             placements=tuple(placements),
             pending=tuple(states["pending"].values()) if watched else (),
-            gangs=tuple(gang for _, gang in sorted(states["gang"].items())) if watched else (),
+            gangs=joined(states["gang"], states["rank"]) if watched else (),
             quotas=tuple(quota for _, quota in sorted(states["quota"].items())) if watched else (),
         )
         return assemble(parts, at, origin, rules)
@@ -184,7 +225,7 @@ class HistoryReader:
     def next_event(self, cluster: int, at: float, forward: bool) -> float | None:
         """The nearest moment after or before `at` at which a placement began or ended."""
         best, beyond = ("min", ">") if forward else ("max", "<")
-        with self._reading() as db:
+        with self.reading() as db:
             (found,) = db.execute(
                 f"WITH {SPANS} SELECT {best}(at) FROM ("
                 f" SELECT (SELECT {best}(placed_at) FROM placements p INDEXED BY placements_by_span"
@@ -196,7 +237,7 @@ class HistoryReader:
         return None if found is None else float(found)
 
     def gaps(self, cluster: int | None, since: float, until: float) -> tuple[tuple[float, float], ...]:
-        with self._reading() as db:
+        with self.reading() as db:
             watches = db.execute(
                 "SELECT since, until + iif(ended, 0, ?) FROM watches"
                 " WHERE coalesce(cluster = ?, 1) AND since <= ? ORDER BY since",
@@ -212,7 +253,7 @@ class HistoryReader:
     def window(self, cluster: int, since: float, until: float, text: str, most: int) -> Window:
         found = self.placements(Query(cluster=cluster, since=since, until=until, text=text or None, newest=most + 1))
         step = max(60, int(until - since) // 400 // 60 * 60)
-        with self._reading() as db:
+        with self.reading() as db:
             samples = db.execute(
                 "SELECT min(at), held, free FROM (SELECT at, sum(held) AS held,"
                 " iif(count(free) = count(*), sum(free), NULL) AS free FROM samples"
@@ -262,10 +303,14 @@ class HistoryReader:
         return states
 
 
+def _unsure(origin: Origin, why: str) -> Origin:
+    return replace(origin, blind=tuple(dict.fromkeys(("Pod", *origin.blind))), warnings=(*origin.warnings, why))
+
+
 def _select(query: Query, direction: str) -> tuple[str, dict[str, Any]]:
     values = msgspec.structs.asdict(query)
-    values |= {"since": query.since or 0, "until": query.until or _FOREVER, "newest": query.newest or -1}
-    conditions = [_NOT_FLEETING, "placed_at <= :until", "(released_at IS NULL OR released_at > :since)"]
+    values |= {"since": query.since or 0, "until": query.until or FOREVER, "newest": query.newest or -1}
+    conditions = [NOT_FLEETING, "placed_at <= :until", "(released_at IS NULL OR released_at > :since)"]
     conditions += [f"{name} = :{name}" for name in ("node", "namespace") if values[name] is not None]
     source = "placements p"
     if query.cluster is not None:
@@ -286,6 +331,9 @@ def _select(query: Query, direction: str) -> tuple[str, dict[str, Any]]:
         name = "substr(workload, instr(workload, '/') + 1)"
         spellings = f"workload, {name}, pod, namespace || '/' || workload, namespace || '/' || {name}"
         conditions.append(f":workload COLLATE NOCASE IN ({spellings})")
+    if query.ended is not None:
+        words = "lower(end_reason || ' ' || coalesce(p.exit_reason, ''))"
+        conditions.append("p.exit_code = :ended" if query.ended.isdecimal() else f"instr({words}, lower(:ended))")
     if query.run is not None:
         conditions.append("runs != '[]' AND :run IN (SELECT value FROM json_each(runs))")
     for number, word in enumerate((query.text or "").lower().split()):

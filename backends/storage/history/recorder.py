@@ -9,8 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from poolwatch.backends.storage.history.clock import LEAST_JUMP
 from poolwatch.backends.storage.history.database import HistoryError, HistoryLocked
 from poolwatch.backends.storage.history.writer import LONGEST_PAUSE, Writer
+from poolwatch.core.health.fault_signs import Sighting, changed_sightings
 from poolwatch.core.model.fleet import Fleet, Placement
 
 logger = logging.getLogger(__name__)
@@ -23,7 +25,7 @@ _LONGEST_CLOSE = 20.0
 
 
 class Recorder:
-    """Only the newest Fleet is kept for writing. Releases queue up, each with its whole placement.
+    """Only the newest Fleet is kept for writing. Releases queue up, and so do faults that come and go.
 
     `earlier` writes what should precede the first Fleet. `problem` is set for as long as writes fail.
     """
@@ -35,7 +37,11 @@ class Recorder:
         now: Callable[[], float] = time.time,
         earlier: Callable[[Path], None] | None = None,
         most_queued: int = _MOST_QUEUED,
+        *,
+        labels: Sequence[str] = (),
+        max_gigabytes: float | None = None,
     ) -> None:
+        self._labels, self._max_gigabytes = labels, max_gigabytes
         self.path = path
         self.problem: str | None = None
         self.writes = 0
@@ -50,23 +56,29 @@ class Recorder:
         self._newest: Fleet | None = None
         self._lost_contact: float | None = None
         self._released: deque[Placement] = deque(maxlen=most_queued)
+        self._sightings: deque[Sighting] = deque(maxlen=most_queued)
         self._dropped = 0
+        # The latest time of any Fleet since the last write.
+        self._latest = 0.0
         self._writer: Writer | None = None
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         dropped = f"{self._dropped:,} released placements were not recorded: the queue of writes was full"
-        return tuple(filter(None, (self.problem, dropped if self._dropped else None)))
+        capped = writer.notice if (writer := self._writer) else None
+        return tuple(filter(None, (self.problem, dropped if self._dropped else None, capped)))
 
     def observe(self, fleet: Fleet, released: Sequence[Placement], last_contact: float | None) -> None:
         with self._lock:
             self._queue(released)
             if not fleet.origin.stale and not fleet.origin.loading:
+                if self._fleet:
+                    self._sightings += changed_sightings(self._fleet.nodes, fleet.nodes, fleet.at)
                 self._fleet = fleet
             elif self._fleet and self._newest is self._fleet and self._lost_contact is None:
                 self._lost_contact = last_contact or fleet.at
-            self._newest = fleet
+            self._newest, self._latest = fleet, max(self._latest, fleet.at)
             if self._fleet and self._thread.ident is None:
                 self._thread.start()
         self._wake.set()
@@ -101,22 +113,30 @@ class Recorder:
     def _flush(self, final: bool) -> None:
         with self._lock:
             fleet, newest, lost_contact, released = self._fleet, self._newest, self._lost_contact, [*self._released]
+            sightings, latest, self._latest = [*self._sightings], self._latest, 0.0
             self._released.clear()
+            self._sightings.clear()
+        if latest > (now := self._now()) + LEAST_JUMP:
+            released = [_brought_back(placement, now) for placement in released]
         assert fleet is not None and newest is not None
         try:
             if earlier := self._earlier:
                 self._earlier = None
                 earlier(self.path)
-            writer = self._writer = self._writer or Writer(self.path, self._retention_days)
+            writer = self._writer = self._writer or Writer(
+                self.path, self._retention_days, labels=self._labels, max_gigabytes=self._max_gigabytes
+            )
             if newest is fleet:
-                self._write_live(writer, fleet, released, lost_contact, final)
+                self._write_live(writer, fleet, released, sightings, lost_contact, final)
             else:
-                self._write_stale(writer, fleet, newest, released, lost_contact)
+                self._write_stale(writer, fleet, newest, released, sightings, lost_contact)
         except Exception as error:  # Whatever goes wrong here, the live view goes on and says so.
             self._fail(error)
             with self._lock:
                 newer, self._released = self._released, deque(released, self._released.maxlen)
                 self._queue(newer)
+                self._sightings = deque([*sightings, *self._sightings], self._sightings.maxlen)
+                self._latest = max(self._latest, latest)
             return
         with self._lock:
             self._lost_contact = None if self._lost_contact == lost_contact else self._lost_contact
@@ -124,20 +144,38 @@ class Recorder:
         self.writes += 1
 
     def _write_live(
-        self, writer: Writer, fleet: Fleet, released: Sequence[Placement], lost_contact: float | None, final: bool
+        self,
+        writer: Writer,
+        fleet: Fleet,
+        released: Sequence[Placement],
+        sightings: Sequence[Sighting],
+        lost_contact: float | None,
+        final: bool,
     ) -> None:
         if lost_contact is not None:
             writer.pause(lost_contact)
-        # A Fleet that has not been replaced still holds, unless this process was not running.
+        # A Fleet that has not been replaced still holds, unless this process was not running. One from the future
+        # was made while the clock was ahead.
         now = self._now()
-        writer.write(replace(fleet, at=now) if 0 < now - fleet.at < LONGEST_PAUSE else fleet, released, final)
+        holds = 0 < now - fleet.at < LONGEST_PAUSE or now < fleet.at - LEAST_JUMP
+        writer.write(replace(fleet, at=now) if holds else fleet, released, final, sightings)
 
     def _write_stale(
-        self, writer: Writer, live: Fleet, stale: Fleet, released: Sequence[Placement], lost_contact: float | None
+        self,
+        writer: Writer,
+        live: Fleet,
+        stale: Fleet,
+        released: Sequence[Placement],
+        sightings: Sequence[Sighting],
+        lost_contact: float | None,
     ) -> None:
         if lost_contact is not None:
             held = {(placement.key, placement.epoch) for placement in live.placements()}
-            writer.write(live, [placement for placement in released if (placement.key, placement.epoch) not in held])
+            writer.write(
+                live,
+                [placement for placement in released if (placement.key, placement.epoch) not in held],
+                sightings=sightings,
+            )
             writer.pause(lost_contact)
         if released:
             writer.write_releases(stale, released)
@@ -151,3 +189,11 @@ class Recorder:
         if self._writer and not isinstance(error, HistoryLocked):
             self._writer.close()  # The file may be replaced, or its permissions mended.
             self._writer = None
+
+
+def _brought_back(placement: Placement, now: float) -> Placement:
+    """For a release that was noticed while the clock was ahead."""
+    if (placement.released_at or 0) <= now + LEAST_JUMP:
+        return placement
+    after = min(now - LONGEST_PAUSE, placement.released_after or now)
+    return replace(placement, released_at=now, released_after=min(now, max(after, placement.placed_at or 0)))

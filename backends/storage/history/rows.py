@@ -11,22 +11,23 @@ from msgspec.structs import replace
 from poolwatch.backends.storage.formats import bodies, loading
 from poolwatch.core.model.fleet import Movability, Placement
 from poolwatch.core.model.outcomes import Pin, PinKind
+from poolwatch.core.model.records import Container
 
 # Every column that Python reads has a cost, so those that few rows differ in come as one.
 HELD_COLUMNS = (
-    "key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs,"
-    " json_array(pool, unit, resource, count, identity_source, placed_approximate, stale), mobility"
+    "key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs, p.queued_at,"
+    " json_array(pool, unit, resource, count, identity_source, placed_approximate, stale, p.fraction), mobility"
 )
-COLUMNS = f"{HELD_COLUMNS}, released_at, released_after, end_reason"
+COLUMNS = f"{HELD_COLUMNS}, released_at, released_after, end_reason, p.exit_code, p.exit_reason, p.exit_message"
 _NOT_RECORDED = Movability(pin=Pin(PinKind.NOT_RECORDED))
 
 texts = msgspec.json.Decoder(tuple[str, ...]).decode
-_Common = tuple[str | None, str, str, int, str | None, int, int]
+_Common = tuple[str | None, str, str, int, str | None, int, int, float | None]
 
 
 @lru_cache(maxsize=1024)
 def _template(common: str) -> Placement:
-    pool, unit, resource, count, source, approximate, stale = msgspec.json.decode(common, type=_Common)
+    pool, unit, resource, count, source, approximate, stale, fraction = msgspec.json.decode(common, type=_Common)
     return Placement(
         key="",
         namespace="",
@@ -40,6 +41,7 @@ def _template(common: str) -> Placement:
         identity_source=source,
         placed_approximate=bool(approximate),
         stale=bool(stale),
+        fraction=fraction,
     )
 
 
@@ -58,18 +60,25 @@ def held(rows: Iterable[Sequence[Any]], mobilities: Mapping[int, Movability]) ->
             devices=() if devices == "[]" else texts(devices),
             placed_at=placed_at,
             epoch=epoch,
+            queued_at=queued,
             movability=mobilities.get(mobility, _NOT_RECORDED),
         )
-        for key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs, common, mobility in rows
+        for key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs, queued, common, mobility in rows
     ]
 
 
 def listed(rows: Sequence[Sequence[Any]]) -> list[Placement]:
     """Rows of COLUMNS. A listing has no use for mobility."""
     return [
-        replace(placement, released_at=row[-3], released_after=row[-2], end_reason=row[-1])
-        for placement, row in zip(held((row[:-3] for row in rows), {}), rows, strict=True)
+        replace(placement, released_at=row[-6], released_after=row[-5], end_reason=row[-4], containers=_exit(*row[-3:]))
+        for placement, row in zip(held((row[:-6] for row in rows), {}), rows, strict=True)
     ]
+
+
+def _exit(code: int | None, reason: str | None, message: str | None) -> tuple[Container, ...]:
+    if code is None:
+        return ()
+    return (Container("", state="terminated", exit_code=code, exit_reason=reason or "", message=message or ""),)
 
 
 _mobility = msgspec.json.Decoder(bodies.Mobility).decode

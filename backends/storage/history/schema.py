@@ -81,6 +81,46 @@ def format_1(db: Database) -> None:
     )
 
 
+@_migrations()
+def format_2(db: Database) -> None:
+    """Only adds, so that format 1's tables and queries stay as they were."""
+    added = {
+        "REAL": "fraction queued_at measured_seconds idle_seconds stalled_seconds",
+        "TEXT": "labels gang exit_reason exit_message",
+        "INTEGER": "exit_code shared",
+    }
+    for kind, names in added.items():
+        for name in names.split():
+            db.execute(f"ALTER TABLE placements ADD COLUMN {name} {kind}")
+    for statement in (
+        # Format 1 did not note which claims were shared, so any may have been.
+        "UPDATE placements SET shared = 1 WHERE devices != '[]'",
+        "CREATE INDEX placements_by_node_release ON placements (node, released_at, placed_at)",
+        "CREATE INDEX placements_by_job ON placements (coalesce(gang, namespace || '/' || workload), released_at)",
+        """CREATE TABLE faults (id INTEGER PRIMARY KEY, cluster INTEGER NOT NULL REFERENCES clusters,
+            node TEXT NOT NULL, gpu TEXT, kind TEXT NOT NULL, subject TEXT NOT NULL, text TEXT NOT NULL,
+            started_at REAL NOT NULL, started_approximate INTEGER NOT NULL, ended_at REAL, ended_after REAL,
+            maintenance INTEGER NOT NULL)""",
+        "CREATE INDEX faults_by_node ON faults (cluster, node, ended_at)",
+        """CREATE TABLE spells (id INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, placement INTEGER NOT NULL,
+            since REAL NOT NULL, until REAL, measured REAL NOT NULL, idle REAL NOT NULL)""",
+        "CREATE INDEX spells_by_placement ON spells (placement)",
+        "CREATE INDEX spells_open ON spells (cluster) WHERE until IS NULL",
+        """CREATE TABLE stalls (id INTEGER PRIMARY KEY, cluster INTEGER NOT NULL, gang TEXT NOT NULL,
+            since REAL NOT NULL, until REAL)""",
+        "CREATE INDEX stalls_by_gang ON stalls (cluster, gang, since, until)",
+        "CREATE UNIQUE INDEX stalls_open ON stalls (cluster, gang) WHERE until IS NULL",
+        """CREATE TABLE marks (cluster INTEGER NOT NULL, name TEXT NOT NULL, at REAL NOT NULL,
+            PRIMARY KEY (cluster, name))""",
+        """CREATE TRIGGER spells_go_with_their_placement AFTER DELETE ON placements
+            BEGIN DELETE FROM spells WHERE placement = old.id; END""",
+        """CREATE TRIGGER sums_follow_the_release AFTER UPDATE OF placed_at, released_at ON placements
+            WHEN new.stalled_seconds IS NOT NULL BEGIN UPDATE placements
+            SET measured_seconds = NULL, idle_seconds = NULL, stalled_seconds = NULL WHERE id = new.id; END""",
+    ):
+        db.execute(statement)
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     # One write lock around it all, because several recorders can start at once.
     connection.execute("BEGIN IMMEDIATE")

@@ -10,23 +10,47 @@ from msgspec.structs import replace
 
 from poolwatch.backends.storage.formats import storing
 from poolwatch.backends.storage.formats.reports import store_report
-from poolwatch.backends.storage.history.database import OPEN_SPAN, open_for_writing, reporting, span_of, stored_format
+from poolwatch.backends.storage.history import clock, trimming
+from poolwatch.backends.storage.history.database import (
+    OPEN_SPAN,
+    TRACKED_SINCE,
+    open_for_writing,
+    reporting,
+    span_of,
+    stored_format,
+)
+from poolwatch.backends.storage.history.details import Details, queue_times
+from poolwatch.backends.storage.history.fault_log import FaultLog
+from poolwatch.backends.storage.history.gangs import gang_states
 from poolwatch.backends.storage.history.intervals import Intervals, as_json
+from poolwatch.backends.storage.history.spells import Spells, end_unwatched
+from poolwatch.core.health.fault_signs import Sighting, changed_sightings
 from poolwatch.core.model.fleet import Fleet, NodeState, Origin, Placement
 
 # A longer pause between writes is a gap, such as a suspended laptop or a full disk.
 LONGEST_PAUSE = 60.0
 _SWEEP_EVERY = 300.0
 _LOAD_EVERY = 300.0
-_EXPIRE_BATCH = 5000
 _COLLECT_EVERY = 86400.0
-_LIST_KINDS = ("pending", "gang", "quota")
+_LIST_KINDS = ("pending", "gang", "rank", "quota")
 _ALL_KINDS = ("host", "load", "report", "status", *_LIST_KINDS)
 _State = tuple[str, str, object | None]
 
 
 class Writer:
-    def __init__(self, path: Path, retention_days: float, longest_pause: float = LONGEST_PAUSE) -> None:
+    def __init__(
+        self,
+        path: Path,
+        retention_days: float,
+        longest_pause: float = LONGEST_PAUSE,
+        *,
+        labels: Sequence[str] = (),
+        max_gigabytes: float | None = None,
+    ) -> None:
+        # What the size cap has dropped, if anything.
+        self.notice: str | None = None
+        self._labels, self._most_bytes = labels, max_gigabytes and int(max_gigabytes * 1e9)
+        self._queued: dict[str, float] = {}
         self._path = path
         self._retention = retention_days * 86400
         self._longest_pause = longest_pause
@@ -34,7 +58,7 @@ class Writer:
         self._written: Fleet | None = None
         self._watch: int | None = None
         self._swept_at = 0.0
-        self._collected_at = 0.0
+        self._collected_at = self._cutoff = 0.0
         self._loads_at: dict[str, float] = {}
         self._unstored_loads: set[str] = set()
 
@@ -46,18 +70,28 @@ class Writer:
         with self._transaction():
             self._db.execute("DELETE FROM watches WHERE 0")
 
-    def write(self, fleet: Fleet, released: Sequence[Placement] = (), final: bool = False) -> None:
-        """All or nothing: after a failure the same call can be made again."""
+    def write(
+        self, fleet: Fleet, released: Sequence[Placement] = (), final: bool = False, sightings: Sequence[Sighting] = ()
+    ) -> None:
+        """All or nothing: after a failure the same call can be made again.
+
+        `sightings` are the faults that came or went in Fleets that were never written.
+        """
         with self._transaction():
-            self._write(fleet, released, final)
+            self._write(fleet, released, final, sightings)
         self._written = fleet
 
     def write_releases(self, fleet: Fleet, released: Sequence[Placement]) -> None:
         """For a stale Fleet: what it saw end is known, though nothing else of it is."""
         with self._transaction():
-            intervals = Intervals(self._db, cluster_id(self._db, fleet.origin), fleet, 0)
-            for placement in released:
-                intervals.release(placement)
+            # If the cluster has been rebuilt meanwhile, these ended in the old one.
+            self._release(cluster_id(self._db, (self._written or fleet).origin), fleet, released)
+
+    def _release(self, cluster: int, fleet: Fleet, released: Sequence[Placement]) -> None:
+        intervals, details = Intervals(self._db, cluster, fleet, 0), Details(self._db, cluster, fleet, self._labels)
+        for placement in released:
+            intervals.release(placement)
+            details.released(placement)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -84,31 +118,42 @@ class Writer:
                 )
             self._watch = None
 
-    def _write(self, fleet: Fleet, released: Sequence[Placement], final: bool) -> None:
+    def _write(self, fleet: Fleet, released: Sequence[Placement], final: bool, sightings: Sequence[Sighting]) -> None:
         cluster = cluster_id(self._db, fleet.origin)
-        before = self._written
-        if before and (fleet.at - before.at > self._longest_pause or before.origin.blind != fleet.origin.blind):
-            self._db.execute("UPDATE watches SET ended = 1 WHERE id = ?", (self._watch,))
-            self._watch = None
+        if self._written and self._follow_upheaval(cluster, self._written, fleet, released):
+            released = sightings = ()
         resumed = self._watch is None
-        before = None if resumed else before
+        before = None if resumed else self._written
+        if resumed:
+            clock.undo_leap(self._db, cluster, fleet.at)
         last_watched, fully_watched = self._db.execute(
             "SELECT coalesce(max(until) FILTER (WHERE blind NOT LIKE '%\"Pod\"%' OR namespace = ?), 0),"
             " coalesce(max(until) FILTER (WHERE blind = '[]' AND NOT ended), 0) FROM watches WHERE cluster = ?",
             (fleet.origin.namespace, cluster),
         ).fetchone()
-
-        intervals = Intervals(self._db, cluster, fleet, last_watched)
-        for placement in released:
-            if (placement.released_at or 0) > fleet.at - self._retention:
-                intervals.release(placement)
+        self._mark_watch(cluster, fleet, final)
         # A sweep also undoes what a recorder that lagged behind wrote just before it stopped.
         sweeping = resumed or fleet.at - self._swept_at > _SWEEP_EVERY
+        if sweeping:
+            self._cutoff = clock.believed_time(self._db, cluster, fleet.at) - self._retention
+        released = [placement for placement in released if (placement.released_at or 0) > self._cutoff]
+        self._release(cluster, fleet, released)
+
+        intervals = Intervals(self._db, cluster, fleet, last_watched)
+        details = Details(self._db, cluster, fleet, self._labels)
+        compared = None if sweeping else before
         states = [
-            *self._node_states(before, fleet, intervals),
+            *self._node_states(before, fleet, intervals, details),
             *self._loads(fleet, everything=resumed or final),
-            *_list_states(None if sweeping else before, fleet),
+            *_list_states(compared, fleet),
         ]
+        self._queued = queue_times(self._queued, before, fleet)
+        details.members(before.gangs if before else (), self._queued)
+        if sweeping:
+            live = {placement.key for placement in fleet.placements()}
+            intervals.release_missing(live, None if resumed else fleet.at - _SWEEP_EVERY / 2)
+        spells = Spells(self._db, cluster, compared, fleet)
+        spells.end(None if sweeping else released)
         # A partial view must not overwrite what a full one is recording.
         if not fleet.origin.blind or fleet.at - fully_watched > self._longest_pause:
             self._store(cluster, fleet.at, states, _ALL_KINDS if resumed else _LIST_KINDS if sweeping else ())
@@ -116,35 +161,82 @@ class Writer:
                 "INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(cluster, int(fleet.at) // 60 * 60, p.name, p.unit, p.total, p.held, p.free) for p in fleet.pools],
             )
-        if sweeping:
-            live = {placement.key for placement in fleet.placements()}
-            intervals.release_missing(live, None if resumed else fleet.at - _SWEEP_EVERY / 2)
-            # While a backlog of old rows remains, the next write takes another batch.
-            self._swept_at = (
-                fleet.at if self._expire(cluster, fleet.at - self._retention) or resumed else self._swept_at
-            )
+            if resumed:
+                end_unwatched(self._db, cluster, min(last_watched, fleet.at))
+            spells.write(before.at if before else fleet.at)
+            self._faults(cluster, compared, fleet, sightings, last_watched if resumed else None)
+        details.add_up(released)
+        # While a backlog of old rows remains, the next write takes another batch.
+        if sweeping and (self._trim(cluster, self._cutoff) or resumed):
+            self._swept_at = fleet.at
 
-        if resumed:
-            self._watch = self._db.execute(
-                "INSERT INTO watches (cluster, since, until, ended, blind, namespace) VALUES (?, ?, ?, 0, ?, ?)",
-                (cluster, fleet.at, fleet.at, as_json(fleet.origin.blind), fleet.origin.namespace),
-            ).lastrowid
-        self._db.execute(
+    def _follow_upheaval(self, cluster: int, before: Fleet, fleet: Fleet, released: Sequence[Placement]) -> bool:
+        """Ends the watched period if it cannot go on. Returns whether the cluster is another than it was."""
+        earlier, was, now = cluster_id(self._db, before.origin), before.origin.version, fleet.origin.version
+        if earlier != cluster:
+            self._release(earlier, fleet, released)
+            gone = Fleet(at=fleet.at, origin=replace(before.origin, version=None))
+            Intervals(self._db, earlier, gone, before.at).release_missing((), None)
+            end_unwatched(self._db, earlier, before.at)
+            FaultLog(self._db, earlier, before.at).sweep(gone)
+        elif was and now and now < was:
+            # After a restore from a backup, the versions that order the recorders' views start again from lower down.
+            self._db.execute("UPDATE placements SET version = NULL WHERE cluster = ? AND version > ?", (cluster, now))
+        in_step = -clock.LEAST_JUMP <= fleet.at - before.at <= self._longest_pause
+        if earlier != cluster or not in_step or before.origin.blind != fleet.origin.blind:
+            self._db.execute("UPDATE watches SET ended = 1 WHERE id = ?", (self._watch,))
+            self._watch = None
+        return earlier != cluster
+
+    def _mark_watch(self, cluster: int, fleet: Fleet, final: bool) -> None:
+        moved = self._db.execute(
             "UPDATE watches SET until = max(until, ?), ended = ? WHERE id = ?", (fleet.at, final, self._watch)
         )
+        if not moved.rowcount:
+            self._watch = self._db.execute(
+                "INSERT INTO watches (cluster, since, until, ended, blind, namespace) VALUES (?, ?, ?, ?, ?, ?)",
+                (cluster, fleet.at, fleet.at, final, as_json(fleet.origin.blind), fleet.origin.namespace),
+            ).lastrowid
 
-    def _node_states(self, before: Fleet | None, fleet: Fleet, intervals: Intervals) -> Iterator[_State]:
+    def _faults(
+        self, cluster: int, before: Fleet | None, fleet: Fleet, sightings: Sequence[Sighting], gap_since: float | None
+    ) -> None:
+        if "Node" in fleet.origin.blind:
+            return
+        log = FaultLog(self._db, cluster, gap_since)
+        for seen in (*sightings, *(changed_sightings(before.nodes, fleet.nodes, fleet.at) if before else ())):
+            log.note(seen._replace(at=min(seen.at, fleet.at)))
+        if before is None:
+            log.sweep(fleet)
+            self._db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", (cluster, TRACKED_SINCE, fleet.at))
+
+    def _trim(self, cluster: int, cutoff: float) -> bool:
+        """Returns whether nothing more is due to be dropped."""
+        dropped, done = trimming.expire(self._db, cluster, cutoff)
+        if dropped and cutoff - self._collected_at > _COLLECT_EVERY:
+            trimming.drop_unused_mobilities(self._db)
+            self._collected_at = cutoff
+        done = done and (not self._most_bytes or trimming.shrink(self._db, self._most_bytes))
+        self.notice = trimming.cap_notice(self._db, cluster, cutoff)
+        return done
+
+    def _node_states(
+        self, before: Fleet | None, fleet: Fleet, intervals: Intervals, details: Details
+    ) -> Iterator[_State]:
         earlier = before.nodes if before else {}
         for name, state in fleet.nodes.items():
             if (was := earlier.get(name)) is not state:
-                yield from self._node(was, state, intervals)
+                yield from self._node(was, state, intervals, details)
+                details.sharing(state.placements)
         for name in earlier.keys() - fleet.nodes.keys():
             self._loads_at.pop(name, None)
             self._unstored_loads.discard(name)
             yield from ((kind, name, None) for kind in ("host", "load", "report"))
             yield from (("status", placement.key, None) for placement in earlier[name].placements)
 
-    def _node(self, was: NodeState | None, state: NodeState, intervals: Intervals) -> Iterator[_State]:
+    def _node(
+        self, was: NodeState | None, state: NodeState, intervals: Intervals, details: Details
+    ) -> Iterator[_State]:
         if was is None or was.host != state.host:
             yield "host", state.name, storing.host(state.host)
         if was is None or was.report != state.report:
@@ -157,6 +249,7 @@ class Writer:
             known = earlier.pop(placement.key, None)
             if known != placement:
                 usual = intervals.hold(placement) == placement.movability.pin and placement.trouble is None
+                details.held(placement)
                 # A claim with no pod can turn stale and back, which its one row cannot tell.
                 usual = usual and not placement.workload.startswith("ResourceClaim/")
                 if known or not usual:
@@ -200,32 +293,6 @@ class Writer:
                     (cluster, kind, key, since, OPEN_SPAN, body),
                 )
 
-    def _expire(self, cluster: int, cutoff: float) -> bool:
-        """Returns whether all that is too old has gone. A live placement has no release, and so stays."""
-        db = self._db
-        old = "SELECT id FROM placements WHERE cluster = ? AND released_at < ? LIMIT ?"
-        rows = db.execute(old, (cluster, cutoff, _EXPIRE_BATCH)).fetchall()
-        db.executemany("DELETE FROM placement_gpus WHERE placement = ?", rows)
-        db.executemany("DELETE FROM placements WHERE id = ?", rows)
-        if rows and cutoff - self._collected_at > _COLLECT_EVERY:
-            # The newest stays, so that no ID is used twice: readers keep these by ID.
-            db.execute(
-                "DELETE FROM mobilities WHERE id < (SELECT max(id) FROM mobilities)"
-                " AND id NOT IN (SELECT mobility FROM placements WHERE mobility IS NOT NULL)"
-            )
-            self._collected_at = cutoff
-        spans = ", ".join(map(str, range(OPEN_SPAN)))
-        states = db.execute(
-            "DELETE FROM states WHERE id IN (SELECT id FROM states"
-            f" WHERE cluster = ? AND span IN ({spans}) AND since < ? AND until < ? LIMIT ?)",
-            (cluster, cutoff, cutoff, _EXPIRE_BATCH),
-        ).rowcount
-        db.execute("DELETE FROM samples WHERE cluster = ? AND at < ?", (cluster, cutoff))
-        db.execute("DELETE FROM watches WHERE cluster = ? AND until < ?", (cluster, cutoff))
-        # What came before the cutoff is no longer whole, so it must read as a gap.
-        db.execute("UPDATE watches SET since = ? WHERE cluster = ? AND since < ?", (cutoff, cluster, cutoff))
-        return max(len(rows), states) < _EXPIRE_BATCH
-
 
 def cluster_id(db: sqlite3.Connection, origin: Origin) -> int:
     """A cluster is known by its kube-system UID where that can be read, and else by its address."""
@@ -245,7 +312,7 @@ def cluster_id(db: sqlite3.Connection, origin: Origin) -> int:
 def _list_states(before: Fleet | None, fleet: Fleet) -> Iterator[_State]:
     earlier = before or Fleet(at=0, origin=fleet.origin)
     yield from _changed("pending", earlier.pending, fleet.pending, lambda w: w.pod.uid, storing.waiting)
-    yield from _changed("gang", earlier.gangs, fleet.gangs, lambda gang: gang.title, storing.gang)
+    yield from gang_states(earlier.gangs, fleet.gangs)
     yield from _changed(
         "quota",
         earlier.quotas,

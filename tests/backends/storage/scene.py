@@ -9,7 +9,9 @@ from poolwatch.backends.storage.history.writer import Writer
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.model.changes import Drop, Put
 from poolwatch.core.model.fleet import Origin
+from poolwatch.core.model.records import Report
 from poolwatch.core.model.rules import Rules
+from poolwatch.core.model.telemetry import CardHealth, NodeReport
 from poolwatch.core.words import timestamp
 from tests.support import objects
 
@@ -23,10 +25,10 @@ UUIDS = [f"GPU-{digit * 8}-0000-4000-8000-00000000000{digit}" for digit in "abcd
 class Scene:
     """Each step is one write. No pause between steps is a gap: a gap lies between two scenes."""
 
-    def __init__(self, db, at=START, origin=ORIGIN, retention_days=90, rules=None):
+    def __init__(self, db, at=START, origin=ORIGIN, retention_days=90, rules=None, **kept):
         self.at, self.origin = at, origin
         self.inventory = Inventory(rules)
-        self.writer = Writer(db, retention_days, longest_pause=1000 * DAY)
+        self.writer = Writer(db, retention_days, longest_pause=1000 * DAY, **kept)
 
     def __enter__(self):
         return self
@@ -53,8 +55,8 @@ def pod(name, gpus=1, on="n1", at=START, uid=None, **more):
     return made
 
 
-def finished(made, at, phase="Succeeded"):
-    state = {"terminated": {"exitCode": int(phase != "Succeeded"), "finishedAt": timestamp(at)}}
+def finished(made, at, phase="Succeeded", **told):
+    state = {"terminated": {"exitCode": int(phase != "Succeeded"), "finishedAt": timestamp(at)} | told}
     return made | {"status": made["status"] | {"phase": phase, "containerStatuses": [{"name": "main", "state": state}]}}
 
 
@@ -63,6 +65,37 @@ def identified(made, *uuids, resource=objects.GPU):
     devices = [{"resourceID": uuid, "health": "Healthy"} for uuid in uuids]
     made["status"]["containerStatuses"][0]["allocatedResourcesStatus"] = [{"name": resource, "resources": devices}]
     return made
+
+
+def unready(name="n1", **more):
+    made = objects.node(name, **more)
+    made["status"]["conditions"][0]["status"] = "Unknown"
+    return made
+
+
+def reported(on="n1", at=None, **cards):
+    """Each keyword is a card by the first letter of its UUID, with the fields of its health."""
+    health = tuple(CardHealth(uuid=UUIDS["abcd".index(letter)], **fields) for letter, fields in cards.items())
+    return Put("NodeReport", Report(name=on, report=NodeReport(node=on, reported_at=at, cards=health)))
+
+
+def job(name, size, at=START, **spec):
+    metadata = {"name": name, "namespace": "default", "uid": f"uid-{name}", "creationTimestamp": timestamp(at)}
+    spec |= {"parallelism": size, "completions": size, "completionMode": "Indexed"}
+    spec["template"] = {"spec": objects.pod_spec()}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def rank(name, index, on="n1", gpus=1, **more):
+    labels = {"batch.kubernetes.io/job-completion-index": str(index)}
+    return pod(f"{name}-{index}", gpus, on, owner=f"Job/{name}", labels=labels, **more)
+
+
+def crashing(made, restarts=1, at=START):
+    waiting = {"ready": False, "restartCount": restarts, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    conditions = [{"type": "Ready", "status": "False", "lastTransitionTime": timestamp(at)}]
+    status = {"phase": "Running", "conditions": conditions, "containerStatuses": [{"name": "main"} | waiting]}
+    return made | {"status": status}
 
 
 def dra_node(name="d1", uuids=UUIDS):

@@ -273,4 +273,4 @@ def test_recorders_that_start_together_make_one_schema(db, monkeypatch):
     for thread in threads:
         thread.join()
     assert len(opened) == 4
-    assert sql(db, "SELECT name FROM _sqlite_migrations") == [("format_1",)]
+    assert sql(db, "SELECT name FROM _sqlite_migrations ORDER BY name") == [("format_1",), ("format_2",)]

@@ -152,7 +152,7 @@ def shown(fleet):
     def placement(p):
         if not fleet.nodes[p.node].offers:
             p = replace(p, pool=None, resource="", devices=())
-        unidentified = replace(p, gpus=(), identity_source=None, placed_approximate=False)
+        unidentified = replace(p, gpus=(), identity_source=None, placed_approximate=False, labels={})
         return replace(unidentified, placed_at=p.pod and p.placed_at, containers=p.trouble and p.containers)
 
     return {

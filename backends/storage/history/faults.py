@@ -1,0 +1,161 @@
+"""Questions about what broke: faults, their holders, and the jobs that failed."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from poolwatch.backends.storage.history.database import TRACKED_SINCE
+from poolwatch.backends.storage.history.intervals import as_json
+from poolwatch.backends.storage.history.reader import FOREVER, HistoryReader, Query
+from poolwatch.backends.storage.history.rows import COLUMNS, listed
+from poolwatch.core.health.failed_runs import AFTERMATH, FAILURES, NOTICED_WITHIN, FailedRun, failed_runs, has_failed
+from poolwatch.core.health.outages import FaultSpan, Outage, outages
+from poolwatch.core.model.fleet import Placement
+
+# Spelled as in the index `placements_by_job`.
+_JOB = "coalesce(p.gang, namespace || '/' || workload)"
+_FAILED = "(" + " OR ".join(f"end_reason LIKE '{start}%'" for start in FAILURES) + ")"
+# What a node held at a moment, or had just released. Without the plus, SQLite would read all the node's earlier rows.
+_ON_NODE = (
+    "FROM placements p WHERE +cluster = :cluster AND +placed_at <= :at AND id IN ("
+    " SELECT id FROM placements WHERE node = :node AND released_at IS NULL UNION ALL"
+    f" SELECT id FROM placements WHERE node = :node AND released_at >= :at - {NOTICED_WITHIN} AND +placed_at <= :at)"
+)
+
+
+class PostMortem(NamedTuple):
+    job: str
+    run: FailedRun
+    # On any of the job's nodes, maintenance too.
+    around: list[FaultSpan]
+    # The first rank's node, as far back as the history goes.
+    record: list[Outage]
+    tracked: bool
+
+
+def faults_in(
+    history: HistoryReader, cluster: int, since: float | None, until: float | None, node: str | None = None
+) -> list[FaultSpan]:
+    """Oldest first, maintenance too, and without their holders."""
+    with history.reading() as db:
+        if history.format < 2:
+            return []
+        rows = db.execute(
+            "SELECT node, gpu, kind, text, started_at, ended_at, started_approximate, ended_after, maintenance"
+            " FROM faults WHERE cluster = ? AND started_at <= ? AND coalesce(ended_at >= ?, 1)"
+            " AND coalesce(node = ?, 1) ORDER BY started_at, id",
+            (cluster, until or FOREVER, since or 0, node),
+        )
+        return [
+            FaultSpan(
+                node=name,
+                gpu=gpu,
+                kind=kind,
+                text=text,
+                started_at=start,
+                ended_at=end,
+                started_approximate=bool(approximate),
+                ended_after=after,
+                maintenance=bool(maintenance),
+            )
+            for name, gpu, kind, text, start, end, approximate, after, maintenance in rows
+        ]
+
+
+def with_holders(history: HistoryReader, cluster: int, faults: Iterable[FaultSpan]) -> list[FaultSpan]:
+    """Those that held the node or card when each began, or had failed just before it was noticed."""
+    with history.reading() as db:
+        held = f"(released_at IS NULL OR released_at > :at OR {_FAILED})"
+        query = f"SELECT {COLUMNS} {_ON_NODE} AND {held} ORDER BY namespace, pod"
+        found = []
+        for fault in faults:
+            values = {"node": fault.node, "cluster": cluster, "at": fault.started_at}
+            holders = [p for p in listed(db.execute(query, values).fetchall()) if fault.touches(p)]
+            named = [p for p in holders if p.gpus] if fault.gpu else []
+            found.append(replace(fault, holders=tuple(named or holders)))
+    return found
+
+
+def runs_of(history: HistoryReader, cluster: int, placements: Sequence[Placement]) -> list[tuple[str, FailedRun]]:
+    """The failed runs around the ends of these placements, each with its job."""
+    ends = [placement.released_at for placement in placements if placement.released_at is not None]
+    if not ends:
+        return []
+    faults = faults_in(history, cluster, min(ends) - 2 * AFTERMATH, max(ends) + AFTERMATH)
+    with history.reading() as db:
+        query = history.adapted(
+            f"SELECT {_JOB}, min(released_at), max(released_at) FROM json_each(?) CROSS JOIN placements p"
+            " INDEXED BY placements_by_key ON cluster = ? AND p.key = value WHERE released_at IS NOT NULL GROUP BY 1"
+        )
+        jobs = db.execute(query, (as_json([placement.key for placement in placements]), cluster)).fetchall()
+        return _runs(history, db, cluster, jobs, faults)
+
+
+def struck_runs(history: HistoryReader, cluster: int, since: float) -> list[FailedRun]:
+    """The runs that a fault ended after `since`."""
+    faults = [fault for fault in faults_in(history, cluster, since - AFTERMATH, None) if not fault.maintenance]
+    if not faults:
+        return []
+    with history.reading() as db:
+        # A rank on a dead node can stay for long, and then only its fellows fail.
+        query = f"SELECT DISTINCT {_JOB} {_ON_NODE} AND (p.gang IS NOT NULL OR {_FAILED})"
+        times: dict[str, list[float]] = {}
+        for fault in faults:
+            for (job,) in db.execute(query, {"node": fault.node, "cluster": cluster, "at": fault.started_at}):
+                times.setdefault(job, []).append(fault.started_at)
+        jobs = [(job, min(found), max(found)) for job, found in times.items()]
+        return [run for _, run in _runs(history, db, cluster, jobs, faults) if run.fault]
+
+
+def _runs(
+    history: HistoryReader,
+    db: sqlite3.Connection,
+    cluster: int,
+    jobs: Iterable[tuple[str, float, float]],
+    faults: Iterable[FaultSpan],
+) -> list[tuple[str, FailedRun]]:
+    by_node = {node: [*found] for node, found in groupby(sorted(faults, key=_node), key=_node)}
+    # In format 1 the job has no index.
+    ranks = f"SELECT {COLUMNS} FROM placements p WHERE {_JOB} = :job AND {'+' * (history.format > 1)}cluster = :cluster"
+    query = history.adapted(
+        f"{ranks} AND released_at >= :since AND +placed_at <= :until AND end_reason != 'succeeded'"
+        f" UNION ALL {ranks} AND released_at IS NULL AND +placed_at <= :until"
+    )
+    found = []
+    for job, first, last in jobs:
+        values = {"job": job, "cluster": cluster, "since": first - AFTERMATH, "until": last + AFTERMATH}
+        found += [(job, run) for run in failed_runs(listed(db.execute(query, values).fetchall()), by_node)]
+    return found
+
+
+def _node(fault: FaultSpan) -> str:
+    return fault.node
+
+
+def failure_order(history: HistoryReader, cluster: int, placements: Sequence[Placement]) -> dict[object, str]:
+    """`first` or `followed`, by a placement's key and start, for those that were part of a failed run."""
+    order: dict[object, str] = {}
+    for _, run in runs_of(history, cluster, [*filter(has_failed, placements)]):
+        order |= {(rank.key, rank.placed_at): "first" if rank is run.first else "followed" for rank in run.ranks}
+    return order
+
+
+def last_failure(history: HistoryReader, query: Query) -> Placement | None:
+    return max(filter(has_failed, history.placements(query)), key=lambda rank: rank.released_at or 0, default=None)
+
+
+def post_mortem(history: HistoryReader, cluster: int, placement: Placement, now: float) -> PostMortem | None:
+    """None if the placement was not part of a run that failed."""
+    for job, run in runs_of(history, cluster, [placement]):
+        if any((rank.key, rank.placed_at) == (placement.key, placement.placed_at) for rank in run.ranks):
+            nodes = {rank.node for rank in run.ranks}
+            near = faults_in(history, cluster, run.failed_at - AFTERMATH, run.failed_at + AFTERMATH)
+            earlier = faults_in(history, cluster, None, None, run.first.node)
+            record = outages((fault for fault in earlier if not fault.maintenance), now)
+            tracked = (history.mark(cluster, TRACKED_SINCE) or FOREVER) < run.failed_at
+            watched = tracked and history.was_watching(cluster, run.failed_at)
+            return PostMortem(job, run, [fault for fault in near if fault.node in nodes], record, watched)
+    return None

@@ -1,0 +1,175 @@
+"""Adds up a period for a report. SQLite sums the placements that lie wholly inside it, which are nearly all."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from poolwatch.backends.storage.history.database import SPANS, TRACKED_SINCE
+from poolwatch.backends.storage.history.details import EVERY_LABEL
+from poolwatch.backends.storage.history.faults import struck_runs
+from poolwatch.backends.storage.history.reader import NOT_FLEETING, HistoryReader
+from poolwatch.backends.storage.history.rows import texts
+from poolwatch.backends.storage.history.spells import seconds_sql
+from poolwatch.core.accounting.report import COMPARABLE, Report, Sharer, Tally, own_shares, summed
+from poolwatch.core.model.fleet import Placement
+from poolwatch.core.model.window import Sample
+
+LABEL = "label:"
+NO_LABEL, LABEL_NOT_KEPT = "(none)", "(not recorded)"
+GROUPS = {"namespace": "namespace", "workload": "namespace || '/' || workload", "pool": "coalesce(pool, 'unknown')"}
+
+_SIZE = "count * coalesce(p.fraction, 1)"
+_START, _END = "max(placed_at, :since)", "min(coalesce(released_at, :until), :until)"
+_WAIT = "CASE WHEN placed_at >= :since AND NOT placed_approximate THEN max(0, round(placed_at - p.queued_at)) END"
+_UNCERTAIN = f"coalesce({_SIZE} * max(0, {_END} - max(released_after, {_START})), 0)"
+_IN_PERIOD = f"placed_at <= :until AND coalesce(released_at > :since, 1) AND +cluster = :cluster AND {NOT_FLEETING}"
+# Sums that are not stored are needed only where there was something to add up.
+_PLAIN = (
+    "coalesce(placed_at >= :since AND released_at <= :until AND NOT coalesce(p.shared, 0)"
+    " AND (p.stalled_seconds IS NOT NULL OR released_at < :tracked), 0)"
+)
+_BY_SPAN = (
+    "p.id IN (SELECT q.id FROM spans CROSS JOIN placements q INDEXED BY placements_by_span ON cluster = :cluster"
+    " AND q.span = spans.span AND placed_at BETWEEN :since - reach AND :until WHERE coalesce(released_at > :since, 1))"
+)
+_numbers = msgspec.json.Decoder(list[int]).decode
+_labels = msgspec.json.Decoder(dict[str, str | None]).decode
+
+
+def report(
+    history: HistoryReader,
+    cluster: int,
+    by: str,
+    since: float,
+    until: float,
+    *,
+    known_until: float,
+    prices: Mapping[str, float],
+    namespace: str | None = None,
+) -> Report:
+    """`by` is one of GROUPS, or `label:KEY`. What is still held counts up to `known_until`."""
+    length, tracked = until - since, history.mark(cluster, TRACKED_SINCE)
+    watched, previous_watched = (_watched(history, cluster, start, start + length) for start in (since, since - length))
+    lost = {
+        (rank.key, rank.placed_at): (rank, run.lost_from(rank))
+        for run in struck_runs(history, cluster, since)
+        for rank in run.ranks
+    }
+    first, last = history.extent(cluster) or (since, until)
+    # Reading the whole table in order is quicker than finding most of it through an index.
+    long = length > (last - first) / 4
+    with history.reading() as db:
+        sums = _Sums(history, db, by, {"cluster": cluster, "tracked": tracked or until + 1, "namespace": namespace})
+        tallies = sums.of_period(since, min(until, known_until), long, lost)
+        previous = sums.of_period(since - length, since, long, {}) if previous_watched >= COMPARABLE else None
+    rows, total = summed(tallies, previous, prices, tracked is not None and tracked < until and watched > 0)
+    unpriced = {tally.pool or "unknown" for tally in tallies if prices and tally.held and tally.pool not in prices}
+    return Report(
+        by=by,
+        since=since,
+        until=until,
+        rows=rows,
+        total=total,
+        watched=watched,
+        previous_watched=previous_watched,
+        unpriced_pools=tuple(sorted(unpriced)),
+        tracked_since=tracked,
+    )
+
+
+def held_over_time(history: HistoryReader, cluster: int, since: float, until: float, step: int) -> list[Sample]:
+    """The mean of each step's watched minutes. A step with none is left out."""
+    with history.reading() as db:
+        rows = db.execute(
+            "SELECT (at - :since) / :step, round(total(held) / count(DISTINCT at)) FROM samples"
+            " WHERE cluster = :cluster AND at BETWEEN :since AND :until AND unit = 'gpu' GROUP BY 1",
+            {"cluster": cluster, "since": int(since), "until": until, "step": step},
+        )
+        return [Sample(since + number * step, int(held), None) for number, held in rows]
+
+
+def _watched(history: HistoryReader, cluster: int, since: float, until: float) -> float:
+    if until <= since:
+        return 0.0
+    return max(0.0, 1 - sum(end - start for start, end in history.gaps(cluster, since, until)) / (until - since))
+
+
+def _namer(by: str) -> Callable[[str | None], str]:
+    @lru_cache(maxsize=4096)
+    def label(kept: str | None) -> str:
+        found, key = _labels(kept or "{}"), by.removeprefix(LABEL)
+        return found.get(key) or (NO_LABEL if key in found or EVERY_LABEL in found else LABEL_NOT_KEPT)
+
+    return label if by.startswith(LABEL) else str
+
+
+class _Sums:
+    def __init__(self, history: HistoryReader, db: sqlite3.Connection, by: str, values: dict[str, Any]) -> None:
+        self._history, self._db, self._values = history, db, values
+        self._group, self._name = GROUPS.get(by, "p.labels"), _namer(by)
+
+    def _ask(self, sql: str, **more: object) -> sqlite3.Cursor:
+        return self._db.execute(self._history.adapted(sql), self._values | more)
+
+    def of_period(
+        self, since: float, until: float, long: bool, lost: Mapping[tuple[str, float | None], tuple[Placement, float]]
+    ) -> list[Tally]:
+        if until < since:
+            return []
+        self._values |= {"since": since, "until": until}
+        source = f"FROM placements p {'NOT INDEXED WHERE' if long else f'WHERE {_BY_SPAN} AND'} {_IN_PERIOD}"
+        chosen = "" if self._values["namespace"] is None else "AND namespace = :namespace"
+        plain = self._ask(
+            f"WITH {SPANS} SELECT name, pool, unit, count(*), total(held), total(uncertain), total(measured),"
+            " total(idle), total(stalled), group_concat(wait) FROM ("
+            f" SELECT {self._group} AS name, pool, unit, {_SIZE} * (released_at - placed_at) AS held,"
+            f" {_SIZE} * (released_at - released_after) AS uncertain, p.measured_seconds AS measured,"
+            f" p.idle_seconds AS idle, p.stalled_seconds AS stalled, CAST({_WAIT} AS INTEGER) AS wait"
+            f" {source} AND {_PLAIN} {chosen}) GROUP BY 1, 2, 3"
+        )
+        name = self._name
+        tallies = [
+            Tally(name(group), pool, unit, count, held, unsure, measured, idle, stalled, _numbers(f"[{waits or ''}]"))
+            for group, pool, unit, count, held, unsure, measured, idle, stalled, waits in plain
+        ]
+        shares: dict[int, float] = {}
+        tallies += self._others(source, shares)
+        tallies += self._lost(lost, shares)
+        return tallies
+
+    def _others(self, source: str, shares: dict[int, float]) -> Iterator[Tally]:
+        """Those that cross an end of the period, are still held, or share a device. Fills in `shares`."""
+        sums = ", ".join(seconds_sql(_START, _END) if self._history.format > 1 else "000")
+        rows = self._ask(
+            f"WITH {SPANS} SELECT p.id, node, iif(p.shared AND p.fraction IS NULL, devices, NULL), {_START}, {_END},"
+            f" namespace, {self._group}, pool, unit, {_WAIT}, {_SIZE} * ({_END} - {_START}), {_UNCERTAIN}, {sums}"
+            f" {source} AND NOT {_PLAIN}"
+        ).fetchall()
+        shares |= own_shares(
+            Sharer(row, [(node, device) for device in texts(devices)], start, end)
+            for row, node, devices, start, end, *_ in rows
+            if devices
+        )
+        for row, _, _, _, _, namespace, group, pool, unit, wait, *seconds in rows:
+            if self._values["namespace"] in (None, namespace):
+                held, unsure, measured, idle, stalled = (shares.get(row, 1) * each for each in seconds)
+                waits = () if wait is None else (wait,)
+                yield Tally(self._name(group), pool, unit, 1, held, unsure, measured, idle, stalled, waits)
+
+    def _lost(
+        self, lost: Mapping[tuple[str, float | None], tuple[Placement, float]], shares: Mapping[int, float]
+    ) -> Iterator[Tally]:
+        for (key, placed_at), (rank, start) in lost.items():
+            seconds = min(rank.released_at or self._values["until"], self._values["until"])
+            seconds -= max(start, self._values["since"])
+            if seconds > 0 and self._values["namespace"] in (None, rank.namespace):
+                for row, group, size in self._ask(
+                    f"SELECT p.id, {self._group}, {_SIZE} FROM placements p INDEXED BY placements_by_key"
+                    " WHERE cluster = :cluster AND key = :key AND placed_at = :placed_at",
+                    key=key,
+                    placed_at=placed_at,
+                ):
+                    yield Tally(self._name(group), rank.pool, rank.unit, faulted=shares.get(row, 1) * size * seconds)

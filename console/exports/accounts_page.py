@@ -1,0 +1,102 @@
+"""A report as one HTML file, with its charts drawn inline. It has no script and loads nothing."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+
+from poolwatch.console.columns.accounts import account_columns
+from poolwatch.console.exports.accounts import notes, title
+from poolwatch.console.output import SIMULATED
+from poolwatch.core.accounting.report import Report
+from poolwatch.core.model.window import Sample
+from poolwatch.core.words import duration, timestamp
+from poolwatch.widgets.text import Cell, plain
+
+_WIDTH, _LABELS, _LINE, _HEIGHT = 900, 260, 24, 160
+_MOST_BARS, _LONGEST_NAME = 20, 36
+_STEPS = (60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400)
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 960px; margin: 2em auto; padding: 0 1em; color: #1c2430 }
+h1 { font-size: 1.3em } h2 { font-size: 1.05em; margin-top: 2em } svg { width: 100%; font-size: 13px }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+th, td { padding: .25em .6em; border-bottom: 1px solid #d8dde4; text-align: right }
+th:first-child, td:first-child { text-align: left; overflow-wrap: anywhere } tfoot { font-weight: bold }
+.busy { fill: #2f6fb5; color: #2f6fb5 } .idle { fill: #d9822b; color: #d9822b }
+.unmeasured { fill: #a9b3c1; color: #7b8696 } .mark { background: #ffe9a8; padding: .5em }
+"""
+
+
+def chart_step(report: Report) -> int:
+    return next((step for step in _STEPS if (report.until - report.since) / step <= 120), _STEPS[-1])
+
+
+def _text(cell: Cell) -> str:
+    return escape(plain(cell))
+
+
+def page(report: Report, cluster: str, simulated: bool, held: Sequence[Sample]) -> str:
+    heading = _text(title(report, cluster))
+    parts = (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        f"<title>{heading}</title><style>{_STYLE}</style></head><body><h1>{heading}</h1>",
+        *[f'<p class="mark">{SIMULATED}</p>'] * simulated,
+        *("<ul>", *(f"<li>{_text(note)}</li>" for note in notes(report)), "</ul>"),
+        *_groups_chart(report),
+        *_time_chart(report, held),
+        *_table(report),
+        "</body></html>\n",
+    )
+    return "\n".join(parts)
+
+
+def _groups_chart(report: Report) -> Iterator[str]:
+    rows = [row for row in report.rows[:_MOST_BARS] if row.gpu_hours]
+    if not rows:
+        return
+    scale = (_WIDTH - _LABELS - 90) / rows[0].gpu_hours
+    yield f"<h2>GPU-hours{f' of the largest {_MOST_BARS}' * (len(report.rows) > _MOST_BARS)}</h2>"
+    yield f"<p>{' '.join(f'<span class={part}>■ {part}</span>' for part in ('busy', 'idle', 'unmeasured'))}</p>"
+    yield f'<svg role="img" aria-label="GPU-hours of each group" viewBox="0 0 {_WIDTH} {_LINE * len(rows)}">'
+    for number, row in enumerate(rows):
+        x, y, idle = float(_LABELS), number * _LINE, row.idle_hours or 0
+        name = row.name if len(row.name) <= _LONGEST_NAME else f"…{row.name[1 - _LONGEST_NAME :]}"
+        yield f'<text x="{_LABELS - 8}" y="{y + 15}" text-anchor="end">{_text(name)}</text>'
+        parts = {"busy": row.measured_hours - idle, "idle": idle, "unmeasured": row.gpu_hours - row.measured_hours}
+        for part, hours in parts.items():
+            if (width := hours * scale) > 0.05:
+                box = f'x="{x:.1f}" y="{y + 2}" width="{width:.1f}" height="{_LINE - 6}"'
+                yield f'<rect class="{part}" {box}><title>{hours:,.1f} {part}</title></rect>'
+                x += width
+        yield f'<text x="{x + 6:.1f}" y="{y + 15}">{row.gpu_hours:,.1f}</text>'
+    yield "</svg>"
+
+
+def _time_chart(report: Report, held: Sequence[Sample]) -> Iterator[str]:
+    if not (most := max((sample.held for sample in held), default=0)):
+        return
+    step, left = chart_step(report), 60
+    scale = (_WIDTH - left) / (report.until - report.since)
+    yield f"<h2>GPUs held in the whole cluster</h2><p>The mean of each {duration(step)}. Blank is not watched.</p>"
+    yield f'<svg role="img" aria-label="GPUs held over time" viewBox="0 0 {_WIDTH} {_HEIGHT + _LINE}">'
+    for sample in held:
+        x, height = left + (sample.at - report.since) * scale, _HEIGHT * sample.held / most
+        box = f'x="{x:.1f}" y="{_HEIGHT - height:.1f}" width="{0.9 * step * scale:.1f}" height="{height:.1f}"'
+        yield f'<rect class="busy" {box}><title>{timestamp(sample.at)}: {sample.held:,}</title></rect>'
+    for x, y, anchor, label in (
+        (left - 8, 12, "end", f"{most:,}"),
+        (left - 8, _HEIGHT, "end", "0"),
+        (left, _HEIGHT + 18, "start", timestamp(report.since)),
+        (_WIDTH, _HEIGHT + 18, "end", timestamp(report.until)),
+    ):
+        yield f'<text x="{x}" y="{y}" text-anchor="{anchor}">{label}</text>'
+    yield "</svg>"
+
+
+def _table(report: Report) -> Iterator[str]:
+    columns = account_columns(report)
+    yield f"<h2>Figures</h2><table><thead><tr>{''.join(f'<th>{_text(c.title)}</th>' for c in columns)}</tr></thead>"
+    for part, rows in (("tbody", report.rows), ("tfoot", [report.total])):
+        yield f"<{part}>"
+        yield from (f"<tr>{''.join(f'<td>{_text(c.cell(row))}</td>' for c in columns)}</tr>" for row in rows)
+        yield f"</{part}>"
+    yield "</table>"

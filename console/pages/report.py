@@ -1,0 +1,84 @@
+"""What each team, namespace, workload or pool used, wasted and waited."""
+
+from textual.app import ComposeResult
+
+from poolwatch.backends.storage.history import sums
+from poolwatch.backends.storage.history.details import EVERY_LABEL
+from poolwatch.backends.storage.history.reader import HistoryReader
+from poolwatch.console.columns.accounts import account_columns, caveats, coverage
+from poolwatch.console.exports.accounts import LEGEND, markdown
+from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page
+from poolwatch.core.accounting.report import Report, Row
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.words import duration
+from poolwatch.widgets.canvas import Caption
+from poolwatch.widgets.keys import bindings, hints
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import local_time, plain, toned
+
+_PERIODS = (3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 90 * 86400)
+
+
+class ReportPage(Page):
+    """The period ends at the moment on screen, so a replay reports on the past."""
+
+    BINDINGS = bindings("toggle", "more", "less", "again")
+    HINTS = hints(("toggle", "group"), ("more less", "period"), ("sort", "sort"), ("copy", "copy"), ("again", "again"))
+
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
+        labels = navigator.session.options.settings.history.labels
+        self._groupings = [*(sums.LABEL + key for key in labels if key != EVERY_LABEL), *sums.GROUPS]
+        self._period = 86400
+        self._report: Report | None = None
+        self._reports: Latest[Report] = Latest(self, self._show)
+        self.heading, self.notes, self.inspector = Caption(3), Caption(6), Inspector()
+        self.table: RowTable[Row] = RowTable(lambda row: row.name, lambda row: row.name)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.heading, self.table, self.notes, self.inspector)
+
+    def on_mount(self) -> None:
+        self.heading.show([WORKING])
+        self.action_again()
+
+    def action_again(self) -> None:
+        session, by, period, origin = self.navigator.session, self._groupings[0], self._period, self.moment.fleet.origin
+        until = self.moment.fleet.at if origin.replay else session.source.now()
+        prices, namespace = session.options.settings.prices, self.moment.namespace
+
+        def ask(history: HistoryReader, cluster: int) -> Report:
+            known = history.watched_until(cluster, session.source.now())
+            return sums.report(
+                history, cluster, by, until - period, until, known_until=known, prices=prices, namespace=namespace
+            )
+
+        self._reports.ask(lambda: session.archive.ask(ask))
+
+    def action_other_way(self) -> None:
+        self._groupings.append(self._groupings.pop(0))
+        self.action_again()
+
+    def action_nudge(self, step: int) -> None:
+        self._period = _PERIODS[max(0, min(_PERIODS.index(self._period) - step, len(_PERIODS) - 1))]
+        self.action_again()
+
+    def _show(self, report: Report | PoolwatchError) -> None:
+        if isinstance(report, PoolwatchError):
+            self.heading.show(["", toned(str(report), "dim")])
+            return
+        self._report = report
+        period = f"The {duration(report.until - report.since)} up to {local_time(report.until, '%m-%d %H:%M %Z')}"
+        self.heading.show([toned(period, "heading"), coverage(report)])
+        self.table.show(account_columns(report), [report.total, *report.rows])
+        self.notes.show([toned(note, "dim") for note in (LEGEND, *caveats(report))])
+        self.inspect()
+
+    def inspect(self) -> None:
+        if self._report and (row := self.table.selected):
+            figures = (f"{c.title.lower()} {plain(c.cell(row))}" for c in account_columns(self._report)[1:])
+            self.inspector.show([[(row.name, "bold"), f": {', '.join(figures)}"]])
+
+    def clipboard(self) -> str | None:
+        origin = self.moment.fleet.origin
+        return markdown(self._report, origin.name, origin.simulated).rstrip() if self._report else None

@@ -1,0 +1,78 @@
+"""What is wrong with a node and its cards at one moment, in the one shape that the history and the gauges share."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from poolwatch.core.model.fleet import NodeState
+from poolwatch.core.model.outcomes import Fault, FaultKind, ReasonKind
+from poolwatch.core.wording.outcomes import fault_text
+from poolwatch.core.words import counted
+
+# What someone did on purpose. Every other kind of `Host.faults` is a fault, also one that is added later.
+MAINTENANCE = frozenset(kind.value for kind in (FaultKind.CORDONED, FaultKind.LEAVING, FaultKind.STARTING))
+# The kinds that only an agent or an exporter tells of, by a word that the driver uses for each.
+_CARD_KINDS = {"XID": "xid", "ECC": "ecc", "lost": "lost", "": "card"}
+REPORTED = frozenset(_CARD_KINDS.values())
+_WITHDRAWN = "withdrawn"
+# A new node is not ready for a while, and nothing has broken.
+_JOINING = 600.0
+
+
+class Sign(NamedTuple):
+    """The first three fields tell a node's faults apart. `gpu` is empty for a fault of the whole node."""
+
+    kind: str
+    gpu: str
+    subject: str
+    text: str
+
+
+class Sighting(NamedTuple):
+    """All of one node's signs. Without `cards_known`, the absence of a reported one says nothing."""
+
+    node: str
+    at: float
+    signs: tuple[Sign, ...] = ()
+    cards_known: bool = True
+
+
+def sighting(state: NodeState, at: float) -> Sighting:
+    signs = {sign[:3]: sign for sign in (*_of_cards(state), *_of_node(state, at))}
+    return Sighting(state.name, at, tuple(signs.values()), bool(state.report and state.report.cards))
+
+
+def changed_sightings(before: Mapping[str, NodeState], now: Mapping[str, NodeState], at: float) -> Iterator[Sighting]:
+    for name, state in now.items():
+        if (was := before.get(name)) is not state:
+            seen = sighting(state, at)
+            if seen != sighting(was, at) if was else seen.signs:
+                yield seen
+    yield from (Sighting(name, at) for name in before.keys() - now.keys())
+
+
+def _of_node(state: NodeState, at: float) -> Iterator[Sign]:
+    node, faults = state.host.node, [*state.host.faults]
+    if node and node.cordoned:
+        faults.append(Fault(FaultKind.CORDONED))
+    if node and node.created_at and 0 <= at - node.created_at < _JOINING:
+        joining = Fault(FaultKind.STARTING, "not ready yet")
+        faults = [joining if fault.kind is FaultKind.NOT_READY else fault for fault in faults]
+    yield from (Sign(fault.kind.value, "", fault.subject, fault_text(fault)) for fault in faults)
+    for offer in state.offers:
+        if offer.withdrawn and all(fault.kind.value != _WITHDRAWN for fault in faults):
+            text = f"{offer.withdrawn} of {counted(offer.total, offer.supply.unit)} withdrawn"
+            yield Sign(_WITHDRAWN, "", offer.supply.pool, text)
+
+
+def _of_cards(state: NodeState) -> Iterator[Sign]:
+    for supply in state.host.supplies:
+        yield from (Sign("device", d.uuid or d.id, d.fault, d.fault) for d in supply.devices if d.fault)
+    for card in state.report.cards if state.report else ():
+        for text in card.faults:
+            kind = next(kind for word, kind in _CARD_KINDS.items() if word in text)
+            # A count of errors rises while the fault stays the same one.
+            subject = text if kind == "xid" else "".join(c for c in text if not c.isdigit())
+            yield Sign(kind, card.uuid or f"GPU {card.index}", subject, text)
+    for placement in state.placements:
+        if placement.trouble and placement.trouble.reason.kind is ReasonKind.UNHEALTHY_GPU:
+            yield Sign("unhealthy", placement.trouble.reason.subject, "", "the kubelet reports it unhealthy")

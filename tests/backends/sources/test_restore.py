@@ -1,0 +1,51 @@
+"""A real etcd goes back to a backup, and is then wiped, under a running watch."""
+
+import shutil
+
+from tests.backends.storage.scene import sql
+from tests.backends.storage.watching import SHORT_WATCHES, Watching
+from tests.support.control_plane import ControlPlane
+from tests.support.objects import node, pod
+from tests.support.waiting import until
+
+
+def restart(plane, data):
+    plane.stop_apiserver()
+    plane.daemons.pop("etcd").stop()
+    shutil.rmtree(plane.folder / "etcd")
+    if data:
+        data.rename(plane.folder / "etcd")
+    plane._start_etcd()
+    plane.start_apiserver()
+
+
+def test_a_restored_and_a_rebuilt_cluster_are_read_again(tmp_path):
+    db = tmp_path / "history.db"
+
+    def shows(cluster, *pods):
+        until(lambda: watching.holders() == set(pods) and watching.fleet.origin.badge == "LIVE", timeout=60)
+        held = {(cluster, name) for name in pods}
+        until(lambda: set(sql(db, "SELECT cluster, pod FROM placements WHERE released_at IS NULL")) == held)
+
+    with ControlPlane(tmp_path / "plane", scheduler=False, controllers=False) as plane:
+        for made in (node("n1"), pod("kept", 1, "n1"), pod("revived", 1, "n1")):
+            plane.create(made)
+        backup = shutil.copytree(plane.folder / "etcd", tmp_path / "backup")
+        with Watching(plane.kubeconfig, db, SHORT_WATCHES) as watching:
+            until(lambda: watching.recorder.writes)
+            # Enough that the restarted server's own writes do not catch up.
+            for number in range(200):
+                plane.patch("Node", "n1", {"metadata": {"labels": {"tick": str(number)}}})
+            plane.create(pod("lost", 1, "n1"))
+            plane.delete("Pod", "revived")
+            shows(1, "kept", "lost")
+
+            restart(plane, backup)
+            shows(1, "kept", "revived")
+
+            restart(plane, None)
+            for made in (node("n2"), pod("new", 1, "n2")):
+                plane.create(made)
+            shows(2, "new")
+            assert [*watching.fleet.nodes] == ["n2"]
+    assert sql(db, "SELECT pod FROM placements WHERE cluster = 2") == [("new",)]

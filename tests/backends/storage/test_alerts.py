@@ -1,0 +1,92 @@
+"""The real promtool evaluates the alert rules on the gauges that real Fleets give."""
+
+import json
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+from prometheus_client import CollectorRegistry, generate_latest
+
+from poolwatch.console.exports.metrics_server import _Gauges
+from poolwatch.console.flags.options import Options
+from poolwatch.console.offenders import Offenders
+from tests.backends.storage.command import samples, select
+from tests.backends.storage.scene import (
+    HOUR,
+    ORIGIN,
+    START,
+    UUIDS,
+    Scene,
+    crashing,
+    identified,
+    job,
+    pod,
+    rank,
+    reported,
+    unready,
+)
+from tests.support.objects import node
+from tests.support.paths import ROOT
+
+RULES = ROOT / "deploy/prometheus/alerts.yaml"
+PROMTOOL = shutil.which("promtool") or shutil.which(ROOT / ".tools/promtool")
+IDLER = identified(pod("idler", 2), *UUIDS[:2])
+HEALTHY = [node("n1"), node("n2"), IDLER, reported(a={"busy_since": START}, b={"busy_since": START})]
+TROUBLED = [
+    *(unready("n2"), node("n3", unschedulable=True), reported(a={"idle_since": START}, b={"busy_since": START})),
+    *(pod("large", 64, None), job("train", 2), rank("train", 0), crashing(rank("train", 1))),
+]
+
+
+def scrape(db, troubled, problem=None, **origin):
+    with Scene(db) as scene:
+        fleet = scene.step(put=HEALTHY)
+        for objects in ([unready("n2")], [node("n2")], TROUBLED) if troubled else ():
+            fleet = scene.step(HOUR, put=objects)
+    fleet = replace(fleet, origin=replace(ORIGIN, **origin))
+    source, recorder = SimpleNamespace(now=lambda: fleet.at), SimpleNamespace(problem=problem)
+    feed = SimpleNamespace(fleet=fleet, contact_at=fleet.at, source=source, recorder=recorder)
+    registry = CollectorRegistry()
+    registry.register(_Gauges(feed, Offenders(Options(db=db)).outages))
+    return generate_latest(registry).decode()
+
+
+def test_gauges_for_faults_idleness_and_waits(db):
+    found = samples(scrape(db, troubled=True))
+    assert (select(found, "fault"), select(found, "fault", node="n2", kind="not_ready")) == ([1], [1])
+    assert (select(found, "faulty_nodes"), select(found, "maintenance", node="n3")) == ([1], [1])
+    assert select(found, "node_outages", node="n2") == [2]
+    # The job's cards are not measured, so it has no series.
+    assert (select(found, "workload_idle_gpus"), select(found, "workload_measured_gpus")) == ([1], [2])
+    assert select(found, "workload_waiting_seconds", workload="Pod/large") == [3 * HOUR]
+    assert select(found, "gang_stalled_gpus", name="train") == [2]
+
+
+ABOUT_THE_CLUSTER = ["GpuFault", "GpuNodeKeepsFailing", "GpusHeldIdle", "GpuJobWaiting", "GpuGangStalled"]
+CASES = {
+    "healthy": ({"troubled": False}, "1h", []),
+    "troubled": (
+        {"troubled": True, "problem": "the disk is full"},
+        "1h",
+        [*ABOUT_THE_CLUSTER, "PoolwatchHistoryFailing"],
+    ),
+    "just now": ({"troubled": True}, "2m", ["GpuNodeKeepsFailing", "GpuJobWaiting"]),
+    "stale": ({"troubled": True, "stale": "no contact"}, "1h", ["GpuNodeKeepsFailing", "PoolwatchStale"]),
+    "simulated": ({"troubled": True, "simulated": True}, "1h", []),
+}
+
+
+@pytest.mark.skipif(PROMTOOL is None, reason="promtool is not installed: run `make tools`")
+@pytest.mark.parametrize("case", CASES)
+def test_the_alerts_that_fire(db, tmp_path, case):
+    state, after, firing = CASES[case]
+    lines = [line.rpartition(" ") for line in scrape(db, **state).splitlines() if not line.startswith("#")]
+    expected = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in firing]
+    question = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": after}
+    series = [{"series": name, "values": f"{float(value):f}+0x61"} for name, _, value in lines]
+    trial = {"interval": "1m", "input_series": series, "promql_expr_test": [question | {"exp_samples": expected}]}
+    (tmp_path / "trial.yaml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [trial]}))
+    done = subprocess.run([PROMTOOL, "test", "rules", tmp_path / "trial.yaml"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
