@@ -24,6 +24,7 @@ from pathlib import Path
 from typing import Any
 
 from poolwatch.backends.decoding.kinds import NODE, POD, Kind
+from poolwatch.backends.storage.history import sums
 from poolwatch.backends.storage.history.database import span_of
 from poolwatch.backends.storage.history.reader import HistoryReader, Query
 from poolwatch.backends.storage.history.writer import Writer
@@ -41,6 +42,7 @@ ORIGIN = Origin(kind="cluster", name="benchmark", cluster_uid="benchmark")
 # The jobs on each node in turn, by size. Small jobs are the hard case: 13,600 are live at once.
 LAYOUTS = [[1] * 8] * 7 + [[1, 1, 2, 4], [1, 1, 1, 1, 2, 2], [4, 4]]
 REPLICAS = 4
+FAULTS, REPORT_LIMIT = 3000, 5.0
 
 
 def card(node: int, index: int) -> str:
@@ -92,7 +94,7 @@ def pod_object(number: int, node: str, gpus: list[str]) -> Put:
 def write_today(path: Path) -> None:
     inventory = Inventory()
     inventory.apply(node_object(f"node-{node:04}") for node in range(NODES))
-    with closing(Writer(path, 90, longest_pause=NOW)) as writer:
+    with closing(Writer(path, 90, longest_pause=NOW, labels=["team"])) as writer:
         writer.write(inventory.fleet(START, ORIGIN))
         inventory.apply(pod_object(number, *lane) for number, lane in enumerate(lanes()))
         fleet, started = inventory.fleet(NOW, ORIGIN), time.perf_counter()
@@ -126,7 +128,12 @@ def load_past(path: Path, total: int) -> None:
             " 0, 'deleted', 0, 0)",
             (
                 (
-                    *(row, f"{uuid.UUID(int=chance.getrandbits(128))}/{GPU}", f"team-{row % 40}", f"pod-{row}"),
+                    *(
+                        row,
+                        f"{uuid.UUID(int=chance.getrandbits(128))}/{GPU}",
+                        f"team-{row // REPLICAS % 40}",
+                        f"pod-{row}",
+                    ),
                     *(f"ReplicaSet/old-{row // REPLICAS}", node, len(gpus), json.dumps(gpus), start, end),
                     *(span_of(start, end), first + row // REPLICAS),
                 )
@@ -135,6 +142,25 @@ def load_past(path: Path, total: int) -> None:
         )
         bindings = ((row, gpu) for row, entry in enumerate(history, first) for gpu in entry[3])
         db.executemany("INSERT INTO placement_gpus VALUES (?, ?)", bindings)
+        # Every placement has a wait and a team, and is measured. Each fault ends one.
+        db.execute(
+            "UPDATE placements SET queued_at = placed_at - id * 7919 % 900, idle_seconds = 0, stalled_seconds = 0,"
+            " labels = json_object('team', 't' || (id % 25)), measured_seconds = count * (released_at - placed_at)"
+            " WHERE id >= ?",
+            (first,),
+        )
+        db.execute(
+            "INSERT INTO spells (cluster, placement, since, until, measured, idle)"
+            " SELECT 1, id, placed_at, released_at, count, 0 FROM placements"
+        )
+        struck = [(row,) for row in chance.sample(range(first, first + len(history)), FAULTS)]
+        db.executemany("UPDATE placements SET end_reason = 'failed' WHERE id = ?", struck)
+        db.executemany(
+            "INSERT INTO faults (cluster, node, kind, subject, text, started_at, started_approximate, ended_at,"
+            " maintenance) SELECT 1, node, 'not_ready', '', 'not ready', released_at - 1, 0, released_at + 3600, 0"
+            " FROM placements WHERE id = ?",
+            struck,
+        )
 
 
 def evict(path: Path) -> None:
@@ -187,6 +213,16 @@ def report(path: Path) -> bool:
             median, limit = statistics.median(times), None if state == "disk" else limit
             met = met and (limit is None or median < limit)
             print(f"{name:18}{state:6}{median:10.1f}{max(times):10.1f}{statistics.median(cpu):8.1f}{limit or '':>7}")
+    for by in ("namespace", "label:team", "pool", "workload"):
+
+        def ninety_days(history: HistoryReader, by: str = by) -> int:
+            found = sums.report(history, 1, by, NOW - 90 * 86400, NOW, known_until=NOW, prices={"H100": 2.5})
+            return round(found.total.gpu_hours) == NODES * CARDS * DAYS * 24 and bool(found.total.fault_hours)
+
+        times, cpu = zip(*measure(path, ninety_days, "warm", 3), strict=True)
+        median, limit = statistics.median(times), round(1000 * REPORT_LIMIT)
+        met = met and median < limit
+        print(f"{'report by ' + by:24}{median:10.1f}{max(times):10.1f}{statistics.median(cpu):8.1f}{limit:>7}")
     print(f"Load average {os.getloadavg()[0]:.1f}")
     return met
 

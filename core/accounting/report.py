@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import ceil
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -73,26 +74,25 @@ def summed(
     tallies: Sequence[Tally], previous: Sequence[Tally] | None, prices: Mapping[str, float], tracked: bool
 ) -> tuple[list[Row], Row]:
     """The rows, largest first, and their total. Without `tracked`, losses are unknown."""
-    groups: defaultdict[str, list[Tally]] = defaultdict(list)
-    for tally in tallies:
-        groups[tally.name].append(tally)
     before: defaultdict[str, float] = defaultdict(float)
     for tally in previous or ():
         if tally.unit == "gpu":
             before[tally.name] += tally.held / 3600
-            groups.setdefault(tally.name, [])
-    rows = [_row(name, group, prices, tracked) for name, group in groups.items()]
+    # There can be a group for every few placements, so none gets a list of its own.
+    by_name = attrgetter("name")
+    ordered = sorted([*tallies, *(Tally(name, None, "gpu") for name in before)], key=by_name)
+    rows = [_row(name, group, prices, tracked) for name, group in groupby(ordered, by_name)]
     total = _row(TOTAL, tallies, prices, tracked)
     if previous is not None:
         for row, hours in (*((row, before.get(row.name, 0.0)) for row in rows), (total, sum(before.values()))):
             row.previous_gpu_hours, row.change = hours, row.gpu_hours / hours - 1 if hours else None
-    rows.sort(key=lambda row: row.name)
-    rows.sort(key=lambda row: row.gpu_hours, reverse=True)
+    rows.sort(key=attrgetter("gpu_hours"), reverse=True)
     return rows, total
 
 
-def _row(name: str, tallies: Sequence[Tally], prices: Mapping[str, float], tracked: bool) -> Row:
-    row, waits = Row(name), list[float]()
+def _row(name: str, tallies: Iterable[Tally], prices: Mapping[str, float], tracked: bool) -> Row:
+    row = Row(name)
+    waits: list[float] = []
     idle = stalled = faulted = cost = 0.0
     for tally in tallies:
         hours = tally.held / 3600

@@ -10,6 +10,7 @@ import msgspec
 from poolwatch.backends.storage.history.database import SPANS, TRACKED_SINCE
 from poolwatch.backends.storage.history.details import EVERY_LABEL
 from poolwatch.backends.storage.history.faults import struck_runs
+from poolwatch.backends.storage.history.intervals import as_json
 from poolwatch.backends.storage.history.reader import NOT_FLEETING, HistoryReader
 from poolwatch.backends.storage.history.rows import texts
 from poolwatch.backends.storage.history.spells import seconds_sql
@@ -23,9 +24,11 @@ GROUPS = {"namespace": "namespace", "workload": "namespace || '/' || workload", 
 
 _SIZE = "count * coalesce(p.fraction, 1)"
 _START, _END = "max(placed_at, :since)", "min(coalesce(released_at, :until), :until)"
-_WAIT = "CASE WHEN placed_at >= :since AND NOT placed_approximate THEN max(0, round(placed_at - p.queued_at)) END"
+_WAIT = "iif(placed_at >= :since AND NOT placed_approximate, max(0, CAST(placed_at - p.queued_at + 0.5 AS INT)), NULL)"
 _UNCERTAIN = f"coalesce({_SIZE} * max(0, {_END} - max(released_after, {_START})), 0)"
-_IN_PERIOD = f"placed_at <= :until AND coalesce(released_at > :since, 1) AND +cluster = :cluster AND {NOT_FLEETING}"
+_IN_PERIOD = "placed_at <= :until AND coalesce(released_at > :since, 1) AND +cluster = :cluster"
+# The length is quicker to test than the name.
+_LISTED = f"(released_at - placed_at >= 60 OR {NOT_FLEETING})"
 # Sums that are not stored are needed only where there was something to add up.
 _PLAIN = (
     "coalesce(placed_at >= :since AND released_at <= :until AND NOT coalesce(p.shared, 0)"
@@ -35,7 +38,7 @@ _BY_SPAN = (
     "p.id IN (SELECT q.id FROM spans CROSS JOIN placements q INDEXED BY placements_by_span ON cluster = :cluster"
     " AND q.span = spans.span AND placed_at BETWEEN :since - reach AND :until WHERE coalesce(released_at > :since, 1))"
 )
-_numbers = msgspec.json.Decoder(list[int]).decode
+_numbers = msgspec.json.Decoder(tuple[int, ...]).decode
 _labels = msgspec.json.Decoder(dict[str, str | None]).decode
 
 
@@ -122,13 +125,16 @@ class _Sums:
         self._values |= {"since": since, "until": until}
         source = f"FROM placements p {'NOT INDEXED WHERE' if long else f'WHERE {_BY_SPAN} AND'} {_IN_PERIOD}"
         chosen = "" if self._values["namespace"] is None else "AND namespace = :namespace"
+        # The one pass over the table also notes the rows that it cannot add up.
+        others: list[int] = []
+        self._db.create_function("set_aside", 1, others.append)
         plain = self._ask(
             f"WITH {SPANS} SELECT name, pool, unit, count(*), total(held), total(uncertain), total(measured),"
             " total(idle), total(stalled), group_concat(wait) FROM ("
             f" SELECT {self._group} AS name, pool, unit, {_SIZE} * (released_at - placed_at) AS held,"
             f" {_SIZE} * (released_at - released_after) AS uncertain, p.measured_seconds AS measured,"
-            f" p.idle_seconds AS idle, p.stalled_seconds AS stalled, CAST({_WAIT} AS INTEGER) AS wait"
-            f" {source} AND {_PLAIN} {chosen}) GROUP BY 1, 2, 3"
+            f" p.idle_seconds AS idle, p.stalled_seconds AS stalled, {_WAIT} AS wait"
+            f" {source} AND CASE WHEN {_PLAIN} THEN {_LISTED} {chosen} ELSE set_aside(p.id) END) GROUP BY 1, 2, 3"
         )
         name = self._name
         tallies = [
@@ -136,17 +142,18 @@ class _Sums:
             for group, pool, unit, count, held, unsure, measured, idle, stalled, waits in plain
         ]
         shares: dict[int, float] = {}
-        tallies += self._others(source, shares)
+        tallies += self._others(others, shares)
         tallies += self._lost(lost, shares)
         return tallies
 
-    def _others(self, source: str, shares: dict[int, float]) -> Iterator[Tally]:
+    def _others(self, ids: list[int], shares: dict[int, float]) -> Iterator[Tally]:
         """Those that cross an end of the period, are still held, or share a device. Fills in `shares`."""
         sums = ", ".join(seconds_sql(_START, _END) if self._history.format > 1 else "000")
         rows = self._ask(
-            f"WITH {SPANS} SELECT p.id, node, iif(p.shared AND p.fraction IS NULL, devices, NULL), {_START}, {_END},"
+            f"SELECT p.id, node, iif(p.shared AND p.fraction IS NULL, devices, NULL), {_START}, {_END},"
             f" namespace, {self._group}, pool, unit, {_WAIT}, {_SIZE} * ({_END} - {_START}), {_UNCERTAIN}, {sums}"
-            f" {source} AND NOT {_PLAIN}"
+            f" FROM placements p WHERE id IN (SELECT value FROM json_each(:ids)) AND {_LISTED}",
+            ids=as_json(ids),
         ).fetchall()
         shares |= own_shares(
             Sharer(row, [(node, device) for device in texts(devices)], start, end)
