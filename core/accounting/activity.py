@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
+from poolwatch.core.health.fault_signs import is_silent
 from poolwatch.core.model.fleet import Gang, NodeState, Placement
 from poolwatch.core.model.outcomes import GangState
 
-# An agent writes every five minutes, so after three misses its word no longer counts.
-_SILENT_AFTER = 15 * 60.0
 _NOT_WAITING = (GangState.READY, GangState.FINISHED, GangState.LINGERING, GangState.INVALID)
 
 
@@ -27,15 +26,11 @@ class Spell(NamedTuple):
     idle: float
 
 
-def is_silent(state: NodeState, at: float) -> bool:
-    return state.report is not None and at - (state.report.reported_at or at) >= _SILENT_AFTER
-
-
 def activity(state: NodeState, placement: Placement, at: float) -> Activity | None:
     """None if none of its cards is measured. A card's figure says nothing of one slice or share of it."""
     if state.report is None or placement.unit != "gpu" or is_silent(state, at):
         return None
-    cards = [c for c in state.report.cards if c.uuid in placement.gpus and (c.idle_since or c.busy_since)]
+    cards = [c for c in state.report.cards if c.uuid in placement.gpus and c.measured]
     if not cards:
         return None
     share, since = placement.fraction or 1, max(card.idle_since or card.busy_since or 0 for card in cards)

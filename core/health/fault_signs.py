@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.core.model.outcomes import Fault, FaultKind, ReasonKind
+from poolwatch.core.model.telemetry import SILENT_AFTER, CardHealth
 from poolwatch.core.wording.outcomes import fault_text
 from poolwatch.core.words import counted
 
@@ -25,6 +26,8 @@ class Sign(NamedTuple):
     gpu: str
     subject: str
     text: str
+    # When it began, if its source says.
+    since: float | None = None
 
 
 class Sighting(NamedTuple):
@@ -37,8 +40,13 @@ class Sighting(NamedTuple):
 
 
 def sighting(state: NodeState, at: float) -> Sighting:
-    signs = {sign[:3]: sign for sign in (*_of_cards(state), *_of_node(state, at))}
-    return Sighting(state.name, at, tuple(signs.values()), bool(state.report and state.report.cards))
+    cards = state.report.cards if state.report and not is_silent(state, at) else ()
+    found = (*(sign for card in cards for sign in _of_card(card)), *_of_devices(state), *_of_node(state, at))
+    return Sighting(state.name, at, tuple({sign[:3]: sign for sign in found}.values()), bool(cards))
+
+
+def is_silent(state: NodeState, at: float) -> bool:
+    return state.report is not None and at - (state.report.reported_at or at) >= SILENT_AFTER
 
 
 def changed_sightings(before: Mapping[str, NodeState], now: Mapping[str, NodeState], at: float) -> Iterator[Sighting]:
@@ -64,15 +72,20 @@ def _of_node(state: NodeState, at: float) -> Iterator[Sign]:
             yield Sign(_WITHDRAWN, "", offer.supply.pool, text)
 
 
-def _of_cards(state: NodeState) -> Iterator[Sign]:
+def _of_card(card: CardHealth) -> Iterator[Sign]:
+    name, times = card.uuid or f"GPU {card.index}", {xid.fault: xid.at for xid in card.xids}
+    for text in card.faults:
+        kind = next(kind for word, kind in _CARD_KINDS.items() if word in text)
+        # A count of errors rises while the fault stays the same one.
+        subject = text if kind == "xid" else "".join(c for c in text if not c.isdigit())
+        yield Sign(kind, name, subject, text, times.get(text))
+    if card.lost and not any("lost" in text for text in card.faults):
+        yield Sign("lost", name, "", "the driver has lost it")
+
+
+def _of_devices(state: NodeState) -> Iterator[Sign]:
     for supply in state.host.supplies:
         yield from (Sign("device", d.uuid or d.id, d.fault, d.fault) for d in supply.devices if d.fault)
-    for card in state.report.cards if state.report else ():
-        for text in card.faults:
-            kind = next(kind for word, kind in _CARD_KINDS.items() if word in text)
-            # A count of errors rises while the fault stays the same one.
-            subject = text if kind == "xid" else "".join(c for c in text if not c.isdigit())
-            yield Sign(kind, card.uuid or f"GPU {card.index}", subject, text)
     for placement in state.placements:
         if placement.trouble and placement.trouble.reason.kind is ReasonKind.UNHEALTHY_GPU:
             yield Sign("unhealthy", placement.trouble.reason.subject, "", "the kubelet reports it unhealthy")

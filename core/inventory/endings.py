@@ -38,7 +38,9 @@ def ended(
     floor = placement.placed_at or 0
     released_at = max(at if stated is None else stated, floor)
     after = None if stated is not None or gap_since is None else min(max(gap_since, floor), released_at)
-    return replace(placement, released_at=released_at, released_after=after, end_reason=reason)
+    # The pod as it was last seen tells how its containers exited.
+    containers = pod.containers if pod else placement.containers
+    return replace(placement, released_at=released_at, released_after=after, end_reason=reason, containers=containers)
 
 
 def was_turned_away(pod: Pod) -> bool:

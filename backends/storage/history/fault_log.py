@@ -44,16 +44,17 @@ class FaultLog:
 
     def _open(self, seen: Sighting, sign: Sign, maintenance: bool) -> None:
         which = (self._cluster, seen.node, sign.kind, sign.gpu or None, sign.subject)
+        start = min(seen.at, sign.since or seen.at)
         last = self._db.execute(
             "SELECT id, ended_at FROM faults WHERE cluster = ? AND node = ? AND kind = ? AND gpu IS ? AND subject = ?"
             " AND ended_at >= ? ORDER BY id DESC LIMIT 1",
-            (*which, seen.at - _SAME_MOMENT),
+            (*which, start - _SAME_MOMENT),
         ).fetchone()
         if last is None:
             self._db.execute(
                 "INSERT INTO faults (cluster, node, kind, gpu, subject, text, started_at, started_approximate,"
                 " maintenance) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*which, sign.text, seen.at, self._unseen_since is not None, maintenance),
+                (*which, sign.text, start, self._unseen_since is not None and sign.since is None, maintenance),
             )
         elif last[1] <= seen.at:
             self._db.execute("UPDATE faults SET ended_at = NULL, ended_after = NULL WHERE id = ?", (last[0],))

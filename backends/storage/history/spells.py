@@ -4,7 +4,8 @@ import sqlite3
 from collections.abc import Iterable
 
 from poolwatch.backends.storage.history.gangs import changed_gangs
-from poolwatch.core.accounting.activity import Activity, activity, is_silent, waits_for_ranks
+from poolwatch.core.accounting.activity import Activity, activity, waits_for_ranks
+from poolwatch.core.health.fault_signs import is_silent
 from poolwatch.core.model.fleet import Fleet, NodeState, Placement
 
 _Level = tuple[float, float] | None

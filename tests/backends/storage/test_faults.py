@@ -14,6 +14,7 @@ from poolwatch.console.offenders import Offenders
 from poolwatch.core.health.fault_signs import MAINTENANCE
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.model.outcomes import Fault, FaultKind
+from poolwatch.core.model.telemetry import Xid
 from poolwatch.core.words import timestamp
 from tests.backends.storage.command import answer, invoke
 from tests.backends.storage.scene import (
@@ -87,6 +88,15 @@ def test_a_cards_faults_name_the_card_and_only_its_holder(db):
     assert found == {"xid": lost, "lost": lost, "ecc": (UUIDS[1], None, ["b"])}
     assert [f["text"] for f in faults(db, "--gpu", "BBBB")] == ["3 uncorrected ECC errors"]
     assert [(f["name"], f["faults"]) for f in faults(db, "--by=gpu")] == [(UUIDS[0], 1), (UUIDS[1], 1)]
+
+
+def test_an_xid_keeps_its_own_time_and_a_silent_agent_ends_nothing(db):
+    broken = {"faults": ("XID 48",), "xids": (Xid(code=48, at=START - 90),), "lost": True}
+    with Scene(db) as scene:
+        scene.step(put=[node("n1"), reported(at=START, a=broken)])
+        scene.step(HOUR)
+    found = [(f["kind"], f["started_at"], f["approximate"], f["ended_at"]) for f in faults(db)]
+    assert found == [("xid", at(-90), False, None), ("lost", at(0), True, None)]
 
 
 def test_rejections_by_the_kubelet_are_one_fault(db):
