@@ -55,8 +55,8 @@ def rank(index: int, restarts: int, crashed: bool) -> Put:
     return put(POD, {"metadata": metadata, "spec": SPEC | {"nodeName": f"node-{index // 8}"}, "status": status})
 
 
-def crash_cost(path: Path, size: int) -> tuple[float, float]:
-    """The mean bytes that one rank's crash adds, and that its recovery adds, indexes included."""
+def crash_cost(path: Path, size: int, recovers: bool) -> float:
+    """The mean bytes that one rank's crash adds, indexes included. With `recovers`, its recovery counts too."""
     spec = {"parallelism": size, "completions": size, "completionMode": "Indexed", "template": {"spec": SPEC}}
     job, kind = (
         {"metadata": {"name": "llm-pretrain", "namespace": "training", "uid": "job"}, "spec": spec},
@@ -68,15 +68,14 @@ def crash_cost(path: Path, size: int) -> tuple[float, float]:
     inventory.apply(rank(index, 0, False) for index in range(size))
     with closing(Writer(path, 90)) as writer, closing(sqlite3.connect(path)) as db:
         writer.write(inventory.fleet(NOW, ORIGIN))
-        added = [0, 0]
-        for event in range(2 * CRASHES):
-            inventory.apply([rank(event // 2 * 7 % size, event // 2 + 1, crashed=event % 2 == 0)])
-            fleet = inventory.fleet(NOW + 1 + event, ORIGIN)
-            assert (fleet.gangs[0].state, len(fleet.gangs[0].ranks)) == (("failing", "ready")[event % 2], size)
-            before = used_bytes(db)
-            writer.write(fleet)
-            added[event % 2] += used_bytes(db) - before
-        return added[0] / CRASHES, added[1] / CRASHES
+        before = used_bytes(db)
+        for crash in range(CRASHES):
+            for crashed in (True, False) if recovers else (True,):
+                inventory.apply([rank(crash * 7 % size, crash + 1, crashed)])
+                fleet = inventory.fleet(NOW + 2 * crash + 2 - crashed, ORIGIN)
+                assert (fleet.gangs[0].state, len(fleet.gangs[0].ranks)) == ("failing" if crashed else "ready", size)
+                writer.write(fleet)
+        return (used_bytes(db) - before) / CRASHES
 
 
 def server(name: str, ready: bool) -> Put:
@@ -122,8 +121,8 @@ def main() -> None:
     trace, met = parser.parse_args().trace, True
     with tempfile.TemporaryDirectory() as folder:
         for size in (8, 448, 2048):
-            cost, recovery = crash_cost(Path(folder, f"{size}.db"), size)
-            print(f"{size:5} ranks: {cost:,.0f} bytes for a crash (limit {LIMIT:,}), {recovery:,.0f} for its recovery")
+            cost, both = (crash_cost(Path(folder, f"{size}-{each}.db"), size, each) for each in (False, True))
+            print(f"{size:5} ranks: {cost:,.0f} bytes for a crash (limit {LIMIT:,}), {both:,.0f} with its recovery")
             met = met and cost <= LIMIT
         if trace:
             met = play(Path(folder, "trace.db"), json.loads(trace.read_text())) and met

@@ -15,7 +15,7 @@ MAINTENANCE = frozenset(kind.value for kind in (FaultKind.CORDONED, FaultKind.LE
 _CARD_KINDS = {"XID": "xid", "ECC": "ecc", "lost": "lost", "": "card"}
 REPORTED = frozenset(_CARD_KINDS.values())
 _WITHDRAWN = "withdrawn"
-# A new node is not ready for a while, and nothing has broken.
+# A new node has no GPU to offer for a while, and nothing has broken.
 _JOINING = 600.0
 
 
@@ -58,14 +58,21 @@ def changed_sightings(before: Mapping[str, NodeState], now: Mapping[str, NodeSta
     yield from (Sighting(name, at) for name in before.keys() - now.keys())
 
 
+def _sign(fault: Fault) -> Sign:
+    return Sign(fault.kind.value, "", fault.subject, fault_text(fault))
+
+
 def _of_node(state: NodeState, at: float) -> Iterator[Sign]:
     node, faults = state.host.node, [*state.host.faults]
     if node and node.cordoned:
         faults.append(Fault(FaultKind.CORDONED))
-    if node and node.created_at and 0 <= at - node.created_at < _JOINING:
-        joining = Fault(FaultKind.STARTING, "not ready yet")
-        faults = [joining if fault.kind is FaultKind.NOT_READY else fault for fault in faults]
-    yield from (Sign(fault.kind.value, "", fault.subject, fault_text(fault)) for fault in faults)
+    # A node that offers GPUs has been up before.
+    unproven = not any(supply.allocatable for supply in state.host.supplies)
+    if node and node.created_at and unproven and at - node.created_at < _JOINING:
+        planned = (fault for fault in faults if fault.kind.value in MAINTENANCE)
+        yield from map(_sign, (*planned, Fault(FaultKind.STARTING, "no GPU yet")))
+        return
+    yield from map(_sign, faults)
     for offer in state.offers:
         if offer.withdrawn and all(fault.kind.value != _WITHDRAWN for fault in faults):
             text = f"{offer.withdrawn} of {counted(offer.total, offer.supply.unit)} withdrawn"

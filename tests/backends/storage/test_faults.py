@@ -120,6 +120,7 @@ def test_every_kind_that_a_host_can_show_is_recorded(db, kind):
 
 def test_a_cordon_and_the_reboot_within_it_count_apart(db):
     joining = unready("new")
+    joining["status"]["allocatable"][objects.GPU] = "0"
     joining["metadata"]["creationTimestamp"] = at(0)
     with Scene(db) as scene:
         scene.step(put=[node("n1"), joining])
