@@ -39,6 +39,7 @@ bench: .venv/.dev tools $(if $(shell command -v k9s),,$(if $(CONDA),$(TOOLS)/bin
 
 # A real control plane and a real node for the tests. Without them they skip, and under CI a skip fails.
 tools: $(if $(KUBEBUILDER_ASSETS),,$(if $(CONDA),$(TOOLS)/bin/kube-apiserver))
+tools: $(if $(shell command -v promtool 2>/dev/null),,$(if $(shell command -v apt-get 2>/dev/null),.tools/promtool))
 tools: $(if $(CAN_RUN_NODE),$(NODE)/runtime $(NODE)/wheels)
 
 $(NODE)/runtime $(NODE)/base $(NODE)/wheels: tools/fetch-node.sh
@@ -50,6 +51,9 @@ $(NODE)/wheels: $(NODE)/base pyproject.toml
 $(TOOLS)/bin/kube-apiserver:
 	$(CONDA) create --yes --quiet --prefix $(abspath $(TOOLS)) --override-channels --channel conda-forge \
 		etcd 'kubernetes-server=1.34' 'kubernetes-client=1.34' grpcurl
+
+.tools/promtool: tools/fetch-promtool.sh
+	bash tools/fetch-promtool.sh $@
 
 $(TOOLS)/bin/k9s: | $(TOOLS)/bin/kube-apiserver
 	$(CONDA) install --yes --quiet --prefix $(abspath $(TOOLS)) --override-channels --channel conda-forge k9s

@@ -23,6 +23,8 @@ _COMMANDS = (
     "plan",
     "apply",
     "history",
+    "faults",
+    "report",
     "record",
     "wait",
     "profile",

@@ -79,6 +79,11 @@ def history_path(options: Options) -> Path:
     return options.db or (Path(configured).expanduser() if configured else default_path())
 
 
+def open_recorder(options: Options) -> Recorder:
+    kept = options.settings.history
+    return Recorder(history_path(options), kept.retention_days, labels=kept.labels, max_gigabytes=kept.max_gigabytes)
+
+
 @contextmanager
 def _scratch_history() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="poolwatch-demo-") as folder:
@@ -88,13 +93,12 @@ def _scratch_history() -> Iterator[Path]:
 @contextmanager
 def recording(options: Options, source: Source) -> Iterator[Recorder | None]:
     """The source's recorder, if it has one. The demo's writes to a file that is then thrown away."""
-    retention = options.settings.history.retention_days
     if options.demo:
         backfill = partial(cast("DemoSource", source).backfill, rules=options.settings.rules)
-        with _scratch_history() as path, closing(Recorder(path, 90, source.now, backfill)) as recorder:
+        with _scratch_history() as path, closing(Recorder(path, 90, source.now, backfill, labels=("*",))) as recorder:
             yield recorder
     elif source.recordable:
-        with closing(Recorder(history_path(options), retention)) as recorder:
+        with closing(open_recorder(options)) as recorder:
             yield recorder
     else:
         yield None

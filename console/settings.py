@@ -25,6 +25,10 @@ class HistorySettings(_Section, frozen=True):
     record: bool = True
     retention_days: Annotated[float, Meta(gt=0, le=36500)] = 90
     path: str | None = None
+    max_gigabytes: Annotated[float, Meta(gt=0)] = 10
+    labels: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    repeat_outages: Annotated[int, Meta(ge=1)] = 2
+    repeat_days: Annotated[float, Meta(gt=0)] = 28
 
     def __post_init__(self) -> None:
         # A relative path would start a new history in each folder that Poolwatch is run from.
@@ -43,6 +47,8 @@ class Settings(_Section, frozen=True):
     rules: Rules = Rules()
     history: HistorySettings = HistorySettings()
     console: ConsoleSettings = ConsoleSettings()
+    # By pool, the price of one GPU-hour.
+    prices: dict[str, Annotated[float, Meta(ge=0, le=1e12)]] = {}
 
 
 def settings_path() -> Path:
@@ -93,5 +99,7 @@ def _check_words(value: object, kind: inspect.Type, where: str) -> None:
 
 
 def _section_of(key: str) -> str | None:
-    sections = (section for section in msgspec.structs.fields(Settings) if key in section.type.__struct_fields__)
+    sections = (
+        section for section in msgspec.structs.fields(Settings) if key in getattr(section.type, "__struct_fields__", ())
+    )
     return next((f"It goes under [{section.name}]." for section in sections), None)

@@ -68,7 +68,6 @@ TABLE = {
         "drain": Key(
             "d", "d", "drain", "what a drain of the node under the cursor would do", ("Drain what-if", "for this node")
         ),
-        "drain-domain": Key("D", "D", "drain_domain", "on the map, the same for its whole rack or other domain"),
         "warnings": Key("w", "w", "warnings", "all warnings", ("Warnings", "")),
         "contexts": Key("c", "c", "app.contexts", "switch to another context", ("Switch context", "")),
         "sign-in": Key(
@@ -88,8 +87,11 @@ TABLE = {
         "suspend": Key("ctrl+z", "", "suspend_process"),
     },
     Section.IN_A_VIEW: {
-        "toggle": Key("g", "g", "other_way", "Placements: group by namespace or workload. GPUs: colour by state"),
+        "toggle": Key("g", "g", "other_way", "Placements: regroup. GPUs: colour by state. History: faults"),
+        "drain-domain": Key("D", "D", "drain_domain", "GPUs: what a drain of this rack or other domain would do"),
         "history": Key("h", "h", "history", "the history of this GPU or workload"),
+        "post-mortem": Key("x", "x", "post_mortem", "History, Readiness: why this job failed"),
+        "report": Key("R", "R", "report", "History: what each team used, wasted and waited; g regroups"),
         "moves": Key("m", "m", "moves", "the moves that would seat what waits"),
         "again": Key("u", "u", "again", "work out a plan again, or read a log again"),
         "log": Key("l", "l", "log", "in a gang or a pod: the container's log; probe it with gRPC health"),

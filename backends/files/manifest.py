@@ -12,6 +12,7 @@ from poolwatch.backends.decoding.json_stream import BrokenJson, Item
 from poolwatch.backends.decoding.kinds import MalformedObject
 from poolwatch.backends.decoding.manifests import manifest
 from poolwatch.backends.files.limits import Refused
+from poolwatch.backends.files.pasted import fenced, is_markdown
 from poolwatch.backends.files.reading import utf8_chunks
 from poolwatch.backends.files.yaml_stream import split_yaml
 from poolwatch.core.errors import PoolwatchError
@@ -29,6 +30,7 @@ def read_manifest(path: str, namespace: str | None) -> Manifest:
             for chunk in utf8_chunks(file):
                 if len(text := text + chunk) > _LARGEST:
                     raise Refused(f"it is larger than {_LARGEST >> 20} MiB, which no manifest is")
+        text = b"".join(fenced(iter([text]))) if is_markdown(text) else text
         if not (objects := list(_objects(text))):
             raise Refused("it is empty")
         return manifest(objects, namespace)

@@ -152,6 +152,7 @@ class ClusterSource(Source):
                         task.result()
                     with suppress(KubeError):
                         self._start(await discover(self.api), tasks)
+                    await self._notice_rebuild(False)
             finally:
                 for task in tasks.values():
                     task.cancel()
@@ -173,6 +174,14 @@ class ClusterSource(Source):
                 reply = await self.api.get("/api/v1/namespaces/kube-system", timeout=5)
                 self._cluster_uid = msgspec.json.decode(reply, type=_Object).metadata.uid
 
+    async def _notice_rebuild(self, went_back: bool) -> None:
+        known = self._cluster_uid
+        await self._identify()
+        if went_back or known not in (None, self._cluster_uid):
+            for reflector in self._reflectors.values():
+                reflector.start_over()
+            self._emit(())
+
     def _start(self, served: dict[Kind, str], tasks: dict[Kind | None, asyncio.Task[None]]) -> None:
         for kind, base in served.items():
             known = self._reflectors.get(kind)
@@ -182,6 +191,7 @@ class ClusterSource(Source):
                 quiet = replace(self._timing, watch=self._timing.watch * _QUIET_KINDS)
                 timing = self._timing if kind in (NODE, POD) else quiet
                 reflector = Reflector(self.api, kind, base, self._relay, timing, self.namespace, self._only is not None)
+                reflector.before_relist = self._notice_rebuild
                 self._reflectors[kind] = reflector
                 tasks[kind] = asyncio.create_task(reflector.run())
 

@@ -109,7 +109,7 @@ class Feed:
         return (
             last is None
             or replace(origin, version=last.origin.version) != last.origin
-            or (self.source.now() - last.at >= _TICK)
+            or abs(self.source.now() - last.at) >= _TICK
         )
 
     def _build(self, changes: Sequence[Change], origin: Origin) -> Fleet | None:

@@ -38,6 +38,7 @@ _SUBJECTS = {
     "gang": "readiness.GangPage",
     "profile": "profiles.ProfilePage",
     "split": "split.SplitPage",
+    "post-mortem": "post_mortem.PostMortemPage",
 }
 _MESSAGE_SECONDS = 6
 

@@ -14,6 +14,7 @@ from poolwatch.backends.sources.feed import Feed
 from poolwatch.console.app.archive import Archive
 from poolwatch.console.flags.options import Options
 from poolwatch.console.moment import Moment, analysed_moment
+from poolwatch.console.offenders import Offenders
 from poolwatch.console.opening import recording
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.model.fleet import Fleet
@@ -39,6 +40,7 @@ class Session:
         self.archive = Archive(options, source, self._recorder)
         self._replayed: Fleet | None = None
         self._analyst = Analyst()
+        self._offenders = Offenders(options)
         self._thread = ThreadPoolExecutor(1, "analysis")
         self._unjudged = asyncio.Event()
         self._urgent = asyncio.Event()
@@ -126,4 +128,5 @@ class Session:
                     await self._urgent.wait()
 
     async def analyse(self, fleet: Fleet) -> Moment:
-        return await self.compute(lambda analyst: analysed_moment(fleet, self.options.namespace, analyst))
+        namespace = self.options.namespace
+        return await self.compute(lambda analyst: self._offenders.added_to(analysed_moment(fleet, namespace, analyst)))

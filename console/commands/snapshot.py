@@ -30,13 +30,14 @@ def export(
     output: Path | None = None,
 ) -> None:
     from poolwatch.console.moment import analysed_moment
+    from poolwatch.console.offenders import Offenders
     from poolwatch.console.opening import read_fleet
 
     if output:
         _protect_inputs(options, output)
     form = form or _format_for(output)
     fleet = read_fleet(options, at)
-    moment = analysed_moment(fleet, options.namespace)
+    moment = Offenders(options).added_to(analysed_moment(fleet, options.namespace))
     text = render(moment, form, view, wants_ascii(options.ascii), colour=not output and wants_colour())
     # A table carries its own warnings.
     if output or form != "table":

@@ -30,7 +30,7 @@ class _Block(NamedTuple):
     total: int
 
 
-def _text(cell: Cell) -> str:
+def escaped(cell: Cell) -> str:
     return _ACTIVE.sub(lambda match: f"\\{match[0]}", plain(cell))
 
 
@@ -49,7 +49,7 @@ def _table(table: report.Table) -> _Block:
         return f"| {' | '.join(cells)} |"
 
     head = ["", row(c.title for c in columns), row("--:" if c.right else "---" for c in columns)]
-    rows = [row(_text(c.cell(each)) for c in columns) for each in table.rows[:MOST_LINES]]
+    rows = [row(escaped(c.cell(each)) for c in columns) for each in table.rows[:MOST_LINES]]
     return _Block(head, rows, len(table.rows))
 
 
@@ -71,8 +71,8 @@ def _overview(moment: Moment) -> list[_Block]:
         if problem.kind == "pending" and problem.subject in waiting:
             found = explain(fleet, analyst, waiting[problem.subject])
             steps = "".join(f" {_code(command.text)}" for command in found.commands[:1])
-            fix = f" Verdict: {found.verdict.verdict}. {_text(found.advice)}{steps}"
-        return f"- **{counted(problem.gpus, 'gpu')}** {_text(problem.text)}.{fix}"
+            fix = f" Verdict: {found.verdict.verdict}. {escaped(found.advice)}{steps}"
+        return f"- **{counted(problem.gpus, 'gpu')}** {escaped(problem.text)}.{fix}"
 
     columns = [
         *pool_columns(moment),
@@ -108,8 +108,8 @@ def _holders(moment: Moment) -> _Block:
 def render(moment: Moment, view: str | None) -> str:
     cautions = report.cautions(moment)
     # Markdown would run fields together that only spaces set apart.
-    heading = _text(report.heading(moment)).replace("  ", ", ")
-    blocks = [_Block([f"## {heading}"], [f"- {_text(line)}" for line in cautions], len(cautions))]
+    heading = escaped(report.heading(moment)).replace("  ", ", ")
+    blocks = [_Block([f"## {heading}"], [f"- {escaped(line)}" for line in cautions], len(cautions))]
     blocks += _overview(moment) if view in (None, "overview") else map(_table, report.tables(moment, view))
     # The room is dealt out a line at a time, so that a long list cannot crowd out a short one.
     shown = [0] * len(blocks)

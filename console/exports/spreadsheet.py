@@ -39,11 +39,11 @@ def _flat(record: Json) -> Iterator[tuple[str, Any]]:
             yield key, value
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if isinstance(value, dict):
-        return " ".join(_cell(value[key]) for key in _NAMING if value.get(key))
+        return " ".join(cell_text(value[key]) for key in _NAMING if value.get(key))
     if isinstance(value, list):
-        return "; ".join(map(_cell, value))
+        return "; ".join(map(cell_text, value))
     if isinstance(value, str):
         text = printable(value)
         # A spreadsheet would take such a text for a formula.
@@ -58,5 +58,5 @@ def render(document: Json, name: str, sizes: Sequence[int]) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(keys)
-    writer.writerows([_cell(row.get(key)) for key in keys] for row in rows)
+    writer.writerows([cell_text(row.get(key)) for key in keys] for row in rows)
     return out.getvalue()

@@ -29,6 +29,7 @@ _MOST_EVENTS = 20
 
 
 class Readiness(Page):
+    BINDINGS = bindings("post-mortem")
     HINTS = hints(("open", "ranks"), ("pane", "quotas"), ("filter", "filter"), ("sort", "sort"), ("copy", "copy"))
 
     def __init__(self, navigator: Navigator) -> None:
@@ -65,6 +66,10 @@ class Readiness(Page):
         titles = (quota.blocked_gangs if quota else ()) if self.quotas.has_focus else [gang.title] if gang else ()
         if titles:
             await self.navigator.follow("gang", titles[0])
+
+    async def action_post_mortem(self) -> None:
+        if gang := self.gangs.selected:
+            await self.navigator.follow("post-mortem", gang.title)
 
     def clipboard(self) -> str | None:
         gang = self.gangs.selected

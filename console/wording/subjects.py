@@ -121,6 +121,8 @@ def about_placement(placement: Placement, at: float) -> Lines:
     if p.fraction is not None:
         yield fact("Fraction", f"{p.fraction:.0%} of {'each' if p.count > 1 else 'its'} card")
     yield fact("Placed", UNKNOWN if p.placed_at is None else f"{local_time(p.placed_at)}, {age(p.placed_at, at)} ago")
+    if p.placed_at and p.queued_at:
+        yield fact("Waited", age(p.queued_at, p.placed_at))
     if p.stale:
         yield fact("Status", toned("the claim is allocated, and no pod uses it", "bad"))
     elif p.trouble:

@@ -10,7 +10,8 @@ from poolwatch.core.wording.outcomes import fault_text
 from poolwatch.core.words import counted
 
 # What someone did on purpose. Every other kind of `Host.faults` is a fault, also one that is added later.
-MAINTENANCE = frozenset(kind.value for kind in (FaultKind.CORDONED, FaultKind.LEAVING, FaultKind.STARTING))
+_PLANNED = (FaultKind.CORDONED, FaultKind.LEAVING, FaultKind.STARTING, FaultKind.DRIVER_UPGRADE, FaultKind.MIG_CHANGE)
+MAINTENANCE = frozenset(kind.value for kind in _PLANNED)
 # The kinds that only an agent or an exporter tells of, by a word that the driver uses for each.
 _CARD_KINDS = {"XID": "xid", "ECC": "ecc", "lost": "lost", "": "card"}
 REPORTED = frozenset(_CARD_KINDS.values())
@@ -63,7 +64,7 @@ def _sign(fault: Fault) -> Sign:
 
 
 def _of_node(state: NodeState, at: float) -> Iterator[Sign]:
-    node, faults = state.host.node, [*state.host.faults]
+    node, faults = state.host.node, [*state.host.faults, *state.host.cautions]
     if node and node.cordoned:
         faults.append(Fault(FaultKind.CORDONED))
     # A node that offers GPUs has been up before.

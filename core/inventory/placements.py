@@ -141,6 +141,8 @@ class Placer:
             movability=movability(self._cluster, unwrapped(self._cluster, pod)),
             trouble=None if healthy and not pod.terminating else pod_health.trouble(pod),
             containers=pod.containers,
+            queued_at=pod.created_at,
+            labels=pod.labels,
         )
 
     def _of_devices(self, devices: Iterable[str]) -> Identity:

@@ -110,6 +110,10 @@ class Placement(Value, frozen=True, kw_only=True):
     # What keeps the pod from being ready.
     trouble: Holdup | None = None
     containers: tuple[Container, ...] = ()
+    # When its wait for GPUs began.
+    queued_at: float | None = None
+    # The pod's. Only a live placement has them.
+    labels: dict[str, str] = {}
 
     @property
     def approximate(self) -> bool:

@@ -44,7 +44,8 @@ def watches(part=""):
 
 
 def lists(part=""):
-    return lambda request: request.method == "GET" and not request.is_watch and part in request.path
+    """A request for one name is not a list: it is how a watch checks the server's version."""
+    return lambda r: r.method == "GET" and not r.is_watch and part in r.path and "fieldSelector" not in r.query
 
 
 def status_object(code, reason, message):

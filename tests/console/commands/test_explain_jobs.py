@@ -29,6 +29,7 @@ def ask(tmp_path):
     ("text", "pods", "seats"),
     [
         (f"kind: Pod\nspec: {POD}", 1, 1),
+        (f"It is this one:\n\n```yaml\nkind: Pod\nspec: {POD}\n```\n", 1, 1),
         (f"kind: Service\n---\nkind: Deployment\nspec: {{replicas: 4, template: {{spec: {POD}}}}}\n---\n", 4, 3),
         (f"kind: Pod\nspec: {POD}\n---\nkind: StatefulSet\nspec: {{replicas: 3, template: {{spec: {POD}}}}}", 4, 3),
         (f"kind: CronJob\nspec: {{jobTemplate: {{spec: {{parallelism: 2, template: {{spec: {POD}}}}}}}}}", 2, 2),
