@@ -231,6 +231,7 @@ def test_a_history_in_the_first_format_opens_and_grows(db):
     for before, now in zip(expected, answer("history", "--db", db), strict=True):
         assert before.items() <= now.items()
     then = replay(db, START + 70 * MINUTE)
+    # One idle card has XID 79 on record, and so is not free.
     assert [(pool.name, pool.held, pool.free) for pool in then.pools] == [("H100", 5, 10), ("H100/dra", 1, 3)]
     assert [waiting.pod.name for waiting in then.pending] == ["large"]
     assert [(gang.name, gang.state) for gang in then.gangs] == [("train", "failing")]
