@@ -76,7 +76,8 @@ def waits_as_one(gang: Gang, analysis: Analysis) -> bool:
 
 def _job(gang: Gang, analysis: Analysis, at: float) -> Problem:
     holds = f" holds {counted(gang.held, 'gpu')} and" if gang.held else ""
-    text = f"{gang.name}{holds} has waited {age(gang.waiting_since, at)}: {job_summary(analysis.jobs[gang.title])}"
+    waits = f"has waited {age(gang.waiting_since, at)}" if gang.waiting_since else "waits"
+    text = f"{gang.name}{holds} {waits}: {job_summary(analysis.jobs[gang.title])}"
     return Problem(
         gang.held or (gang.job.gpus if gang.job else 0), text, "pending", gang.title, namespace=gang.namespace
     )
@@ -84,11 +85,12 @@ def _job(gang: Gang, analysis: Analysis, at: float) -> Problem:
 
 def _failures(fleet: Fleet) -> Iterator[Problem]:
     for gang in fleet.gangs:
-        if gang.failed and gang.failed_gpus and gang.failed_at and fleet.at - gang.failed_at < _FAILED_LATELY:
+        if gang.failed and gang.failed_gpus and fleet.at - (gang.failed_at or fleet.at) < _FAILED_LATELY:
             troubles = (pod_health.trouble(rank.pod) for rank in gang.ranks if rank.pod)
             first = next((f"{each.pod}: {holdup_text(each)}" for each in troubles if each and each.reason.failing), "")
             why = "; ".join(filter(None, (gang.failure, first)))
-            text = f"{gang.name} failed {age(gang.failed_at, fleet.at)} ago" + (f": {why}" if why else "")
+            when = f" {age(gang.failed_at, fleet.at)} ago" if gang.failed_at else ""
+            text = f"{gang.name} failed{when}" + (f": {why}" if why else "")
             yield Problem(gang.failed_gpus, text, "gang", gang.title, namespace=gang.namespace)
 
 

@@ -70,10 +70,16 @@ def for_capacity(fleet: Fleet, waiting: Waiting, verdict: Verdict) -> Remedy:
     held = [p for pool in pools for state in pool.nodes for p in state.placements if p.pool == pool.name]
     leaving = (p.movability.pin and p.movability.pin.kind is PinKind.TERMINATING for p in held)
     less = "Ask for less of a card. " if verdict.obstacle is Obstacle.CARD_MEMORY else ""
-    if any(leaving) or any(p.pod and p.workload.partition("/")[0] not in _SERVICES for p in held):
+    # A Job of several pods at a time may be waiting for this one.
+    others = [p for p in held if (p.namespace, p.workload) != (pod.namespace, waiting.workload)]
+    if any(leaving) or any(p.pod and p.workload.partition("/")[0] not in _SERVICES for p in others):
         advice = "Wait for GPUs to be released, or add some."
+    elif held and not others:
+        advice = f"The rest of {waiting.workload} holds all the GPUs. Make it smaller, or add GPUs."
     elif held:
-        advice = "Only services and unused claims hold the GPUs, and those do not end. Scale one down, or add GPUs."
+        advice = (
+            "Only services and unused claims hold the other GPUs, and those do not end. Scale one down, or add GPUs."
+        )
     else:
         advice = "Nothing holds GPUs that it could have. Add some."
     return less + advice + _idle_elsewhere(fleet, waiting), (holders,) * bool(held)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from poolwatch.core.health.node_health import reserving_taints
 from poolwatch.core.model.fleet import Fleet, Waiting
-from poolwatch.core.model.vendors import CLASS_RESOURCE
+from poolwatch.core.model.vendors import CLASS_RESOURCE, NEURON_CORE
 from poolwatch.core.model.verdicts import (
     OBSTACLES,
     Ground,
@@ -81,6 +83,8 @@ class Diagnosis:
         if causes == gated:
             causes += self._refused_everywhere(screen)
         seatings = ((planner.seat(self.waiting.wanted, self.fit), planner) for planner in self.usable)
+        if self.waiting.resource == NEURON_CORE and not causes:
+            return self._short_of_cores()
         if seated := [(seating, planner) for seating, planner in seatings if seating.solution.steps]:
             (board, _, solution), planner = min(seated, key=lambda entry: len(entry[0].solution.steps))
             ground = Ground(GroundKind.MOVES, board.states[solution.seat_node or 0].name, len(solution.steps))
@@ -92,6 +96,17 @@ class Diagnosis:
         down = self._out_of_service() if shortage.verdict is VerdictKind.CAPACITY else None
         return self._told([down], pool=shortage.pool) if down else shortage
 
+    def _short_of_cores(self) -> Verdict:
+        """Pools and moves count devices, which says too little of a pod that asks for cores."""
+        count, nodes = self.waiting.count, [*members(self.among & self._matching)]
+        largest = max((self._index.allocatable(node, NEURON_CORE) for node in nodes), default=0)
+        if largest < count:
+            ground = Ground(GroundKind.LARGEST_NODE, count=largest, unit="core")
+            return self._told([_Cause(VerdictKind.TOO_LARGE, Obstacle.GPUS, ground)])
+        free, node = max((self._index.nodes[node].spare.get(NEURON_CORE, 0), node) for node in nodes)
+        ground = Ground(GroundKind.TOO_FEW, self._index.name(node), max(0, free), "core", count)
+        return self._told([_Cause(VerdictKind.CAPACITY, Obstacle.GPUS, ground)])
+
     def _out_of_service(self, only_unoffered: bool = False) -> _Cause | None:
         """A node that its pod's rules allow, and whose idle GPUs would be enough if they worked."""
         index, waiting, rules = self._index, self.waiting, self.fit.pod.need.constraints
@@ -99,6 +114,9 @@ class Diagnosis:
         for node in members(self._matching & (index.unoffering if only_unoffered else idle)):
             state = self.fleet.nodes.get(index.name(node))
             supply = state.host.supply_of(waiting.resource) if state else None
+            layout = index.label(node, "nvidia.com/mig.config") or ""
+            if state and not supply and layout and waiting.resource.endswith(layout.replace("all-", "/mig-")):
+                supply = replace(state.host.supplies[0], capacity=0)  # The slices that it is being cut into.
             if state and supply and (idle >> node & 1 or not supply.capacity):
                 if not rules.untolerated(reserving_taints(index.nodes[node].node)):
                     closures = tuple(Refusal(Rule.CLOSED, fault=fault) for fault in state.host.closures)

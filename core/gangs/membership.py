@@ -235,6 +235,8 @@ class GangBook:
         lone = _is_lone(convention, own) and not self._without_gpus and not (own and own.suspended)
         if not pods and not children and (lone or key in self._absorbed or not _declares(cluster, own, key)):
             return None
+        if convention.wraps_any_pod and own is None and not pods[1:] and not self._without_gpus:
+            return None
         declared = self._declared(key, convention, own, children, pods)
         if not self._without_gpus and (convention is JOB or own is None):
             sample = (*pods, *(role.template for role in declared.group.roles if role.template))

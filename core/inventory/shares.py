@@ -52,8 +52,12 @@ class Shares:
     ) -> Placement:
         cards, asked = {card.id: card for card in node.shared_cards}, portion(scheme, pod.need, sharing)
         ids = list(dict.fromkeys(use.card for use in sharing.uses))
-        parts = [taken(u, cards.get(u.card) or labelled_card(node.labels, u.card), asked) for u in sharing.uses]
-        fraction = min(1, round(sum(filter(None, parts)) / len(ids), 6)) if ids and None not in parts else None
+        # A node's cards are alike, so one that is not listed has the memory of any other.
+        usual = next(iter(cards.values()), labelled_card(node.labels, ""))
+        parts = [taken(use, cards.get(use.card, usual), asked) for use in sharing.uses] or [
+            asked.of(usual) if asked else None
+        ]
+        fraction = None if None in parts else min(1, round(sum(filter(None, parts)) / (len(ids) or 1), 6))
         named = (name if scheme else self._reserved.get(name, "") for name in ids)
         uuids = tuple(name for name in named if name and not name.isdecimal())
         # The kubelet's IDs can name other cards than the scheme's scheduler chose, so its word comes first.

@@ -13,7 +13,7 @@ from poolwatch.core.model.fleet import Host, NodeState, Offer, Origin, Placement
 from poolwatch.core.model.records import Node
 from poolwatch.core.model.sharing import SLACK
 from poolwatch.core.model.telemetry import NodeReport
-from poolwatch.core.model.vendors import CLASS_RESOURCE
+from poolwatch.core.model.vendors import CLASS_RESOURCE, NEURON_CORE
 
 _NO_LIMIT = 2**31
 LOST = "lost, as its agent or exporter reports"
@@ -47,9 +47,12 @@ def _offer(
     for placement in placements:
         if placement.pool == supply.pool:
             taken.update(placement.devices)
-            portions += 0 if placement.devices else placement.count * (placement.fraction or 1)
+            # Cores are given out device by device. A fraction of an unknown card may be of any.
+            packed = placement.fraction if placement.resource == NEURON_CORE else None
+            portions += 0 if placement.devices else placement.count * (packed or 1)
     held = math.ceil(portions - SLACK) + len(taken)
-    if supply.unexplained or (host.node and host.node.scheme and supply.devices):
+    shared = (host.node and host.node.scheme and supply.devices) or any(p.fraction for p in placements)
+    if supply.unexplained or (shared and supply.capacity):
         held = min(held, supply.capacity)
     room = supply.allocatable - held
     gone = 0

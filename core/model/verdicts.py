@@ -78,7 +78,7 @@ class Rule(StrEnum):
     DEVICE_HELD = auto()  # the class, and a device
     DEVICES_UNLIKE = auto()  # the attribute
     GPUS_UNLIKE = auto()  # the attribute
-    CARD_MEMORY = auto()  # `detail` is the most memory that a card has left
+    CARD_MEMORY = auto()  # `detail` is the memory that the emptiest cards have left
     REJECTED = auto()
     NOMINATED = auto()
     NOT_EVALUATED = auto()  # the rule, and why

@@ -30,7 +30,7 @@ _REFUSALS = {
     Rule.DEVICE_HELD: "device {detail} of class {subject} is held by {pods}",
     Rule.DEVICES_UNLIKE: "no set of devices meets its claim's {subject}",
     Rule.GPUS_UNLIKE: "the free GPUs do not meet its claim's {subject}",
-    Rule.CARD_MEMORY: "too few cards have the memory and cores left; the emptiest has {detail} of its memory",
+    Rule.CARD_MEMORY: "too few cards have the memory and cores for it (most memory left: {detail})",
     Rule.NOMINATED: "the room is kept for {pods}",
 }
 # Short, for a column.

@@ -75,8 +75,8 @@ class CardRoom(Filter):
         elif len(loads) < asked.count:
             yield Refusal(Rule.GPUS, scheme.resource if scheme else RESERVED, asked.count - len(loads))
         elif sum(load.takes(asked) for load in loads) < asked.count:
-            most = max(0, *(1 - load.memory for load in loads if load.card.healthy), 0)
-            yield Refusal(Rule.CARD_MEMORY, count=asked.count, detail=f"{most:.0%}")
+            left = sorted((max(0, 1 - load.memory) * load.card.healthy for load in loads), reverse=True)
+            yield Refusal(Rule.CARD_MEMORY, detail=", ".join(f"{each:.0%}" for each in left[: min(8, asked.count)]))
 
     def _loads(self, node: int, state: WhatIf, scheme: Scheme | None) -> list[_Load] | None:
         info, pods = self.index.nodes[node], state.pods_on(node)
@@ -111,6 +111,10 @@ def _charge(loads: dict[str, _Load], pod: PodInfo, asked: Portion) -> bool:
     """False if the pod's cards or its part of them are not known."""
     uses = pod.sharing.uses if pod.sharing else ()
     for use in uses:
+        # Cards that are known only by position are alike, so any idle one can stand for a UUID.
+        idle = next((name for name, each in loads.items() if name.isdecimal() and not each.users), None)
+        if use.card not in loads and idle and not use.card.isdecimal():
+            loads[use.card] = loads.pop(idle)
         load = loads.get(use.card)
         if load is None or (memory := taken(use, load.card, asked)) is None:
             return False

@@ -113,7 +113,11 @@ def test_neuron_devices_count_once_however_they_are_asked_for():
     held = [node("n1", 0, None, resources={device: "4", core: "8"}), pod("d", 2, "n1", resource=device)]
     held += [pod(f"c{n}", 1, "n1", resource=core) for n in range(2)]
     assert sums(fleet_of(*held)) == [(4, 3, 1, 0)]
-    assert [verdict_of(*held, pod("p", n, resource=core)).verdict == "fits" for n in (2, 3)] == [True, False]
+    assert [verdict_of(*held, pod("p", n, resource=core)).verdict for n in (2, 3, 9)] == [
+        "fits",
+        "capacity",
+        "too-large",
+    ]
 
 
 def test_a_pod_for_an_accelerator_that_no_node_has_is_listed():
@@ -239,3 +243,26 @@ def test_a_node_that_the_operator_has_cordoned_for_an_upgrade_is_not_to_be_uncor
     upgrading = node("n1", labels={f"{GPU}-driver-upgrade-state": "drain-required"}, unschedulable=True)
     assert advice(upgrading, pod("p")).startswith("The GPU Operator is changing n1")
     assert advice(node("n1", unschedulable=True), pod("p")).startswith("n1 has the GPUs and is cordoned")
+
+
+def test_a_pod_is_not_told_to_wait_for_the_rest_of_its_own_job():
+    assert "Wait" not in advice(node("n1"), job("j", 2, 8), rank("j", 0, "n1", 8), rank("j", 1, None, 8))
+
+
+def test_slices_that_a_stuck_change_would_make_are_down_and_not_absent():
+    labels = {COUNT: "1", "nvidia.com/mig.config.state": "pending", "nvidia.com/mig.config": "all-1g.10gb"}
+    asks = (pod("p", 1, resource=f"nvidia.com/mig-{profile}") for profile in ("1g.10gb", "3g.40gb"))
+    assert [verdict_of(node("n1", 0, labels=labels), each).obstacle for each in asks] == ["gpus-down", "no-node"]
+
+
+def test_cards_that_only_their_holders_name_are_still_counted_and_judged():
+    number, memory = "volcano.sh/vgpu-number", "volcano.sh/vgpu-memory"
+    held = [node("n1", 0, labels={COUNT: "1"}, resources={number: "10", memory: "1000"})]
+    held += [asking("a", {number: 1, memory: 500}, "n1", {"volcano.sh/vgpu-ids-new": "GPU-a,NVIDIA,500,0:"})]
+    assert [(p.fraction, p.gpus) for p in fleet_of(*held).placements()] == [(0.5, ("GPU-a",))]
+    assert [verdict_of(*held, asking("p", {number: 1, memory: n})).obstacle for n in (500, 501)] == [
+        None,
+        "card-memory",
+    ]
+    halves = (asking(name, {}, "n1", {"gpu-fraction": "0.5"}) for name in "ab")
+    assert sums(fleet_of(node("n1", 1), *halves)) == [(1, 1, 0, 0)]
