@@ -4,13 +4,14 @@ import asyncio
 import gc
 import logging
 import os
+import select
 import shutil
 import signal
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _SWITCH_INTERVAL = 0.0005
 # A fleet is many small objects with no cycles. At the usual thresholds they are scanned over and over.
 _COLLECT_AFTER = (20_000, 10, 10)
-_LONGEST_GOODBYE = 3.0
+_LONGEST_GOODBYE, _LONGEST_FLUSH = 3.0, 20.0
 
 
 def launch(options: Options) -> None:
@@ -77,6 +78,12 @@ def _screen_on_stderr() -> Iterator[None]:
         yield
 
 
+def _exit_after(seconds: float) -> None:
+    deadline = threading.Timer(seconds, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
+
+
 async def _run(app: "Console") -> None:
     hung_up = asyncio.Event()
 
@@ -90,15 +97,23 @@ async def _run(app: "Console") -> None:
         """With no terminal, Textual may never finish its goodbye. The history comes first."""
         await hung_up.wait()
         await app.close()
-        deadline = threading.Timer(_LONGEST_GOODBYE, os._exit, [0])
-        deadline.daemon = True
-        deadline.start()
+        _exit_after(_LONGEST_GOODBYE)
         app.exit()
+
+    def watch_terminal(terminal: int) -> None:
+        """No SIGHUP comes to a process that is not its terminal's own, and the loop may be stuck writing to it."""
+        poller = select.poll()
+        poller.register(terminal, 0)
+        if any(event & select.POLLHUP for _, event in poller.poll()):
+            _exit_after(_LONGEST_FLUSH)
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(hang_up)
 
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGHUP, hang_up)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, app.exit)
+    threading.Thread(target=watch_terminal, args=(os.dup(1),), daemon=True).start()
     leaving = asyncio.create_task(leave_unseen())
     try:
         await app.run_async()

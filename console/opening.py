@@ -36,6 +36,7 @@ def open_source(
     only: Collection[str] | None = None,
 ) -> Source:
     """`at` is the moment that files show, or at which the demo's clock stands still."""
+    _require_one_source(options)
     if options.files:
         from poolwatch.backends.sources.files import FileSource
 
@@ -61,6 +62,11 @@ def open_source(
     target = load_target(options.kubeconfig, options.context, options.as_user, options.as_groups)
     exporters = options.settings.console.dcgm_exporter
     return ClusterSource(target, options.namespace, terminal=terminal, only=only, exporters=exporters, once=once)
+
+
+def _require_one_source(options: Options) -> None:
+    if options.contexts:
+        raise PoolwatchError("--contexts works with `snapshot` and `explain`; here, choose one cluster with --context")
 
 
 def _demo(at: float | None) -> "DemoSource":
@@ -107,6 +113,7 @@ def recording(options: Options, source: Source) -> Iterator[Recorder | None]:
 @contextmanager
 def reading_history(options: Options) -> Iterator[tuple[HistoryReader, Recorded]]:
     """The history and the cluster in it that the flags mean. This opens no connection."""
+    _require_one_source(options)
     if options.files or options.containarium:
         raise PoolwatchError(f"{'A saved file' if options.files else 'Containarium'} has no history")
     if options.demo:

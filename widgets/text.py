@@ -60,10 +60,16 @@ def _mirrored(line: Sequence[Span]) -> list[Span]:
     return [(text[::-1], tone) for text, tone in reversed(line)]
 
 
+_HOST_NAME = re.compile(r"([a-z][a-z0-9-]*\d)(\.[a-z][a-z0-9-]*){2,}")
+
+
 def fit(line: Sequence[Span], width: int, right: bool = False, middle: bool = False) -> list[Span]:
     """Exactly `width` cells. With `middle`, a cut keeps both ends, which is where names differ."""
     if width <= 0:
         return []
+    if middle and len(line) == 1 and width_of(line) > width and (host := _HOST_NAME.fullmatch(line[0][0])):
+        # Hosts share their domain, and differ most at the end of their own name.
+        line = [(host[1] if len(host[1]) <= width else "…" + host[1][len(host[1]) - width + 1 :], line[0][1])]
     if width_of(line) > width:
         tail = (width - 1) // 2 if middle else 0
         line = [*_head(line, width - 1 - tail), ("…", "dim"), *_mirrored(_head(_mirrored(line), tail))]

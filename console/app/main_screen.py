@@ -1,6 +1,7 @@
 """What the keys do that work on every page."""
 
 import asyncio
+import os
 from pathlib import Path
 
 from poolwatch.console.app.page_screen import PageScreen, Question
@@ -88,7 +89,8 @@ class MainScreen(PageScreen, inherit_bindings=False):
         self.ask(Question(f"Export to a file ending in {suffixes}", self._export), name)
 
     async def _export(self, name: str) -> None:
-        path, fleet = Path(name).expanduser(), self.session.moment.fleet
+        fleet = self.session.moment.fleet
+        path = Path(os.path.expanduser(name))  # noqa: PTH111  Path.expanduser raises on `~` and an unknown user.
         if (form := formats.format_of(path)) is None:
             raise PoolwatchError(f"{name} does not end in one of {' '.join(formats.SUFFIXES)}")
         if fleet.origin.loading:

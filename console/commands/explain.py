@@ -5,7 +5,6 @@ import click
 from poolwatch.console.flags.options import NAME, Options, format_flag, with_options
 from poolwatch.console.flags.times import TIME
 from poolwatch.console.flags.typed_requests import typed_request
-from poolwatch.console.output import print_answer, print_json, tell_warnings
 from poolwatch.core.errors import PoolwatchError
 
 
@@ -43,17 +42,7 @@ def explain(
 ) -> None:
     """Say why a pod or a gang waits, or whether a job would fit. Nothing is submitted."""
     from poolwatch.backends.files.manifest import read_manifest
-    from poolwatch.console.exports.document import explanation_json, fit_json, marks
-    from poolwatch.console.exports.job_document import job_json
-    from poolwatch.console.flags.subjects import find_subject
-    from poolwatch.console.opening import read_with_events
-    from poolwatch.console.wording.answers import whether_it_fits, why_it_waits
-    from poolwatch.console.wording.jobs import about_job
-    from poolwatch.core.diagnosis import explain as answers
-    from poolwatch.core.diagnosis.analysis import Analyst
-    from poolwatch.core.diagnosis.job_answers import Sized, explain_gang, explain_manifest, explain_size
-    from poolwatch.core.diagnosis.trial import would_fit
-    from poolwatch.core.model.fleet import Waiting
+    from poolwatch.console.explaining import Question, answer_everywhere, answer_once
 
     if [pod, gpus, filename].count(None) != 2:
         raise click.UsageError("give either a pod, as NS/POD, or --gpus N, or a gang, as KIND/NAME, or -f FILE")
@@ -62,26 +51,6 @@ def explain(
     if filename == "-" and "-" in options.files:
         raise click.UsageError("standard input can be the manifest or the cluster, not both")
     manifest = read_manifest(filename, options.namespace) if filename else None
-    fleet, events = read_with_events(options, at, (pod or "").rpartition("/")[2])
-    analyst = Analyst()
-    tell_warnings(fleet, mark_simulated=form == "json")
-    subject = find_subject(fleet, options.namespace, pod) if pod else None
     requests = {name: amount for name, amount in (("cpu", cpu), ("memory", memory)) if amount}
-    if isinstance(subject, Waiting):
-        found = answers.explain(fleet, analyst, subject, [e for e in events if e.namespace == subject.pod.namespace])
-        document, lines = explanation_json(found), why_it_waits(found, fleet.at)
-    elif gpus and not count and not within:
-        fit = would_fit(fleet, analyst, gpus, requests, pool, options.namespace)
-        document, lines = fit_json(fit), whether_it_fits(fit)
-    else:
-        if subject:
-            job = explain_gang(fleet, analyst, subject)
-        elif manifest:
-            job = explain_manifest(fleet, analyst, manifest)
-        else:
-            job = explain_size(fleet, analyst, Sized(gpus or 0, count or 1, within, requests, options.namespace), pool)
-        document, lines = job_json(fleet, job), about_job(fleet, job)
-    if form == "json":
-        print_json(document | marks(fleet))
-    else:
-        print_answer(fleet, lines, options.ascii)
+    question = Question(pod, manifest, gpus, count, within, requests, pool)
+    (answer_everywhere if options.contexts else answer_once)(question, options, at, form == "json")

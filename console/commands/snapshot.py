@@ -8,7 +8,7 @@ import click
 from poolwatch.console.exports.formats import FORMATS, SUFFIXES, VIEWS, format_of, render, save
 from poolwatch.console.flags.options import FILE, Options, with_options
 from poolwatch.console.flags.times import TIME
-from poolwatch.console.output import print_result, tell, tell_warnings, wants_ascii, wants_colour
+from poolwatch.console.output import as_json, as_text, print_result, tell, tell_warnings, wants_ascii, wants_colour
 
 
 @click.command()
@@ -36,6 +36,8 @@ def export(
     if output:
         _protect_inputs(options, output)
     form = form or _format_for(output)
+    if options.contexts:
+        return _export_clusters(options, form, view, at, output)
     fleet = read_fleet(options, at)
     moment = Offenders(options).added_to(analysed_moment(fleet, options.namespace))
     text = render(moment, form, view, wants_ascii(options.ascii), colour=not output and wants_colour())
@@ -44,6 +46,32 @@ def export(
         tell_warnings(fleet)
     if form == "prometheus" and (view or options.namespace):
         tell("warning: The gauges cover the whole fleet, whatever --view and -n say")
+    return _deliver(text, form, output)
+
+
+def _export_clusters(options: Options, form: str, view: str | None, at: float | None, output: Path | None) -> None:
+    from poolwatch.console.clusters import read_clusters, require_any
+    from poolwatch.console.exports.clusters import clusters_json, clusters_lines
+    from poolwatch.console.moment import analysed_moment
+    from poolwatch.console.offenders import Offenders
+
+    if form not in ("table", "json"):
+        raise click.UsageError(f"--contexts gives a table or JSON; for {form}, choose one cluster with --context")
+    readings = read_clusters(options, at)
+    moments = {
+        each.context: Offenders(each.options).added_to(analysed_moment(each.fleet, options.namespace))
+        for each in readings
+        if each.fleet
+    }
+    if form == "json":
+        _deliver(as_json(clusters_json(readings, moments, view)), form, output)
+    elif moments:
+        lines = clusters_lines(readings, moments, view)
+        _deliver(as_text(lines, wants_ascii(options.ascii), colour=not output and wants_colour()), form, output)
+    require_any(readings)
+
+
+def _deliver(text: str, form: str, output: Path | None) -> None:
     if output:
         save(output, text)
         tell(f"Wrote {output}")

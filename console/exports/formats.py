@@ -63,18 +63,23 @@ def render(moment: "Moment", form: str, view: str | None, ascii_only: bool = Fal
     return as_text(report.lines(moment, view), ascii_only, colour)
 
 
-def _data(moment: "Moment", form: str, view: str | None) -> str:
-    from poolwatch.backends.storage.snapshot import detail
+def document_of(moment: "Moment", view: str | None) -> dict[str, Any]:
+    """With a view, only its own lists."""
     from poolwatch.console.exports.document import gpus_json, snapshot_json
 
-    document: dict[str, Any] = snapshot_json(moment) | ({"gpus": gpus_json(moment)} if view == "gpus" else {})
+    document = snapshot_json(moment) | ({"gpus": gpus_json(moment)} if view == "gpus" else {})
+    others = {name for names in _LISTS.values() for name in names} - set(_LISTS[view]) if view else set()
+    return {key: value for key, value in document.items() if key not in others}
+
+
+def _data(moment: "Moment", form: str, view: str | None) -> str:
+    from poolwatch.backends.storage.snapshot import detail
+
+    document = document_of(moment, view)
     if form == "csv":
         from poolwatch.console.exports import spreadsheet
 
         return spreadsheet.render(document, _LISTS[view or "overview"][0], moment.fleet.rules.sizes)
-    if view:
-        others = {name for names in _LISTS.values() for name in names} - set(_LISTS[view])
-        document = {key: value for key, value in document.items() if key not in others}
     if form == "yaml":
         import yaml
 

@@ -49,6 +49,9 @@ def _contexts(context: click.Context, _option: click.Parameter, typed: str) -> l
 _FLAGS = (
     click.option("--kubeconfig", type=_Path(readable=False), metavar="FILE", help="The kubeconfig to use."),
     click.option("--context", type=NAME, shell_complete=_contexts, help="The kubeconfig context to use."),
+    click.option(
+        "--contexts", type=NAME, metavar="A,B|all", help="Several contexts at once, for snapshot and explain."
+    ),
     click.option("--as", "as_user", type=NAME, metavar="USER", help="Act as this user."),
     click.option(
         "--as-group", "as_groups", type=NAME, metavar="GROUP", multiple=True, help="Act as a member of this group."
@@ -79,6 +82,7 @@ _FLAGS = (
 class Options:
     kubeconfig: str | None = None
     context: str | None = None
+    contexts: str | None = None
     as_user: str | None = None
     as_groups: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
@@ -109,12 +113,13 @@ class Options:
                 ("--demo", "demo"),
                 ("--local", "local"),
                 ("--containarium", "containarium"),
+                ("--contexts", "contexts"),
                 ("--context", "context"),
                 ("--kubeconfig", "kubeconfig"),
             )
             if flags[name]
         ]
-        if len(sources) > 1 and sources[0] != "--context":
+        if len(sources) > 1 and sources[:2] not in (["--context", "--kubeconfig"], ["--contexts", "--kubeconfig"]):
             raise click.UsageError(f"{sources[0]} and {sources[1]} name different sources: give one")
         _start_log(flags["verbose"], flags["log_file"])
         settings = load_settings(flags["settings_file"])

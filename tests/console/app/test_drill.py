@@ -7,7 +7,7 @@ from poolwatch.backends.storage.history.reader import Query
 from tests.console.app.driving import incident, saved, still_demo
 from tests.core.builders import edit, rank, refused, replica, thing
 from tests.core.gangs.jobs import KUEUE, RACK, queued, racks
-from tests.support.objects import NOW
+from tests.support.objects import NOW, node
 
 
 @asynccontextmanager
@@ -118,3 +118,14 @@ async def test_why_the_rack_bound_job_waits_and_whether_its_rack_can_be_drained(
         assert "j-0" not in console.text
         await console.press("2", "D")
         await console.sees("1 move to drain", "default/web")
+
+
+async def test_cloud_nodes_can_be_told_apart_and_an_odd_export_name_is_only_an_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with saved(tmp_path, *(node(f"ip-10-0-128-{n}.us-west-2.compute.internal") for n in (21, 22))) as console:
+        await console.press("2")
+        await console.sees("ip-10-0-128-21 [·]", "ip-10-0-128-22 ·")
+        await console.press("e", "ctrl+u")
+        await console.type("~nobody-here/x.md")
+        await console.press("enter")
+        await console.sees("Cannot write")
