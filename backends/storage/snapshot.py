@@ -110,8 +110,8 @@ def _plausible(saved: Saved) -> bool:
     amounts += (supply.capacity for supply in supplies)
     pods = [*(each.pod for each in parts.pending), *(r.pod for gang in parts.gangs for r in gang.ranks if r.pod)]
     times = [at for pod in pods for at in (pod.created_at, pod.placed_at, pod.unready_since, pod.finished_at)]
-    times += (at for p in parts.placements for at in (p.placed_at, p.released_at, p.released_after))
-    times += (gang.waiting_since for gang in parts.gangs)
+    times += (at for p in parts.placements for at in (p.placed_at, p.released_at, p.released_after, p.queued_at))
+    times += (at for gang in parts.gangs for at in (gang.waiting_since, gang.failed_at))
     tables = (saved.scheduling or Scheduling()).tables
     return (
         0 < saved.at < LATEST_TIME

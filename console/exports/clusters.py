@@ -64,7 +64,9 @@ def clusters_lines(readings: Sequence[Reading], moments: Mapping[str, Moment], v
     for pool in (each for _, (each,) in pools if each.unit == "gpu"):
         models.setdefault(pool.name.removesuffix("/dra"), []).append(pool)
     found = [(context, problem) for context, moment in moments.items() for problem in moment.problems]
-    yield from (*tabulate(_POOLS, pools), "", *tabulate(_MODELS, sorted(models.items(), key=lambda row: row[0])))
+    yield from tabulate(_POOLS, pools)
+    yield ""
+    yield from tabulate(_MODELS, sorted(models.items(), key=lambda row: row[0]))
     if missing := [each.context for each in readings if each.error]:
         yield toned(f"These totals leave out {some(missing)}.", "warn")
     yield ""

@@ -11,13 +11,14 @@ from poolwatch.core.words import printable
 # Declared, so that a script finds the same columns when a list is empty or a value is unknown.
 _COLUMNS = {
     "pools": "name unit nodes adopted total held free unavailable largest_free "
-    "observed reclaimable stuck pending_pressure score",
+    "observed reclaimable stuck pending_pressure score levels",
     "gpus": "pool node uuid state holders reason",
     "nodes": "name pools cards schedulable reasons",
     "placements": "namespace pod workload runs node pool count gpus identity_source "
-    "placed_at released_at released_after approximate end_reason stale trouble",
-    "pending": "namespace pod count verdict causes moves summary created_at",
-    "gangs": "namespace kind name state expected ready held waiting_on note gpu_hours_waiting deadline_at",
+    "placed_at released_at released_after approximate end_reason stale trouble priority fraction",
+    "pending": "namespace pod count verdict causes moves summary created_at obstacle priority preemption",
+    "gangs": "namespace kind name state expected ready held waiting_on note gpu_hours_waiting deadline_at "
+    "failed obstacle seats summary",
     "quotas": "namespace name resource hard used kind flavor blocked unblocked_at",
     "profiles": "backend profiled_at pool reported_class measured_class cpu_cores cpu_model memory_bytes disk_bytes "
     "cpu_ops_per_sec mem_bytes_per_sec duration_ms gpus gpus_probed_at",
@@ -25,15 +26,15 @@ _COLUMNS = {
 _PER_SIZE = ("slots", "best_slots", "unusable")
 # These are on every row, because a CSV file has no other place for them.
 _MARKS = ("at", "simulated", "complete")
-# What stands for a holdup or a card inside a cell.
-_NAMING = ("pod", "container", "reason", "uuid", "model", "error")
+# What stands for a holdup, a card, a level or a preemption inside a cell.
+_NAMING = ("label", "largest", "node", "victims", "namespace", "pod", "container", "reason", "uuid", "model", "error")
 
 
 def _flat(record: Json) -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         if key == "sizes":
             yield from ((f"{name}_{size['size']}", size[name]) for size in value for name in _PER_SIZE)
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and key != "preemption":
             yield from _flat(value)
         else:
             yield key, value
@@ -41,7 +42,7 @@ def _flat(record: Json) -> Iterator[tuple[str, Any]]:
 
 def cell_text(value: Any) -> str:
     if isinstance(value, dict):
-        return " ".join(cell_text(value[key]) for key in _NAMING if value.get(key))
+        return " ".join(cell_text(value[key]) for key in _NAMING if value.get(key) not in (None, "", []))
     if isinstance(value, list):
         return "; ".join(map(cell_text, value))
     if isinstance(value, str):

@@ -80,7 +80,7 @@ class SplitPage(Page):
         chosen = next(each for each in found.splits if each.size == found.size)
         parts = words.parts(chosen)
         fresh = not self.parts.rows
-        self.heading.show([words.headline(chosen), words.by_domain(levels(self.moment.fleet, found.pool))])
+        self.heading.show([words.headline(chosen), *words.by_domain(levels(self.moment.fleet, found.pool))])
         self.bars.show(found.splits, found.size)
         self.parts.set_height(min(len(parts) + 2, self.app.size.height // 2 - 2))
         self.parts.show(words.PARTS, parts)

@@ -44,8 +44,8 @@ PARTS: list[Column[Part]] = [
 ]
 
 
-def by_domain(found: Sequence[Level]) -> Cell:
-    return toned("; ".join(map(largest_job, found[:2])), "dim")
+def by_domain(found: Sequence[Level]) -> list[Cell]:
+    return [toned("; ".join(map(largest_job, found[:2])), "dim")] if found else []
 
 
 def headline(split: Split) -> Cell:

@@ -230,6 +230,8 @@ class Placement(Body, frozen=True, kw_only=True):
     containers: tuple[Container, ...] = ()
     typed_trouble: Holdup | None = None
     fraction: float | None = None
+    queued_at: float | None = None
+    labels: dict[str, str] = {}
 
 
 class Status(Body, frozen=True):

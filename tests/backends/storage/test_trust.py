@@ -50,7 +50,9 @@ def size(db):
 
 
 def outline(gang):
-    return replace(gang, ranks=tuple((r.name, r.state, r.held, r.pod and r.pod.containers) for r in gang.ranks))
+    return replace(
+        gang, job=None, ranks=tuple((r.name, r.state, r.held, r.pod and r.pod.containers) for r in gang.ranks)
+    )
 
 
 def test_a_crash_stores_one_rank_and_replays_the_whole_gang(db):

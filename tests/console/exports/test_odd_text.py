@@ -146,7 +146,9 @@ def test_in_printed_commands(source, odd, charset, tmp_path):
         (tools / name).write_text(f"#!/bin/sh\nprintf '%s\\n' \"$@\" >>{tmp_path}/arguments\necho a b c\n")
         (tools / name).chmod(0o755)
     env = {"PATH": f"{tools}:{os.environ['PATH']}"}
-    done = subprocess.run(["sh", "-c", "\n".join(script)], cwd=folder, env=env, capture_output=True, timeout=60)
+    # Every check passes, so that the lines after it run too.
+    script.insert(0, "[() { true; }; awk() { cat >/dev/null; }")
+    done = subprocess.run(["bash", "-c", "\n".join(script)], cwd=folder, env=env, capture_output=True, timeout=60)
     assert (done.stderr, list(folder.iterdir())) == (b"", [])
     arguments = (tmp_path / "arguments").read_text().splitlines()
     assert {"taint", "label", "patch", "set", "create", "plan", f"--from={source}"} <= set(arguments)

@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 
 from poolwatch.console.exports.formats import VIEWS
 from tests.console.exports.sources import INCIDENT, ROOT, document, exported, output, rows
+from tests.support.objects import node, pod, save
 
 SCHEMA = json.loads((ROOT / "docs/snapshot.schema.json").read_text())
 
@@ -54,9 +55,11 @@ def test_yaml_is_the_same_document_without_the_detail(demo):
     assert yaml.load(exported(demo, "yaml"), yaml.CSafeLoader) | {"detail": 0} == document(demo) | {"detail": 0}
 
 
-def test_a_new_key_is_accepted_by_consumers_and_caught_here_and_a_wrong_type_by_both(demo):
+def test_a_new_key_is_accepted_by_consumers_and_caught_here_and_a_wrong_type_by_both(demo, tmp_path):
     found = document(demo) | {"gpus": document(demo, "--view=gpus")["gpus"]}
     found = {key: value[:1] if isinstance(value, list) else value for key, value in found.items()}
+    preempting = save(tmp_path / "cluster.json", node("n1"), pod("low", 8, "n1"), pod("high", 8, priority=1))
+    found["pending"] = document(preempting)["pending"]
     parts = list(objects_in(found))
     assert len(parts) == 1 + sum("properties" in kind for kind in SCHEMA["$defs"].values())
     for part in parts:
