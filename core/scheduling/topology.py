@@ -10,7 +10,7 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 
 class Level(NamedTuple):
-    """`largest` is the GPUs of the wholly free nodes in the domain `best`, or None if free GPUs are unknown."""
+    """`largest` is the GPUs of a job on whole nodes, or on one, in the domain `best`. None if that is unknown."""
 
     label: str
     domains: int
@@ -33,6 +33,8 @@ def levels(fleet: Fleet, pool: Pool) -> list[Level]:
         whole: Counter[str] = Counter()
         for value, offer in offers:
             whole[value] += offer.free if offer.free == offer.total else 0
+        for value, offer in offers:
+            whole[value] = max(whole[value], offer.free)
         if len(whole) < len(offers) and (len(whole) > 1 or len(offers) < len(nodes)):
             ((best, largest),) = whole.most_common(1)
             known = pool.free is not None
