@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, nargs=2, default=[200, 2000])
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
-    gc.set_threshold(20_000, 10, 10)  # As the console does.
+    gc.set_threshold(10_000, 1, 1000)  # As the console does.
     fleets = {size: records(size) for size in arguments.nodes}
     small, large = arguments.nodes
     print(f"{'':<40}{'BUILD':>7}{'JUDGE':>7}{'EVENT':>8}{'OF PLAIN':>10}{f'OF {small}':>8}{'IN CALLS':>10}")

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 # Fleets are built, judged and stored on other threads. Each wait for one of them delays a key by this much.
 _SWITCH_INTERVAL = 0.0005
 # A fleet is many small objects with no cycles. At the usual thresholds they are scanned over and over.
-_COLLECT_AFTER = (20_000, 10, 10)
+# A scan stalls the keys, so those of the middle generation are kept short, and full ones rare.
+_COLLECT_AFTER = (10_000, 1, 1000)
 _LONGEST_GOODBYE, _LONGEST_FLUSH = 3.0, 20.0
 
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
@@ -65,7 +66,8 @@ class Scheduler:
         # Whoever changes it rolls it back.
         self.state = WhatIf(self.index)
         self._screens: dict[Hashable, tuple[int, Screen]] = {}
-        self._fits: dict[Hashable, PodFit] = {}
+        # Weak, since a fit has its scheduler, and collecting such cycles stalls the keys.
+        self._fits: WeakValueDictionary[Hashable, PodFit] = WeakValueDictionary()
 
     def fit(self, pod: PodInfo, replacement: bool = False, peers: tuple[PodInfo, ...] = ()) -> "PodFit":
         """Replicas get the same one, so its `pod` may be another of them."""
@@ -73,9 +75,9 @@ class Scheduler:
             return PodFit(self, Candidate(pod, replacement, peers))
         # The fit keeps the labels alive, so their identity cannot be reused.
         key = (pod.need, pod.namespace, id(pod.labels), pod.volume_claims, pod.sharing)
-        if key not in self._fits:
-            self._fits[key] = PodFit(self, Candidate(pod, replacement))
-        return self._fits[key]
+        if (found := self._fits.get(key)) is None:
+            found = self._fits[key] = PodFit(self, Candidate(pod, replacement))
+        return found
 
     def screen(self, rule: Filter, among: int) -> Screen:
         known, found = self._screens.get(rule.key) or (0, {})
