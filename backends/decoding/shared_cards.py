@@ -6,9 +6,7 @@ from functools import lru_cache
 import msgspec
 
 from poolwatch.backends.decoding.common import Wire
-from poolwatch.core.model.sharing import SCHEMES, Scheme, SharedCard
-
-_MOST_CARDS = 1024
+from poolwatch.core.model.sharing import MOST_CARDS, SCHEMES, Scheme, SharedCard
 
 
 class _Registered(Wire):
@@ -41,7 +39,7 @@ def _counted(scheme: Scheme, capacity: Mapping[str, int], labels: Mapping[str, s
     labelled = labels.get("nvidia.com/gpu.count", "")
     count = capacity.get(scheme.cards[0], 0) // scheme.cards[1]
     count = int(labelled) if labelled.isascii() and labelled.isdigit() and len(labelled) < 5 else count
-    if not 0 < count <= _MOST_CARDS:
+    if not 0 < count <= MOST_CARDS:
         return ()
     slots = capacity[scheme.resource] // count if scheme.counts_cards else 0
     return tuple(SharedCard(str(n), capacity.get(scheme.memory, 0) // count, slots=slots) for n in range(count))
@@ -57,6 +55,6 @@ def shared_cards(
         # The annotation outlasts its plugin. Then another offers the cards one by one, or under another name.
         offered = capacity.get(scheme.resource)
         replaced = offered is None or (offered == len(cards) and any(card.slots > 1 for card in cards))
-        if 0 < len(cards) <= _MOST_CARDS and not replaced:
+        if 0 < len(cards) <= MOST_CARDS and not replaced:
             return scheme.name, cards
     return "", ()

@@ -25,6 +25,7 @@ from poolwatch.core.model.fleet import Fleet, Gang, Waiting
 from poolwatch.core.model.levels import level_name
 from poolwatch.core.model.records import Event, Key
 from poolwatch.core.scheduling.topology import levels
+from poolwatch.widgets.columns import Column
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, plain, toned
@@ -128,6 +129,7 @@ class Pending(Page):
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(navigator)
         self.table: RowTable[Row] = RowTable(row_key, self._searched)
+        self._columns: list[Column[Row]] = []
         self.inspector = Inspector()
         self._gist: Sequence[Cell] = ()
         self._about: Key | None = None
@@ -138,12 +140,13 @@ class Pending(Page):
 
     def _searched(self, row: Row) -> str:
         ranks = [rank.pod.name for rank in row.gang.ranks if rank.pod] if isinstance(row, WaitingJob) else []
-        cells = (plain(column.cell(row)) for column in pending_columns(self.moment) if not column.right)
+        cells = (plain(column.cell(row)) for column in self._columns if not column.right)
         return " ".join((*cells, *ranks))
 
     def update(self) -> None:
         none = self.no_pods("No GPU pod is waiting. Press n to ask whether a job would fit.")
-        *columns, why = pending_columns(self.moment)
+        self._columns = pending_columns(self.moment)
+        *columns, why = self._columns
         narrow = self.app.size.width < _ONE_LINE_FROM
         self.table.below = (lambda row: toned(plain(why.cell(row)), "dim")) if narrow else None
         self.table.show(columns if narrow else [*columns, why], pending_rows(self.moment), none)

@@ -8,6 +8,7 @@ from poolwatch.core.diagnosis.analysis import Analysis
 from poolwatch.core.diagnosis.held_nodes import held_nodes
 from poolwatch.core.health import findings, pod_health
 from poolwatch.core.health.fabric import lacking_fabric
+from poolwatch.core.health.fault_signs import is_silent
 from poolwatch.core.health.findings import Finding
 from poolwatch.core.model import vendors
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Waiting
@@ -184,8 +185,7 @@ def _of_holder(placement: Placement, gpus: int, text: str, topic: str = "") -> P
 
 
 def report_is_fresh(state: NodeState, at: float) -> bool:
-    """An agent republishes every five minutes, so after three misses its word no longer counts."""
-    return state.report is not None and at - (state.report.reported_at or at) < 15 * 60
+    return state.report is not None and not is_silent(state, at)
 
 
 def _activity(fleet: Fleet, state: NodeState) -> Iterator[Problem]:

@@ -8,7 +8,7 @@ from poolwatch.core.model import vendors
 from poolwatch.core.model.constraints import Value
 from poolwatch.core.model.dra import Device
 from poolwatch.core.model.records import Node
-from poolwatch.core.model.sharing import BY_NAME, SCHEMES
+from poolwatch.core.model.sharing import BY_NAME, MOST_CARDS, SCHEMES
 
 _GKE = "cloud.google.com/gke-"
 # Where the cards behind one of these cannot be counted, it is a number of shares.
@@ -17,7 +17,6 @@ _COUNT_LABELS = ("nvidia.com/gpu.count", _GKE + "accelerator-count")
 _PRESENT_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
 _CLOUD_LABELS = (_GKE + "accelerator", "k8s.amazonaws.com/accelerator", "kubernetes.azure.com/accelerator")
 _KARPENTER = "karpenter.k8s.aws/instance-gpu-"
-_MOST_CARDS = 1024
 
 
 class Stock(Value, frozen=True):
@@ -49,7 +48,7 @@ def cards_shown(node: Node, profiled: int) -> int | None:
     instances = "-MIG-" in labels.get(vendors.product_label(vendors.NVIDIA), "")
     by_karpenter = [_KARPENTER + "count"] * (labels.get(_KARPENTER + "manufacturer") == "nvidia")
     count = next(filter(None, (label_number(node, key) for key in (*_COUNT_LABELS, *by_karpenter))), profiled)
-    if count and not instances and count <= _MOST_CARDS:
+    if count and not instances and count <= MOST_CARDS:
         return count
     present = any(labels.get(key) == "true" for key in _PRESENT_LABELS) or vendor_shown(node) == vendors.AMD
     present = present or any(labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)

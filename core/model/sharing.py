@@ -7,7 +7,7 @@ from poolwatch.core.model.constraints import Need, Value
 
 # A sum of fractions may pass 1 by this much.
 SLACK = 1e-6
-_MOST_CARDS = 1024
+MOST_CARDS = 1024
 
 
 class Scheme(Value, frozen=True, kw_only=True):
@@ -142,7 +142,7 @@ def sharing_of(labels: Mapping[str, str], annotations: Mapping[str, str]) -> Sha
     uses = tuple(map(CardUse, dict.fromkeys(groups)))
     fraction, memory = min(1, _number(annotations.get(_FRACTION))), int(_number(annotations.get(_MEMORY)))
     if fraction or memory:
-        count = min(_MOST_CARDS, int(_number(annotations.get(_DEVICES)))) or 1
+        count = min(MOST_CARDS, int(_number(annotations.get(_DEVICES)))) or 1
         return Sharing(uses, count, fraction, 0 if fraction else memory)
     return Sharing(uses, reserves=annotations.get(RESERVES, "")) if uses else None
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from poolwatch.core.model.sharing import (
     BY_NAME,
+    MOST_CARDS,
     RESERVED,
     SLACK,
     Portion,
@@ -99,7 +100,7 @@ class CardRoom(Filter):
         """The cards that are reserved already, and those that are free to be."""
         info = self.index.nodes[node]
         groups = {use.card: None for pod in info.pods if pod.sharing for use in pod.sharing.uses}
-        free = (f"free-{n}" for n in range(min(1024, state.spare(node).get(RESERVED, 0))))
+        free = (f"free-{n}" for n in range(min(MOST_CARDS, state.spare(node).get(RESERVED, 0))))
         return [labelled_card(info.node.labels, name) for name in (*groups, *free)]
 
 
