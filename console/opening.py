@@ -40,9 +40,9 @@ def open_source(
     if options.files:
         from poolwatch.backends.sources.files import FileSource
 
-        return FileSource(options.files, at)
+        return FileSource(options.files, at, options.context)
     if options.demo:
-        return _demo(at)
+        return _demo(options, at)
     if options.local:
         import socket
 
@@ -66,10 +66,10 @@ def open_source(
 
 def _require_one_source(options: Options) -> None:
     if options.contexts:
-        raise PoolwatchError("--contexts works with `snapshot` and `explain`; here, choose one cluster with --context")
+        raise PoolwatchError("This works on one cluster: choose it with --context, in place of --contexts")
 
 
-def _demo(at: float | None) -> "DemoSource":
+def _demo(options: Options, at: float | None) -> "DemoSource":
     from poolwatch.backends.demo.source import DemoSource
 
     def serve(measure: Any) -> Any:
@@ -77,7 +77,7 @@ def _demo(at: float | None) -> "DemoSource":
 
         return serve_in_process(measure)
 
-    return DemoSource(serve, at=at)
+    return DemoSource(serve, at=at, cluster=options.context)
 
 
 def history_path(options: Options) -> Path:
@@ -118,7 +118,7 @@ def reading_history(options: Options) -> Iterator[tuple[HistoryReader, Recorded]
         raise PoolwatchError(f"{'A saved file' if options.files else 'Containarium'} has no history")
     if options.demo:
         with _scratch_history() as path:
-            _demo(None).backfill(path, options.settings.rules)
+            _demo(options, None).backfill(path, options.settings.rules)
             with closing(HistoryReader(path)) as history:
                 yield history, history.clusters()[0]
     else:

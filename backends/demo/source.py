@@ -33,8 +33,8 @@ _EARLIER_READINGS = 60
 class DemoSource(Source):
     """`serve` starts a gRPC agent in this process. With `at`, the clock stands still at that moment."""
 
-    def __init__(self, serve: Serve, seed: int = 0, at: float | None = None) -> None:
-        self._serve = serve
+    def __init__(self, serve: Serve, seed: int = 0, at: float | None = None, cluster: str | None = None) -> None:
+        self._serve, self._cluster = serve, cluster
         self._seed = seed
         self._at = at
         self._world = World(seed, float(int(self.now())))

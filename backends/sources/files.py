@@ -20,8 +20,8 @@ from poolwatch.core.words import counted, some
 class FileSource(Source):
     """`at` is the moment that the files show. By default it is their newest timestamp."""
 
-    def __init__(self, paths: Sequence[str], at: float | None = None) -> None:
-        self._paths = paths
+    def __init__(self, paths: Sequence[str], at: float | None = None, cluster: str | None = None) -> None:
+        self._paths, self._cluster = paths, cluster
         self._at = at
         self._events: list[Event] = []
         self._count = 0

@@ -17,6 +17,10 @@ from poolwatch.core.words import printable
 
 _Callback = Callable[..., Any]
 _BLANK = "it is empty"
+_GO_TOGETHER = (
+    *([flag, "--kubeconfig"] for flag in ("--context", "--contexts")),
+    *([source, flag] for source in ("--demo", "--from") for flag in ("--context", "--contexts")),
+)
 
 
 class _Name(click.ParamType[str]):
@@ -49,9 +53,7 @@ def _contexts(context: click.Context, _option: click.Parameter, typed: str) -> l
 _FLAGS = (
     click.option("--kubeconfig", type=_Path(readable=False), metavar="FILE", help="The kubeconfig to use."),
     click.option("--context", type=NAME, shell_complete=_contexts, help="The kubeconfig context to use."),
-    click.option(
-        "--contexts", type=NAME, metavar="A,B|all", help="Several contexts at once, for snapshot and explain."
-    ),
+    click.option("--contexts", type=NAME, metavar="A,B|all", help="Several clusters at once."),
     click.option("--as", "as_user", type=NAME, metavar="USER", help="Act as this user."),
     click.option(
         "--as-group", "as_groups", type=NAME, metavar="GROUP", multiple=True, help="Act as a member of this group."
@@ -119,7 +121,7 @@ class Options:
             )
             if flags[name]
         ]
-        if len(sources) > 1 and sources[:2] not in (["--context", "--kubeconfig"], ["--contexts", "--kubeconfig"]):
+        if len(sources) > 1 and sources not in _GO_TOGETHER:
             raise click.UsageError(f"{sources[0]} and {sources[1]} name different sources: give one")
         _start_log(flags["verbose"], flags["log_file"])
         settings = load_settings(flags["settings_file"])
