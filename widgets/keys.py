@@ -34,6 +34,7 @@ def _view(number: int, name: str) -> Key:
 TABLE = {
     Section.EVERYWHERE: {
         **{name: _view(number, name) for number, name in enumerate(VIEW_NAMES, 1)},
+        "fleet": Key("0", "0", "app.fleet", "all clusters, under --contexts", ("All clusters", "")),
         "open": Key("enter", "Enter", "choose", "open, and go back; Esc also clears the filter"),
         "back": Key("escape", "Esc", "back"),
         "up": Key("up,k", "Up", "step(-1)", "move; also k and j"),
@@ -66,7 +67,18 @@ TABLE = {
         ),
         "profile-pool": Key("P", "P", "profile(True)"),
         "drain": Key(
-            "d", "d", "drain", "what a drain of the node under the cursor would do", ("Drain what-if", "for this node")
+            "d",
+            "d",
+            "drain",
+            "what a drain would do: of this node, or of a rack that you name",
+            ("Drain what-if", "for this node, or for nodes that you name"),
+        ),
+        "report": Key(
+            "R",
+            "R",
+            "report",
+            "what each team used, wasted and waited; g regroups",
+            ("Report", "what each team used, wasted and waited"),
         ),
         "warnings": Key("w", "w", "warnings", "all warnings", ("Warnings", "")),
         "contexts": Key("c", "c", "app.contexts", "switch to another context", ("Switch context", "")),
@@ -91,7 +103,7 @@ TABLE = {
         "drain-domain": Key("D", "D", "drain_domain", "GPUs: what a drain of this rack or other domain would do"),
         "history": Key("h", "h", "history", "the history of this GPU or workload"),
         "post-mortem": Key("x", "x", "post_mortem", "History, Readiness: why this job failed"),
-        "report": Key("R", "R", "report", "History: what each team used, wasted and waited; g regroups"),
+        "holder": Key("H", "H", "holder", "All clusters: who holds a GPU, by UUID"),
         "moves": Key("m", "m", "moves", "the moves that would seat what waits"),
         "again": Key("u", "u", "again", "work out a plan again, or read a log again"),
         "log": Key("l", "l", "log", "in a gang or a pod: the container's log; probe it with gRPC health"),

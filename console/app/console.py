@@ -124,6 +124,9 @@ class Console(DiscreetApp, inherit_bindings=False):
         for canvas in self.main_screen.query(Canvas):
             canvas.refresh()
 
+    def action_fleet(self) -> None:
+        self.main_screen.tell("Only one cluster is watched. --contexts shows several.", "warn")
+
     async def action_contexts(self) -> None:
         from poolwatch.backends.kube.kubeconfig import list_contexts
 

@@ -18,6 +18,7 @@ from poolwatch.widgets.text import local_time, toned
 _WHILE_ASKING = ("answer", "back")
 _BOUND_ELSEWHERE = ("open", *SCROLLING, "theme", "interrupt", "suspend")
 _IN_REPLAY = ("play", "step", "speed")
+_PAGE_FIRST = ("split", "fit", "export", "warnings", "report")
 
 
 class MainScreen(PageScreen, inherit_bindings=False):
@@ -34,7 +35,7 @@ class MainScreen(PageScreen, inherit_bindings=False):
             return self.question is not None and action in _WHILE_ASKING
         if action in _IN_REPLAY:
             return self.replay.at is not None
-        return bool(self.stack) and not (action == "split" and hasattr(self.page, "action_split"))
+        return bool(self.stack) and not (action in _PAGE_FIRST and hasattr(self.page, f"action_{action}"))
 
     async def action_view(self, index: int) -> None:
         await self.show_view(index)
@@ -143,11 +144,21 @@ class MainScreen(PageScreen, inherit_bindings=False):
         await self.tried(show())
 
     async def action_drain(self) -> None:
-        from poolwatch.console.pages.plan import drain_page
+        from poolwatch.console.pages.plan import drain_page, nodes_meant
 
-        if (node := self.page.node()) is None:
-            return self.tell("Put the cursor on a node first, as in the GPUs view", "warn")
-        return await self.open(drain_page(self, [node.name]))
+        async def show(text: str) -> None:
+            await self.open(drain_page(self, nodes_meant(self.session.moment.fleet, text)))
+
+        if node := self.page.node():
+            await self.open(drain_page(self, [node.name]))
+        else:
+            self.ask(Question("Drain what? A rack or zone, node names with commas, or a label selector", show))
+
+    async def action_report(self) -> None:
+        from poolwatch.console.pages.report import ReportPage
+
+        if not isinstance(self.page, ReportPage):
+            await self.open(ReportPage(self))
 
     def action_replay(self) -> None:
         if self.replay.at is None:

@@ -34,7 +34,7 @@ _REREAD = 5.0
 class HistoryPage(Page):
     """The filter takes names and UUIDs, and `@TIME` for those who held a GPU at that moment."""
 
-    BINDINGS = bindings("more", "less", "toggle", "post-mortem", "report")
+    BINDINGS = bindings("more", "less", "toggle", "post-mortem")
     HINTS = hints(
         ("open", "replay"),
         ("filter", "filter"),
@@ -125,11 +125,6 @@ class HistoryPage(Page):
             await self.navigator.open(PostMortemPage(self.navigator, placement))
         else:
             self.navigator.tell("Move to a placement that failed, or to a fault that had a holder", "warn")
-
-    async def action_report(self) -> None:
-        from poolwatch.console.pages.report import ReportPage
-
-        await self.navigator.open(ReportPage(self.navigator))
 
     def _show(self, found: Past | PoolwatchError) -> None:
         self._reveal(isinstance(found, Past))

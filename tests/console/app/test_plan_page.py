@@ -2,18 +2,24 @@
 
 import shlex
 
+import pytest
+
 from poolwatch.console.applying.plan_file import read_plan
+from poolwatch.console.flags.options import Options
+from poolwatch.console.opening import read_fleet
+from poolwatch.console.pages.plan import nodes_meant
+from poolwatch.core.errors import PoolwatchError
 from tests.console.app.driving import saved
 from tests.core.builders import replica
-from tests.support.objects import node, pod
+from tests.support.objects import node, pod, save
+
+RACK = "topology.kubernetes.io/rack"
 
 
 async def test_d_on_a_node_shows_its_drain_and_enter_saves_it_with_the_apply_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     system = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system", "uid": "c-1"}}
     async with saved(tmp_path, system, node("a"), node("b"), replica("web", 1, "a"), pod("book", 1, "a")) as console:
-        await console.press("d")
-        await console.sees("Put the cursor on a node")
         await console.press("2", "d")
         await console.sees("Move default/web (1 GPU) from a to b", "the only replica", "default/book (1 GPU) on a")
         await console.press("enter")
@@ -21,3 +27,28 @@ async def test_d_on_a_node_shows_its_drain_and_enter_saves_it_with_the_apply_lin
         await console.press("y")
     *command, file = shlex.split(console.app.clipboard)
     assert command == ["poolwatch", "apply"] and [step.pod for step in read_plan(file).steps.evictions] == ["web"]
+
+
+def racked():
+    places = {"a": {RACK: "rack-1"}, "b": {RACK: "2"}, "c": {RACK: "2", "topology.kubernetes.io/zone": "2"}}
+    return [node(name, labels=labels) for name, labels in places.items()]
+
+
+async def test_d_with_no_node_under_the_cursor_asks_what_to_drain(tmp_path):
+    async with saved(tmp_path, *racked(), replica("web", 1, "a")) as console:
+        await console.press("d", *"rack-1", "enter")
+        await console.sees("Move default/web (1 GPU) from a to")
+
+
+def test_what_to_drain_is_nodes_domains_or_a_selector(tmp_path):
+    fleet = read_fleet(Options(files=(str(save(tmp_path / "cluster.json", *racked())),)))
+    assert nodes_meant(fleet, "c, rack-1") == ["c", "a"]
+    assert nodes_meant(fleet, "rack 2") == nodes_meant(fleet, f"{RACK}=2") == ["b", "c"]
+    for text, told in {
+        "2": f"Give {RACK}=2 or",
+        "rack-9": "Did you mean rack-1",
+        " ,": "Name a",
+        "x=y": "No GPU",
+    }.items():
+        with pytest.raises(PoolwatchError, match=told):
+            nodes_meant(fleet, text)
