@@ -12,9 +12,10 @@ from poolwatch.core.model.fleet import Fleet, NodeState, Placement, Pool
 from poolwatch.core.model.levels import domain_name, level_name
 from poolwatch.core.scheduling.topology import levels
 from poolwatch.core.words import counted, number
+from poolwatch.widgets.filters import labels_on, matches
 from poolwatch.widgets.keys import bindings
 from poolwatch.widgets.palette import holder_tone
-from poolwatch.widgets.scrolling import Scrolling, matches
+from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.table import Chosen, Moved
 from poolwatch.widgets.text import Span, fit, spans
 
@@ -93,7 +94,11 @@ class GpuMap(Scrolling):
             for state in sorted(pool.nodes, key=partial(self._domain_of, pool.name))
             if (
                 not self.wanted
-                or matches(f"{pool.name} {self._domain_of(pool.name, state)} {self._searched(state)}", self.wanted)
+                or matches(
+                    f"{pool.name} {self._domain_of(pool.name, state)} {self._searched(state)}",
+                    self.wanted,
+                    labels_on(state, state.placements, self.wanted),
+                )
             )
             for total in (state.offer(pool.name).total,)
         ]
@@ -173,7 +178,10 @@ class GpuMap(Scrolling):
                 break
 
     def _is_wanted(self, tile: _Tile, card: Card) -> bool:
-        return not self.wanted or matches(f"{tile.pool} {tile.domain} {tile.node} {_text_of(card)}", self.wanted)
+        if not self.wanted or self._fleet is None:
+            return True
+        labels = labels_on(self._fleet.nodes[tile.node], card.holders, self.wanted)
+        return matches(f"{tile.pool} {tile.domain} {tile.node} {_text_of(card)}", self.wanted, labels)
 
     def _go(self, tile: int, cell: int) -> None:
         self._tile, self._cell = tile, min(cell, self._tiles[tile].size - 1)

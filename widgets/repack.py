@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from poolwatch.core.planning.split import NodeChange
 from poolwatch.widgets.bars import stacked
-from poolwatch.widgets.scrolling import Scrolling, matches
+from poolwatch.widgets.filters import matches
+from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.text import Span, fit, spans
 
 _WIDEST = 16
@@ -55,7 +56,9 @@ class Repack(Scrolling):
         return self.first != before
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
-        nodes = [node for node in self._changes if not self.wanted or matches(node.name, self.wanted)]
+        nodes = [
+            node for node in self._changes if not self.wanted or matches(node.name, self.wanted, self.labels_of(node))
+        ]
         if not nodes:
             return []
         name = min(24, max(len(node.name) for node in nodes))

@@ -5,16 +5,11 @@ from collections.abc import Iterable
 from textual import events
 
 from poolwatch.widgets.canvas import Canvas, scroll_marks
+from poolwatch.widgets.filters import LabelsOf, matches
 from poolwatch.widgets.keys import SCROLLING, bindings
 from poolwatch.widgets.text import Cell, Span, fit, plain, spans, wrap
 
 _FAR = 1 << 40
-
-
-def matches(text: str, wanted: str) -> bool:
-    """Every word that is wanted is somewhere in the text, whatever its case."""
-    text = text.lower()
-    return all(word in text for word in wanted.lower().split())
 
 
 class Scrolling(Canvas, can_focus=True):
@@ -23,6 +18,7 @@ class Scrolling(Canvas, can_focus=True):
     def __init__(self) -> None:
         super().__init__()
         self.wanted = ""
+        self.labels_of: LabelsOf = lambda row: None
         self.first = 0
 
     def move(self, lines: int) -> bool:

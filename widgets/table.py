@@ -8,6 +8,7 @@ from textual.message import Message
 
 from poolwatch.widgets.canvas import backed, scroll_marks
 from poolwatch.widgets.columns import GAP, Column, Row, aligned, allot, needed
+from poolwatch.widgets.filters import read_filter
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.text import Cell, Span, fit, plain, spans, wrap
 
@@ -114,16 +115,13 @@ class RowTable(Scrolling, Generic[Row]):
         return None
 
     def _matching(self) -> Sequence[Row]:
-        if not (words := self.wanted.lower().split()):
+        if not (wanted := read_filter(self.wanted)).terms:
             self._texts = {}
             return self._all
         search = self._searched or (lambda row: " ".join(plain(column.cell(row)) for column in self._columns))
         known = self._texts if len(self._all) > _MANY else {}
         self._texts = {id(row): known.get(id(row)) or (row, search(row).lower()) for row in self._all}
-        found = list(self._texts.values())
-        for word in words:
-            found = [entry for entry in found if word in entry[1]]
-        return [row for row, _ in found]
+        return wanted.sift(self._texts.values(), self.labels_of)
 
     def _update(self, keep_gone: bool) -> None:
         matching = self._matching()

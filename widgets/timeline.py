@@ -8,6 +8,7 @@ from poolwatch.core.health.outages import FaultSpan
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.model.window import Window, held_at
 from poolwatch.widgets.canvas import backed
+from poolwatch.widgets.filters import read_filter
 from poolwatch.widgets.keys import bindings
 from poolwatch.widgets.palette import holder_tone
 from poolwatch.widgets.scrolling import Scrolling
@@ -28,7 +29,7 @@ def _lanes(past: Past, wanted: str) -> list[_Lane]:
     window = past.window
     by_gpu: dict[tuple[str, str], list[Placement]] = {}
     unnamed: dict[str, list[list[Placement]]] = {}
-    words = wanted.lower().split()
+    words = read_filter(wanted).words
     for placement in window.placements:
         named = [gpu for gpu in placement.gpus if any(word in gpu.lower() for word in words)]
         for gpu in named or placement.gpus:

@@ -11,6 +11,7 @@ from poolwatch.console.pages.base import TextPage
 from poolwatch.console.wording.help import help_lines
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.words import printable
+from poolwatch.widgets.filters import read_filter
 from poolwatch.widgets.keys import KEYS, SCROLLING, TABLE, VIEW_NAMES, Section, binding, bindings, shown
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import local_time, toned
@@ -57,15 +58,19 @@ class MainScreen(PageScreen, inherit_bindings=False):
             self.set_focus(panes[(panes.index(self.focused) + step) % len(panes)], scroll_visible=False)
 
     def action_filter(self) -> None:
-        async def keep(_wanted: str) -> None:
-            """The filter has been applied as it was typed."""
+        async def keep(wanted: str) -> None:
+            """The filter has been applied as it was typed, but for any part that cannot be read."""
+            if mistake := read_filter(wanted).mistake:
+                self.ask(Question(mistake, keep, narrow), wanted)
 
         def narrow(wanted: str) -> None:
             if wanted != self.page.wanted:
                 self.page.narrow(wanted)
 
-        moment = ", and @1h or @03:10 for a moment" * (self.page is self.stack[0] and self.view == len(VIEW_NAMES) - 1)
-        self.ask(Question(f"Filter by words of a name or UUID{moment}", keep, narrow), self.page.wanted)
+        moment = ", @1h or @03:10" * (self.page is self.stack[0] and self.view == len(VIEW_NAMES) - 1)
+        self.ask(
+            Question(f"Filter by words of a name or UUID, a|b, !not, -l app=x{moment}", keep, narrow), self.page.wanted
+        )
 
     def action_sort(self) -> None:
         if isinstance(self.focused, RowTable):

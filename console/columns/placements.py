@@ -9,11 +9,12 @@ from poolwatch.core.model.fleet import Placement
 from poolwatch.core.wording.outcomes import holdup_text
 from poolwatch.core.words import UNKNOWN, age, duration, number, some, timestamp
 from poolwatch.widgets.columns import Column
+from poolwatch.widgets.filters import read_filter
 from poolwatch.widgets.text import Cell, local_time, toned
 
 
 def wanted_first(gpus: Sequence[str], wanted: str) -> Sequence[str]:
-    words = wanted.lower().split()
+    words = read_filter(wanted).words
     return sorted(gpus, key=lambda gpu: not any(word in gpu.lower() for word in words)) if words else gpus
 
 

@@ -9,6 +9,7 @@ from textual.widget import Widget
 
 from poolwatch.console.app.session import Session
 from poolwatch.console.moment import Moment
+from poolwatch.console.pages.row_labels import row_labels
 from poolwatch.console.wording.parts import commands_in
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.errors import PoolwatchError
@@ -59,6 +60,10 @@ class Page(Widget):
     @property
     def panes(self) -> list[Scrolling]:
         return [child for child in self.children if isinstance(child, Scrolling) and child.display]
+
+    def on_mount(self) -> None:
+        for pane in self.query(Scrolling):
+            pane.labels_of = lambda row: row_labels(self.moment.fleet, row)
 
     def hints(self) -> Sequence[Hint]:
         return self.HINTS

@@ -1,0 +1,53 @@
+"""The labels by which `/` selects a row of any list."""
+
+from collections.abc import Iterable, Mapping
+
+from poolwatch.console.columns.pending import WaitingJob
+from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.health.outages import FaultSpan
+from poolwatch.core.inventory.cards import Card
+from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Rank, Waiting
+from poolwatch.core.planning.split import NodeChange
+from poolwatch.widgets.filters import Labels
+
+
+def row_labels(fleet: Fleet, row: object) -> Labels:
+    """A pool has those of each of its nodes, a job those of each of its pods, and a problem those of its subject."""
+    match row:
+        case Placement():
+            return [row.labels] if row.labels or not (fleet.origin.replay or row.released_at) else []
+        case NodeState():
+            return [row.host.node.labels] if row.host.node else []
+        case Waiting() | Rank():
+            return [row.pod.labels] if row.pod else []
+        case Pool():
+            return _of_all(fleet, row.nodes)
+        case Gang():
+            return _of_all(fleet, row.ranks)
+        case WaitingJob():
+            return row_labels(fleet, row.gang)
+        case FaultSpan():
+            return row_labels(fleet, fleet.nodes.get(row.node)) or []
+        case NodeChange():
+            return row_labels(fleet, fleet.nodes.get(row.name)) or []
+        case Problem():
+            return row_labels(fleet, subject_of(fleet, row)) or []
+    card = getattr(row, "card", None)
+    return _of_all(fleet, card.holders) if isinstance(card, Card) else None
+
+
+def _of_all(fleet: Fleet, rows: Iterable[object]) -> list[Mapping[str, str]]:
+    return [labels for row in rows for labels in row_labels(fleet, row) or ()]
+
+
+def subject_of(fleet: Fleet, problem: Problem) -> Pool | NodeState | Placement | Waiting | Gang | None:
+    subject = problem.subject
+    match problem.kind:
+        case "pool":
+            return next((pool for pool in fleet.pools if pool.name == subject), None)
+        case "placement":
+            return next((placement for placement in fleet.placements() if placement.key == subject), None)
+        case "gang" | "pending":
+            gang = next((gang for gang in fleet.gangs if gang.title == subject), None)
+            return gang or next((each for each in fleet.pending if "/".join(each.pod.key) == subject), None)
+    return fleet.nodes.get(subject)
