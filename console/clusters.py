@@ -1,22 +1,30 @@
 """Several clusters at once. They fail apart: one that is slow, down or forbidden holds up no other."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from poolwatch.backends.kube.kubeconfig import list_contexts
 from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import load, open_source, read_fleet
-from poolwatch.console.output import tell, warnings_of
+from poolwatch.console.output import SIMULATED, tell, warnings_of
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.model.fleet import Fleet
+from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.words import near_names
 
 _PATIENCE = 120
 
 
+class Member(NamedTuple):
+    """One of several clusters, with the options that select it alone."""
+
+    context: str
+    options: Options
+
+
 class Reading(NamedTuple):
-    """Of one context, with the options that select it alone. It has either a fleet or an error."""
+    """Of one member. It has either a fleet or an error."""
 
     context: str
     options: Options
@@ -24,43 +32,90 @@ class Reading(NamedTuple):
     error: str | None = None
 
 
-def _contexts(options: Options) -> list[str]:
-    known = list_contexts(options.kubeconfig)
-    names = known if options.contexts == "all" else [name.strip() for name in (options.contexts or "").split(",")]
+def _saved(options: Options) -> list[Member]:
+    """A file goes by the context that it was saved from, or else by its name."""
+    from poolwatch.backends.files.saved_clusters import contexts_in
+
+    found = [(path, context) for path in dict.fromkeys(options.files) for context in contexts_in(path) or [""]]
+    short = [context or Path(path).name for path, context in found]
+    return [
+        Member(
+            name if short.count(name) == 1 else f"{context}@{path}".lstrip("@"),
+            replace(options, files=(path,), context=context or None, contexts=None),
+        )
+        for name, (path, context) in zip(short, found, strict=True)
+    ]
+
+
+def _known(options: Options) -> list[Member]:
+    if options.files:
+        return _saved(options)
+    if options.demo:
+        from poolwatch.backends.demo.neighbours import CLUSTERS
+
+        names = [*CLUSTERS]
+    else:
+        from poolwatch.backends.kube.kubeconfig import list_contexts
+
+        names = list_contexts(options.kubeconfig)
+    return [Member(name, replace(options, context=name, contexts=None)) for name in names]
+
+
+def members(options: Options) -> list[Member]:
+    """Those that `--contexts` names, in its order."""
+    known = {member.context: member for member in _known(options)}
+    names = [*known] if options.contexts == "all" else [name.strip() for name in (options.contexts or "").split(",")]
     if unknown := [name for name in names if name not in known]:
         raise PoolwatchError(f"There is no context named {unknown[0]!r}. {near_names(unknown[0], known)}")
     if not names:
         raise PoolwatchError("The kubeconfig has no context")
-    return list(dict.fromkeys(names))
+    return [known[name] for name in dict.fromkeys(names)]
 
 
-async def _read(context: str, options: Options, at: float | None) -> Reading:
-    own = replace(options, context=context, contexts=None)
+def _same_cluster(one: Origin, other: Origin) -> bool:
+    # One address can stand for many clusters, behind a proxy that tells them apart by the credential.
+    if one.cluster_uid and other.cluster_uid:
+        return one.cluster_uid == other.cluster_uid
+    return one.server is not None and one.server == other.server
+
+
+def twins(origins: Mapping[str, Origin]) -> dict[str, str]:
+    """Each context that repeats a cluster, with the one that counts for it: the first of those that see the most."""
+    kept: list[str] = []
+    found = {}
+    for context in sorted(origins, key=lambda name: (bool(origins[name].outage), len(origins[name].blind))):
+        if first := next((name for name in kept if _same_cluster(origins[name], origins[context])), None):
+            found[context] = first
+        else:
+            kept.append(context)
+    return found
+
+
+async def _read(member: Member, at: float | None) -> Reading:
     try:
         async with asyncio.timeout(_PATIENCE):
-            return Reading(context, own, read_fleet(own, at) if at else await load(own, open_source(own, once=True)))
+            if at is not None and not member.options.files:
+                return Reading(*member, await asyncio.to_thread(read_fleet, member.options, at))
+            return Reading(*member, await load(member.options, open_source(member.options, at=at, once=True)))
     except TimeoutError:
-        return Reading(context, own, error=f"It has not been read in {_PATIENCE} s")
+        return Reading(*member, error=f"It has not been read in {_PATIENCE} s")
     except PoolwatchError as error:
-        return Reading(context, own, error=str(error))
+        return Reading(*member, error=str(error))
 
 
 def read_clusters(options: Options, at: float | None = None) -> list[Reading]:
-    """Of two contexts for one cluster, the first that sees it whole counts. Warnings are told."""
+    """Without twins. Warnings are told."""
 
     async def read_all() -> list[Reading]:
-        return await asyncio.gather(*(_read(context, options, at) for context in _contexts(options)))
+        return await asyncio.gather(*(_read(member, at) for member in members(options)))
 
-    readings, first = asyncio.run(read_all()), dict[str, str]()
-    twins = set()
-    for reading in sorted(readings, key=lambda each: not (each.fleet and each.fleet.complete)):
-        if reading.fleet:
-            marks = [mark for mark in (reading.fleet.origin.cluster_uid, reading.fleet.origin.server) if mark]
-            if twin := next((first[mark] for mark in marks if mark in first), None):
-                tell(f"warning: {reading.context} is the same cluster as {twin}, and is left out")
-                twins.add(reading.context)
-            first.update(dict.fromkeys(marks, twin or reading.context))
-    kept = [reading for reading in readings if reading.context not in twins]
+    readings = asyncio.run(read_all())
+    repeated = twins({each.context: each.fleet.origin for each in readings if each.fleet})
+    for context, first in repeated.items():
+        tell(f"warning: {context} is the same cluster as {first}, and is left out")
+    kept = [reading for reading in readings if reading.context not in repeated]
+    if any(reading.fleet and reading.fleet.origin.simulated for reading in kept):
+        tell(f"warning: {SIMULATED}")
     for reading in kept:
         for warning in warnings_of(reading.fleet) if reading.fleet else [reading.error]:
             tell(f"warning: {reading.context}: {warning}")

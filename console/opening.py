@@ -66,7 +66,7 @@ def open_source(
 
 def _require_one_source(options: Options) -> None:
     if options.contexts:
-        raise PoolwatchError("This works on one cluster: choose it with --context, in place of --contexts")
+        raise PoolwatchError("This works on one cluster, and several were given: choose one with --context")
 
 
 def _demo(options: Options, at: float | None) -> "DemoSource":

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.demo import measurements, narration
 from poolwatch.backends.demo.machines import MACHINES
+from poolwatch.backends.demo.neighbours import CLUSTERS, MAIN, Neighbour
 from poolwatch.backends.demo.runs import Run
 from poolwatch.backends.demo.world import Watch, World
 from poolwatch.backends.sources.base import Emit, Source
@@ -19,10 +20,10 @@ from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.records import Event, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.telemetry import Reading
+from poolwatch.core.words import near_names
 
 Serve = Callable[[Callable[[str, bool], Awaitable[Profile]]], AbstractAsyncContextManager[str]]
 
-_ORIGIN = Origin(kind="demo", name="demo", simulated=True, source_flags=("--demo",))
 _TICK = 1.0
 _PROFILE_TAKES = 0.8
 _READING_EVERY = 2.0
@@ -34,15 +35,22 @@ class DemoSource(Source):
     """`serve` starts a gRPC agent in this process. With `at`, the clock stands still at that moment."""
 
     def __init__(self, serve: Serve, seed: int = 0, at: float | None = None, cluster: str | None = None) -> None:
-        self._serve, self._cluster = serve, cluster
+        if cluster not in (None, *CLUSTERS):
+            raise PoolwatchError(f"The demo has no cluster named {cluster!r}. {near_names(cluster or '', CLUSTERS)}")
+        flags = (f"--context={cluster}",) if cluster else ()
+        self._origin = Origin(
+            kind="demo", name=cluster or MAIN, simulated=True, kubectl_flags=flags, source_flags=("--demo", *flags)
+        )
+        self._serve = serve
         self._seed = seed
         self._at = at
-        self._world = World(seed, float(int(self.now())))
+        name, opened = self._origin.name, float(int(self.now()))
+        self._world = World(seed, opened) if name == MAIN else Neighbour(name, seed, opened)
         self._watch = Watch()
         self._emit: Emit | None = None
 
     def origin(self) -> Origin:
-        return _ORIGIN if self._emit else replace(_ORIGIN, loading="starting")
+        return self._origin if self._emit else replace(self._origin, loading="starting")
 
     def now(self) -> float:
         return time.time() if self._at is None else self._at
@@ -64,7 +72,7 @@ class DemoSource(Source):
         """Writes the preceding day to a fresh history file. It may run on another thread."""
         from poolwatch.backends.demo.backfill import backfill  # Only the history needs SQLite.
 
-        backfill(self._world, _ORIGIN, path, rules)
+        backfill(self._world, self._origin, path, rules)
 
     async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
         at = self.now()

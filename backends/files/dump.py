@@ -85,7 +85,10 @@ class Dump:
                 raise PoolwatchError(printable(f"Cannot read {name}: {error}")) from None
         if self.snapshot is not None:
             if len(set(paths)) > 1:
-                raise PoolwatchError("A Poolwatch snapshot is one finished moment: give it to --from alone")
+                raise PoolwatchError(
+                    "A Poolwatch snapshot is one finished moment: give it to --from alone, "
+                    "or add --contexts all to open each file as a cluster"
+                )
             return
         names = ", ".join("standard input" if path == "-" else printable(path) for path in paths)
         if not self.tables.get("Node") and not self.tables.get("Pod") and not self.tables.keys() - {"Event"}:

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from poolwatch.backends.files.dump import Dump
+from poolwatch.backends.files.saved_clusters import detail_of, is_set
 from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.backends.storage.snapshot import restore
 from poolwatch.core.model.changes import Listed
@@ -18,7 +19,10 @@ from poolwatch.core.words import counted, some
 
 
 class FileSource(Source):
-    """`at` is the moment that the files show. By default it is their newest timestamp."""
+    """`at` is the moment that the files show. By default it is their newest timestamp.
+
+    `cluster` is the context that they were saved from, which printed commands then name.
+    """
 
     def __init__(self, paths: Sequence[str], at: float | None = None, cluster: str | None = None) -> None:
         self._paths, self._cluster = paths, cluster
@@ -28,7 +32,10 @@ class FileSource(Source):
         self._loaded = False
         names = ["stdin" if path == "-" else Path(path).name for path in paths]
         flags = tuple(f"--from={path}" for path in paths)
-        self._origin = Origin(kind="file", name=some(names, 1), source_flags=flags)
+        context = (f"--context={cluster}",) if cluster else ()
+        self._origin = Origin(
+            kind="file", name=cluster or some(names, 1), kubectl_flags=context, source_flags=(*flags, *context)
+        )
 
     def origin(self) -> Origin:
         if self._loaded:
@@ -51,7 +58,10 @@ class FileSource(Source):
 
         def read() -> None:
             try:
-                dump.read(self._paths)
+                if self._cluster and not self._paths[1:] and is_set(self._paths[0]):
+                    dump.snapshot = detail_of(self._paths[0], self._cluster)
+                else:
+                    dump.read(self._paths)
                 done.set_result(None)
             except BaseException as error:
                 done.set_exception(error)
@@ -67,6 +77,8 @@ class FileSource(Source):
         if dump.snapshot is not None:
             self.parts, at, saved = restore(self._origin.name, dump.snapshot)
             self._origin = replace(self._origin, simulated=saved.simulated, blind=saved.blind, warnings=saved.warnings)
+            if self._cluster:
+                self._origin = replace(self._origin, cluster_uid=saved.cluster_uid)
         else:
             at = dump.newest or self.now()
             self._origin = replace(self._origin, warnings=dump.warnings)

@@ -42,6 +42,8 @@ class Saved(_Format):
     mobility_of: tuple[int, ...]
     # Since format 2. A past moment has none.
     scheduling: Scheduling | None = None
+    # Tells two snapshots of one cluster from snapshots of two.
+    cluster_uid: str | None = None
 
 
 def detail(fleet: Fleet) -> Any:
@@ -66,6 +68,7 @@ def detail(fleet: Fleet) -> Any:
         mobilities=tuple(map(storing.movability, positions)),
         mobility_of=mobility_of,
         scheduling=store_scheduling(parts.snapshot, parts) if parts.snapshot else None,
+        cluster_uid=origin.cluster_uid,
     )
     return msgspec.json.decode(msgspec.json.encode(saved))
 

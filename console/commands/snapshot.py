@@ -8,7 +8,7 @@ import click
 from poolwatch.console.exports.formats import FORMATS, SUFFIXES, VIEWS, format_of, render, save
 from poolwatch.console.flags.options import FILE, Options, with_options
 from poolwatch.console.flags.times import TIME
-from poolwatch.console.output import as_json, as_text, print_result, tell, tell_warnings, wants_ascii, wants_colour
+from poolwatch.console.output import as_text, print_result, tell, tell_warnings, wants_ascii, wants_colour
 
 
 @click.command()
@@ -64,7 +64,7 @@ def _export_clusters(options: Options, form: str, view: str | None, at: float | 
         if each.fleet
     }
     if form == "json":
-        _deliver(as_json(clusters_json(readings, moments, view)), form, output)
+        _deliver(clusters_json(readings, moments, view), form, output)
     elif moments:
         lines = clusters_lines(readings, moments, view)
         _deliver(as_text(lines, wants_ascii(options.ascii), colour=not output and wants_colour()), form, output)

@@ -1,13 +1,14 @@
 """Several clusters in one export."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from textwrap import indent
 
 from poolwatch.console.clusters import Reading
 from poolwatch.console.columns.cells import count_cell
 from poolwatch.console.columns.pools import problem_line
 from poolwatch.console.exports import report
-from poolwatch.console.exports.document import Json
-from poolwatch.console.exports.formats import document_of
+from poolwatch.console.exports.formats import render
 from poolwatch.console.moment import Moment
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import Pool
@@ -43,11 +44,18 @@ _PROBLEMS: list[Column[tuple[str, Problem]]] = [
 ]
 
 
-def clusters_json(readings: Sequence[Reading], moments: Mapping[str, Moment], view: str | None) -> Json:
-    snapshots = {context: document_of(moment, view) for context, moment in moments.items()}
-    return {
-        "clusters": [{"context": r.context, "snapshot": snapshots.get(r.context), "error": r.error} for r in readings]
-    }
+def clusters_json(readings: Sequence[Reading], moments: Mapping[str, Moment], view: str | None) -> str:
+    """Each snapshot is as it would be written alone, so that the file opens again."""
+
+    def entry(reading: Reading) -> str:
+        moment = moments.get(reading.context)
+        snapshot = render(moment, "json", view).rstrip() if moment else "null"
+        fields = (
+            f'"context": {json.dumps(reading.context)},\n"snapshot": {snapshot},\n"error": {json.dumps(reading.error)}'
+        )
+        return indent(f"{{\n{indent(fields, '  ')}\n}}", "    ")
+
+    return '{\n  "clusters": [\n' + ",\n".join(map(entry, readings)) + "\n  ]\n}\n"
 
 
 def clusters_lines(readings: Sequence[Reading], moments: Mapping[str, Moment], view: str | None) -> Iterator[Cell]:

@@ -129,6 +129,10 @@ class Options:
             "read_only": flags["read_only"] or settings.console.read_only,
             "ascii": settings.console.ascii if flags["ascii"] is None else flags["ascii"],
         }
+        if flags["files"] and not flags["context"] and not flags["contexts"]:
+            from poolwatch.backends.files.saved_clusters import are_several
+
+            chosen["contexts"] = "all" if are_several(flags["files"]) else None
         return cls(**flags | chosen, settings=settings)
 
 

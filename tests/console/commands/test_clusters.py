@@ -63,7 +63,7 @@ def test_a_job_is_tried_in_each_and_commands_carry_their_context(kubeconfig):
     [
         (["snapshot", "--contexts=down"], "None of the clusters could be read"),
         (["snapshot", "--contexts=east,wets"], "There is no context named 'wets'. Did you mean west"),
-        (["plan", "wide", "--contexts=all"], "choose one cluster with --context"),
+        (["plan", "wide", "--contexts=all"], "choose one with --context"),
     ],
 )
 def test_what_cannot_be_done_is_said(kubeconfig, arguments, words):
