@@ -1,10 +1,10 @@
-"""The day before the demo opens, written as a recorder would have written it."""
+"""The week before the demo opens, written as a recorder would have written it."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from poolwatch.backends.demo.story import DAY, HOUR, MINUTE, RUSH
+from poolwatch.backends.demo.story import DAY, HOUR, MINUTE, RUSH, WEEK
 from poolwatch.backends.demo.world import Watch, World
 from poolwatch.backends.storage.history.details import EVERY_LABEL
 from poolwatch.backends.storage.history.writer import Writer
@@ -14,22 +14,23 @@ from poolwatch.core.model.rules import Rules
 
 _RETENTION_DAYS = 30
 # Each step is shorter than any run of its time, so that every run is seen while it holds its GPUs.
-_STEP, _RUSH_STEP = 15 * MINUTE, 30
+_EARLY_STEP, _STEP, _RUSH_STEP = 8 * HOUR, 15 * MINUTE, 30
 # Nothing was watching between these two ages.
 _GAP = (15 * HOUR, 13 * HOUR + 30 * MINUTE)
 
 
 def _moments(opened: float) -> Iterator[float]:
-    ages = (*range(DAY, RUSH, -_STEP), *range(RUSH, -1, -_RUSH_STEP))
+    ages = (*range(WEEK, DAY, -_EARLY_STEP), *range(DAY, RUSH, -_STEP), *range(RUSH, -1, -_RUSH_STEP))
     return (opened - age for age in ages if not _GAP[0] > age > _GAP[1])
 
 
 def backfill(world: World, origin: Origin, path: Path, rules: Rules) -> None:
     inventory, watch = Inventory(rules), Watch()
     before: float | None = None
-    with closing(Writer(path, _RETENTION_DAYS, longest_pause=_STEP, labels=(EVERY_LABEL,))) as writer:
+    with closing(Writer(path, _RETENTION_DAYS, longest_pause=_EARLY_STEP, labels=(EVERY_LABEL,))) as writer:
         for at in _moments(world.opened):
-            if before is None or at - before > _STEP:
+            if before is None or world.opened - before == _GAP[0]:
+                writer.pause(before or at)
                 changes = watch.changes(world.objects_at(at, linger=0), since=before)
             else:
                 # Finished pods stay for the whole step, which gives their releases exact times.

@@ -68,7 +68,7 @@ def _run(lane: Lane, turn: int) -> Run:
         end,
         owner,
         utilisation=dice.randint(55, 96),
-        failure=dice.choice(_FAILURES) if lane.kind in ("Job", "Workflow") else None,
+        failure=dice.choice(_FAILURES) if lane.kind == "Job" else None,
         labels=labels,
         workload=workload,
     )

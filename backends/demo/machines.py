@@ -13,6 +13,8 @@ RACK = "topology.kubernetes.io/rack"
 DRA_DRIVER = "gpu.nvidia.com"
 CORDONED, WITHDRAWN, UNLABELLED = "h100-11", "h100-12", ("h100-13", "h100-14")
 LOST_CARD = 7
+# One pool is named as a cloud names its nodes.
+L4_NODES = tuple(f"ip-10-0-{host}.us-west-2.compute.internal" for host in ("128-17", "128-203", "131-17", "142-96"))
 
 
 @lru_cache(maxsize=4096)
@@ -78,13 +80,14 @@ _RACKS = (
     ("a100", A100, 4),
     ("a30", A30, 2),
     ("l40s", L40S, 4),
-    ("l4", L4, 4),
     ("mi300", MI300X, 3),
 )
 MACHINES = {
     machine.name: machine
-    for prefix, model, count in _RACKS
-    for machine in (Machine(f"{prefix}-{number:02}", model) for number in range(1, count + 1))
+    for machine in (
+        *(Machine(f"{prefix}-{n:02}", model) for prefix, model, count in _RACKS for n in range(1, count + 1)),
+        *(Machine(name, L4) for name in L4_NODES),
+    )
 }
 
 

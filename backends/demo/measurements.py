@@ -6,7 +6,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from poolwatch.backends.demo.machines import LOST_CARD, WITHDRAWN, Machine
+from poolwatch.backends.demo.machines import L4_NODES, LOST_CARD, WITHDRAWN, Machine
 from poolwatch.backends.demo.runs import Run
 from poolwatch.backends.demo.story import DAY, HOUR
 from poolwatch.core.model.profiles import Benchmark, GpuFacts, Profile
@@ -14,7 +14,8 @@ from poolwatch.core.model.telemetry import Binding, CardHealth, Reading
 
 _GIB = 1 << 30
 _DRIVER, _OLD_DRIVER = "580.82.07", "570.172.08"
-_NEVER_PROFILED, _LONG_AGO, _SLOW, _NARROW_LINK, _NOT_UPGRADED = "h100-14", "l4-03", "a100-03", "h100-09", "l40s-04"
+_NEVER_PROFILED, _LONG_AGO = "h100-14", L4_NODES[2]
+_SLOW, _NARROW_LINK, _NOT_UPGRADED = "a100-03", "h100-09", "l40s-04"
 _LOST = ("XID 79",)
 
 

@@ -45,6 +45,8 @@ class Run:
     sidecar: Json | None = None
     sidecar_crashes: bool = False
     unschedulable: str | None = None
+    # How many pods its Job has.
+    ranks: int = 1
 
     @property
     def machine(self) -> Machine | None:

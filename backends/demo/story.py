@@ -5,18 +5,26 @@ from random import Random
 from typing import Any
 
 from poolwatch.backends.demo.lanes import Lane, replica, suffix
-from poolwatch.backends.demo.machines import GPU, H100, L40S, MACHINES, PRODUCT, Json
+from poolwatch.backends.demo.machines import GPU, H100, L4_NODES, L40S, MACHINES, PRODUCT, Json
 from poolwatch.backends.demo.runs import Run, claim_object, metadata, pod_spec
 from poolwatch.core.gangs.conventions import COMPLETION_INDEX
 from poolwatch.core.words import timestamp
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
+MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
 # The lanes that keep the screen moving open this long before `now`.
 RUSH = 8 * MINUTE
 CORDONED_FOR, WITHDRAWN_FOR, QUEUED_FOR = 2 * HOUR, 5 * HOUR, 17 * MINUTE
-_PRETRAIN_FOR = 23 * MINUTE
+PRETRAIN_FOR = 23 * MINUTE
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _ON_H100 = {"nodeSelector": {PRODUCT: H100.product}}
+_FRONTIER_RANKS, _FRONTIER_FOR = 16, 7 * HOUR
+_TEAMS = {
+    "foundation": ("training", "openrl-system"),
+    "research": ("research", "evals"),
+    "product": ("serving", "search", "speech"),
+    "perception": ("vision",),
+    "science": ("science",),
+}
 
 # Namespace, Deployment, node, seats. The pods on h100-08 are the cheapest way to open a whole node.
 _SERVICES = (
@@ -36,7 +44,7 @@ _SERVICES = (
     ("serving", "summariser", "a100-03", range(2)),
     ("serving", "translator", "mi300-03", range(4)),
     *(("search", "embedder", node, range(n, n + 1)) for node in ("a30-01", "a30-02") for n in (0, 1, 2, 4, 5, 8)),
-    *(("speech", "transcriber", f"l4-0{node}", range(n, n + 1)) for node in (1, 2, 3) for n in (0, 1, 4)),
+    *(("speech", "transcriber", node, range(n, n + 1)) for node in L4_NODES[:3] for n in (0, 1, 4)),
 )
 # Namespace, owner's kind, title, node, seats, period in minutes. Their H100 nodes are pinned by other pods anyway.
 _BATCH = (
@@ -57,8 +65,8 @@ _BRIEF = (
     ("evals", "Workflow", "smoke-test", "h100-07", range(7, 8), 110),
     ("openrl-system", "Workload", "fft-sampler", "a100-03", range(4, 5), 120),
     ("search", "Deployment", "embedder", "a30-01", range(9, 10), 85),
-    ("speech", "Deployment", "transcriber", "l4-04", range(1), 65),
-    ("speech", "Deployment", "transcriber", "l4-02", range(5, 6), 75),
+    ("speech", "Deployment", "transcriber", L4_NODES[3], range(1), 65),
+    ("speech", "Deployment", "transcriber", L4_NODES[1], range(5, 6), 75),
 )
 
 
@@ -71,10 +79,6 @@ def lanes(seed: int, now: float) -> Iterator[Lane]:
         yield Lane(seed, namespace, kind, title, node, tuple(seats), period, opens)
     for namespace, kind, title, node, seats, seconds in _BRIEF:
         yield Lane(seed, namespace, kind, title, node, tuple(seats), seconds, now - RUSH + dice.randrange(seconds))
-    for rank in range(4):
-        period, closes = (200 + 70 * rank) * MINUTE, now - _PRETRAIN_FOR - (9 + 25 * rank) * MINUTE
-        node = f"h100-0{rank + 1}"
-        yield Lane(seed, "training", "Job", "sft", node, tuple(range(8)), period, now - DAY - period // 2, closes)
 
 
 def residents(seed: int, now: float) -> Iterator[Run]:
@@ -110,7 +114,7 @@ def _ranks(seed: int, now: float) -> Iterator[Run]:
         yield Run(
             "training",
             f"llm-pretrain-{rank}-{suffix(seed, rank)}",
-            now - _PRETRAIN_FOR,
+            now - PRETRAIN_FOR,
             f"h100-0{rank + 1}",
             tuple(range(8)),
             owner="Job/llm-pretrain",
@@ -151,6 +155,19 @@ def _waiting(now: float) -> Iterator[Run]:
 
     short = refused(f"1 node(s) were unschedulable, 11 Insufficient {GPU}, 19 node(s) didn't match the node selector")
     yield Run("research", "finetune-70b", now - 14 * MINUTE, asks=(GPU, 8), spec=_ON_H100, unschedulable=short)
+    for rank in range(_FRONTIER_RANKS):
+        yield Run(
+            "research",
+            f"frontier-run-{rank}-{suffix('frontier', rank)}",
+            now - _FRONTIER_FOR,
+            owner="Job/frontier-run",
+            asks=(GPU, 8),
+            labels={COMPLETION_INDEX: str(rank)},
+            spec=_ON_H100,
+            unschedulable=short,
+        )
+    urgent = _ON_H100 | {"priority": 1000, "priorityClassName": "production"}
+    yield Run("serving", "chat-405b-0", now - 20, owner="StatefulSet/chat-405b", asks=(GPU, 8), spec=urgent)
     elsewhere = {"nodeSelector": {PRODUCT: "NVIDIA-H200"}}
     unmatched = refused("1 node(s) were unschedulable, 30 node(s) didn't match the node selector")
     yield Run("evals", "bench-h200", now - 52 * MINUTE, asks=(GPU, 2), spec=elsewhere, unschedulable=unmatched)
@@ -184,12 +201,13 @@ def fixtures(now: float) -> Iterator[tuple[float, Json]]:
         (
             "training",
             "llm-pretrain",
-            _PRETRAIN_FOR,
+            PRETRAIN_FOR,
             4,
             pod_spec(GPU, 8),
             {"queue": "main", "activeDeadlineSeconds": DAY},
         ),
         ("training", "llm-ablation", QUEUED_FOR, 2, pod_spec(GPU, 8), {"queue": "main", "suspend": True}),
+        ("research", "frontier-run", _FRONTIER_FOR, _FRONTIER_RANKS, pod_spec(GPU, 8) | _ON_H100, {}),
         ("vision", "segment-train", 41 * MINUTE, 2, pod_spec(GPU, 4), {}),
         ("science", "protein-md", 6 * HOUR, 2, pod_spec("amd.com/gpu", 8), {"owner": "MiniCluster/protein-md"}),
     )
@@ -206,6 +224,10 @@ def fixtures(now: float) -> Iterator[tuple[float, Json]]:
     none = {"disruptionsAllowed": 0}
     yield thing("policy/v1", "PodDisruptionBudget", "serving", "chat-70b", 9 * DAY, spec=chat, status=none)
     yield now - 3 * HOUR, claim_object("research", "debug-session", MACHINES["a100-04"], (7,), now - 3 * HOUR)
+    for team, namespaces in _TEAMS.items():
+        for name in namespaces:
+            meta = {"name": name, "labels": {"team": team}}
+            yield now - 9 * DAY, {"apiVersion": "v1", "kind": "Namespace", "metadata": meta}
 
 
 def quota_objects(vision_holds: int, training_holds: int, queued: int) -> Iterator[Json]:

@@ -8,7 +8,7 @@ import msgspec
 
 from poolwatch.backends.decoding import node_reports
 from poolwatch.backends.decoding.kinds import kind_of
-from poolwatch.backends.demo import machines, measurements, oddities, story
+from poolwatch.backends.demo import last_week, machines, measurements, oddities, story
 from poolwatch.backends.demo.machines import MACHINES, Json, Machine
 from poolwatch.backends.demo.runs import Run, Stage, objects_of, pod_spec
 from poolwatch.core.model.changes import Change, Drop, Put
@@ -36,7 +36,8 @@ def _run_objects(run: Run, stage: Stage, restarts: int, own_job: bool) -> tuple[
     objects = list(objects_of(run, stage, restarts))
     if own_job and run.owner and run.machine and stage != "ended":
         template = pod_spec(run.machine.model.resource, len(run.seats))
-        objects.append(story.job_object(run.namespace, run.owner.removeprefix("Job/"), run.created, 1, template))
+        name, mode = run.owner.removeprefix("Job/"), {"completionMode": "Indexed"} if run.ranks > 1 else {}
+        objects.append(story.job_object(run.namespace, name, run.created, run.ranks, template, **mode))
     return _encoded(objects)
 
 
@@ -56,8 +57,8 @@ class World:
             for name, machine in MACHINES.items()
             if machine.model.nvidia
         }
-        self._lanes = list(story.lanes(seed, opened))
-        self._residents = list(story.residents(seed, opened))
+        self._lanes = [*story.lanes(seed, opened), *last_week.lanes(seed, opened)]
+        self._residents = [*story.residents(seed, opened), *last_week.runs(seed, opened)]
         self._fixtures = [
             (since, _encoded([each])[0]) for since, each in (*story.fixtures(opened), *oddities.fixtures(opened))
         ]
@@ -83,6 +84,7 @@ class World:
         for name, machine in MACHINES.items():
             cordoned = name == machines.CORDONED and at >= self.opened - story.CORDONED_FOR
             lost = name == machines.WITHDRAWN and at >= self.opened - story.WITHDRAWN_FOR
+            lost = lost or last_week.has_lost_a_card(name, self.opened - at)
             found += _node_objects(machine, cordoned, lost)
             if name in self.profiles:
                 runs = tuple(holding[name]), tuple(ended[name])
@@ -108,7 +110,7 @@ class World:
             profile=profile,
             previous_profile=previous,
             bindings=tuple(measurements.bindings(machine, holding)),
-            cards=tuple(measurements.health(machine, holding, ended, self.opened - 2 * story.DAY, lost)),
+            cards=tuple(measurements.health(machine, holding, ended, self.opened - story.WEEK, lost)),
         )
         return _encoded([node_reports.encode_report(report)])
 

@@ -20,7 +20,7 @@ def account_columns(report: Report) -> list[Column[Row]]:
 
     total, priced = report.total, report.total.cost is not None or report.unpriced_pools
     return [
-        Column(report.by.upper(), lambda row: row.name, least=14, name=True),
+        Column(report.by.removeprefix("label:").upper(), lambda row: row.name, least=14, name=True),
         figure("GPU-H", "gpu_hours", 0),
         *[figure("SLICE-H", "slice_hours", 6)] * bool(total.slice_hours),
         *[figure("SHARE-H", "share_hours", 6)] * bool(total.share_hours),

@@ -89,7 +89,7 @@ def pending_columns(moment: Moment) -> list[Column[Row]]:
         if not isinstance(found := verdict_of(row), Verdict):
             return job_summary(found) if found else ""
         preempts = found.preemption and not found.preemption.under_way and found.preemption
-        return "; ".join((summary(found), *([preemption_text(preempts)] if preempts else [])))
+        return f"it {preemption_text(preempts)}" if preempts else summary(found)
 
     def fix(row: Row) -> Cell:
         if isinstance(found := verdict_of(row), Verdict):

@@ -1,5 +1,6 @@
 """The past: totals over time, a lane for each GPU, and the released placements or the faults."""
 
+import asyncio
 import time
 
 from textual.app import ComposeResult
@@ -53,6 +54,7 @@ class HistoryPage(Page):
         self._held_at: float | None = None
         self._words = self._bad_time = ""
         self._past: Past | None = None
+        self._first_read = asyncio.Event()
         self._windows: Latest[Past] = Latest(self, self._show)
         self.heading, self.trend, self.lanes, self.inspector = Caption(5), Trend(), Timeline(), Inspector()
         self.table: RowTable[Placement] = RowTable(lambda placement: (placement.key, placement.placed_at))
@@ -118,15 +120,26 @@ class HistoryPage(Page):
         self.screen.set_focus(self.faults if self.faults.display else self.table, scroll_visible=False)
         self.inspect()
 
-    async def action_post_mortem(self) -> None:
+    def action_post_mortem(self) -> None:
+        self.navigator.attempt(self._open_post_mortem())
+
+    async def _open_post_mortem(self) -> None:
+        await self._first_read.wait()
+        if not self.display:
+            return
         fault = self._fault()
-        placement = max(fault.holders, key=has_failed, default=None) if fault else self._selected()
-        if placement:
+        chosen = fault.holders if fault else filter(None, [self._selected()])
+        order = self._past.failure_order if self._past else {}
+        if placement := next((p for p in chosen if has_failed(p) or (p.key, p.placed_at) in order), None):
             await self.navigator.open(PostMortemPage(self.navigator, placement))
+        elif self._past and (placement := _last_failed_run(self._past, self.moment.namespace)):
+            await self.navigator.open(PostMortemPage(self.navigator, placement))
+            self.navigator.tell("Nothing under the cursor failed, so this is the latest run that did.")
         else:
-            self.navigator.tell("Move to a placement that failed, or to a fault that had a holder", "warn")
+            self.navigator.tell("No failure is recorded in this span. - looks further back.", "warn")
 
     def _show(self, found: Past | PoolwatchError) -> None:
+        self._first_read.set()
         self._reveal(isinstance(found, Past))
         if isinstance(found, PoolwatchError):
             self._past = None
@@ -190,6 +203,13 @@ class HistoryPage(Page):
             return " ".join(filter(None, (fault.node, fault.gpu, fault.text)))
         placement = self._selected()
         return " ".join((placement.holder, placement.node, *placement.gpus)) if placement else None
+
+
+def _last_failed_run(found: Past, namespace: str | None) -> Placement | None:
+    """A rank of it. A run of several ranks comes before any lone pod."""
+    listed = (p for p in found.window.placements if namespace in (None, p.namespace))
+    failed = [(p, word) for p in listed if (word := found.failure_order.get((p.key, p.placed_at)))]
+    return max(failed, key=lambda each: (each[1] == "followed", each[0].released_at or 0))[0] if failed else None
 
 
 def _short_time(at: float) -> str:

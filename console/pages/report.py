@@ -17,6 +17,7 @@ from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import local_time, plain, toned
 
 _PERIODS = (3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 90 * 86400)
+_USUAL_LABEL = "team"
 
 
 class ReportPage(Page):
@@ -27,9 +28,12 @@ class ReportPage(Page):
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(navigator)
-        labels = navigator.session.options.settings.history.labels
-        self._groupings = [*(sums.LABEL + key for key in labels if key != EVERY_LABEL), *sums.GROUPS]
-        self._period = 86400
+        options = navigator.session.options
+        # The demo keeps every label.
+        kept = (EVERY_LABEL,) if options.demo else options.settings.history.labels
+        labels = dict.fromkeys(_USUAL_LABEL if key == EVERY_LABEL else key for key in kept)
+        self._groupings = [*(sums.LABEL + key for key in labels), *sums.GROUPS]
+        self._period = 7 * 86400
         self._report: Report | None = None
         self._reports: Latest[Report] = Latest(self, self._show)
         self.heading, self.notes, self.inspector = Caption(3), Caption(6), Inspector()

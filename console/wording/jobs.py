@@ -3,10 +3,11 @@
 from poolwatch.console.columns.cells import state_word
 from poolwatch.console.wording.parts import Lines, fact, facts, section
 from poolwatch.core.diagnosis.job_answers import JobAnswer, Variant
-from poolwatch.core.model.fleet import Fleet
-from poolwatch.core.model.jobs import BarKind, Ranks
+from poolwatch.core.model.fleet import Fleet, NodeState
+from poolwatch.core.model.jobs import BarKind, Job, Ranks
 from poolwatch.core.model.levels import level_name
 from poolwatch.core.model.quantity import describe
+from poolwatch.core.model.verdicts import Obstacle
 from poolwatch.core.scheduling.topology import Level
 from poolwatch.core.wording.jobs import job_summary, seats_text
 from poolwatch.core.wording.kubectl import quoted
@@ -55,9 +56,25 @@ def _headline(answer: JobAnswer, at: float) -> Cell:
     return [("Not now", "warn bold") if answer.opening else ("No", "bad bold"), f": {answer.title} would wait"]
 
 
+def _most_seats(state: NodeState, ranks: Ranks) -> int:
+    """On the node when it is empty. One that shares its cards advertises more than it has."""
+    cards = sum(offer.total for offer in state.offers if ranks.resource in offer.supply.resources)
+    advertised = dict(state.host.node.allocatable).get(ranks.resource, 0) if state.host.node else 0
+    return max(cards, advertised) // ranks.gpus if cards >= ranks.gpus else 0
+
+
+def _beyond_the_cluster(fleet: Fleet, job: Job) -> Lines:
+    """Where no wait would help."""
+    for ranks in job.ranks:
+        if ranks.gpus and 0 < (most := sum(_most_seats(s, ranks) for s in fleet.nodes.values())) < ranks.count:
+            yield f"even empty, this cluster would seat at most {most:,} of its {ranks.count:,} pods"
+
+
 def job_gist(fleet: Fleet, answer: JobAnswer) -> Lines:
     found = answer.found
     yield fact("Verdict", [*spans(state_word(found.verdict)), f": {job_summary(found)}"])
+    if found.obstacle is Obstacle.GPUS and not found.alone:
+        yield from facts("Too large", _beyond_the_cluster(fleet, answer.job))
     if found.place:
         yield fact("Queue", "{}: place {:,} of {:,}".format(*found.place))
     if found.said and found.said not in job_summary(found):

@@ -23,11 +23,12 @@ def ending(placement: Placement) -> str:
 def post_mortem_lines(found: PostMortem, clock: Callable[[float], str]) -> Lines:
     run, first = found.run, found.run.first
     yield [(found.job, "bold"), f" failed at {clock(run.failed_at)}"]
+    if run.fault:
+        yield fact("Cause", [(first.node, "bold"), ": ", (run.fault.text, "bad"), f". {_before(found, run.fault)}"])
     yield fact("First", [(first.pod or first.workload, "bad"), f": {ending(first)}"])
     if (ended := exit_of(first)) and ended.message.strip():
         yield from facts("It said", ended.message.strip().splitlines()[-_MOST_LISTED:])
     yield fact("Node", first.node)
-    yield from facts("GPUs", first.gpus or [f"{counted(first.count, first.unit)}, UUIDs {UNKNOWN}"])
     if run.followers:
         ends = [f"{count} {how}" for how, count in Counter(map(ending, run.followers)).most_common()]
         yield from facts("Followed", [some([p.pod or p.workload for p in run.followers]), *ends[:_MOST_LISTED]])
@@ -39,6 +40,13 @@ def post_mortem_lines(found: PostMortem, clock: Callable[[float], str]) -> Lines
     latest = [f"{clock(o.start)} for {duration(o.end - o.start)}" for o in found.record[: -_MOST_LISTED - 1 : -1]]
     count = f"{counted(len(found.record), 'outage')}, {hours:,.1f} hours in all" if latest else "no outage"
     yield from facts("Its record", [f"{first.node} has {count} in the history", *latest])
+    yield from facts("GPUs", first.gpus or [f"{counted(first.count, first.unit)}, UUIDs {UNKNOWN}"])
+
+
+def _before(found: PostMortem, fault: FaultSpan) -> str:
+    if not (earlier := [outage for outage in found.record if outage.end < fault.started_at]):
+        return "No earlier fault of this node is recorded."
+    return f"A repeat: this node had {counted(len(earlier), 'earlier outage')}."
 
 
 def _fault(fault: FaultSpan, failed_at: float) -> Cell:

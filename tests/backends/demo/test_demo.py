@@ -51,6 +51,9 @@ def test_the_story_holds(seed, later):
     assert sorted(holders.values())[-3:] == [1, 2, 2]
     assert {job.obstacle for job in analysis.jobs.values()} >= {"topology", "quota"}
     assert {placement.fraction for placement in fleet.placements()} == {None, 0.25, 0.5, 0.75}
+    frontier = analysis.jobs["research/Job/frontier-run"]
+    assert (frontier.pods, frontier.seats) == (16, 0)
+    assert analysis.verdicts["serving", "chat-405b-0"].preemption.gangs == (("training/Job/llm-pretrain", 32),)
     assert [fault.kind for fault in fleet.nodes["t4-02"].host.faults] == ["unoffered"]
 
 
@@ -64,11 +67,11 @@ def test_the_seed_and_the_moment_decide_everything():
     assert fleet_at(NOW) == fleet_at(NOW) != fleet_at(NOW, seed=1)
 
 
-def test_the_backfilled_day_has_one_gap_and_ends_where_the_live_view_begins(tmp_path):
+def test_the_backfilled_week_has_one_gap_and_ends_where_the_live_view_begins(tmp_path):
     DemoSource(serve_in_process, at=NOW).backfill(tmp_path / "history.db", Rules())
     with closing(HistoryReader(tmp_path / "history.db")) as history:
         (cluster,) = history.clusters()
-        ((_, gap_ends),) = history.gaps(cluster.id, NOW - DAY, NOW)
+        ((_, gap_ends),) = history.gaps(cluster.id, NOW - 7 * DAY, NOW)
         placements = history.placements(Query())
         replayed = history.fleet_at(cluster.id, NOW, ORIGIN, Rules())
     assert gap_ends < NOW - 3 * HOUR
