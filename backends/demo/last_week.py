@@ -47,5 +47,7 @@ def lanes(seed: int, now: float) -> Iterator[Lane]:
             if free_from > start:
                 # The backfill takes longer steps before the last day, and must see each run.
                 period = DAY + rank * 3 * HOUR if start >= DAY else (200 + 70 * rank) * MINUTE
-                yield Lane(seed, "training", "Job", "sft", node, tuple(range(8)), period, now - free_from, now - start)
+                # With a seed of its own, no lane repeats another's names.
+                own_seed, seats = seed * WEEK + start, tuple(range(8))
+                yield Lane(own_seed, "training", "Job", "sft", node, seats, period, now - free_from, now - start)
             free_from = min(free_from, end)

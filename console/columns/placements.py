@@ -45,7 +45,7 @@ def placement_columns(at: float, short: bool = False, wanted: str = "") -> list[
     return [
         Column("HOLDER", holder_name, order=lambda p: (p.namespace, p.pod or p.workload), least=26, name=True),
         Column("WORKLOAD", lambda p: p.workload, order=lambda p: p.workload, rank=3),
-        Column("NODE", lambda p: p.node, order=lambda p: p.node),
+        Column("NODE", lambda p: p.node, order=lambda p: p.node, least=15, name=True),
         Column("POOL", lambda p: p.pool or UNKNOWN, order=lambda p: p.pool or "", rank=4),
         Column("GPUS", held_amount, True, lambda p: -p.count),
         Column("UUID", lambda p: identities(p, short, wanted), order=lambda p: (not p.gpus, p.gpus), rank=1),

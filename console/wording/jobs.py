@@ -59,7 +59,7 @@ def _headline(answer: JobAnswer, at: float) -> Cell:
 def _most_seats(state: NodeState, ranks: Ranks) -> int:
     """On the node when it is empty. One that shares its cards advertises more than it has."""
     cards = sum(offer.total for offer in state.offers if ranks.resource in offer.supply.resources)
-    advertised = dict(state.host.node.allocatable).get(ranks.resource, 0) if state.host.node else 0
+    advertised = state.host.node.allocatable.get(ranks.resource, 0) if state.host.node else 0
     return max(cards, advertised) // ranks.gpus if cards >= ranks.gpus else 0
 
 
