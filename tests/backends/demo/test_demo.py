@@ -77,7 +77,9 @@ def test_the_backfilled_week_has_one_gap_and_ends_where_the_live_view_begins(tmp
     assert gap_ends < NOW - 3 * HOUR
     assert {p.key: p.gpus for p in replayed.placements()} == {p.key: p.gpus for p in fleet_at(NOW).placements()}
     assert {p.end_reason for p in placements} >= {"succeeded", "failed: OOMKilled", "gone after a gap"}
-    spans = sorted((uuid, p.placed_at, p.released_at) for p in placements if p.node == "h100-01" for uuid in p.gpus)
+    # Of a release in the gap, only the earliest time is sure to come before the next holder.
+    on_node = (p for p in placements if p.node in ("h100-01", "h100-02"))
+    spans = sorted((uuid, p.placed_at, p.released_after or p.released_at) for p in on_node for uuid in p.gpus)
     assert all(a[2] <= b[1] for a, b in pairwise(spans) if a[0] == b[0])
 
 
