@@ -66,7 +66,7 @@ def poolwatch(context: click.Context, /, **flags: Any) -> None:
     """A terminal console for GPU clusters on Kubernetes.
 
     With no command it opens the console, or prints the overview if there is no terminal. Only `apply` changes a
-    workload or a node.
+    workload or a node. It also runs as `kubectl poolwatch`.
     """
     if context.invoked_subcommand is None:
         from poolwatch.console.launch import launch
@@ -78,14 +78,18 @@ def poolwatch(context: click.Context, /, **flags: Any) -> None:
                 raise click.UsageError(f"{flag.opts[-1]} has no effect before `{context.invoked_subcommand}`")
 
 
-def main() -> None:
+def as_kubectl_plugin() -> None:
+    main("kubectl poolwatch")
+
+
+def main(name: str = "poolwatch") -> None:
     if sys.stdin is None:
         sys.stdin = Path(os.devnull).open()  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
     try:
-        poolwatch(prog_name="poolwatch")
+        poolwatch(prog_name=name)
     except PoolwatchError as error:
         tell(f"poolwatch: {error}")
         sys.exit(1)

@@ -13,6 +13,7 @@ import subprocess
 import pytest
 
 from tests.packaging.building import build
+from tests.support.control_plane import binary
 from tests.support.daemons import Daemon
 from tests.support.paths import ROOT
 from tests.support.terminal import on_terminal
@@ -67,6 +68,12 @@ def test_the_console_runs_on_a_terminal(installed):
         terminal.press("q")
         assert terminal.exit_status() == 0
         assert terminal.is_restored() and b"Traceback" not in terminal.written
+
+
+def test_kubectl_finds_it_as_a_plugin(installed, monkeypatch):
+    monkeypatch.setenv("PATH", str(installed), prepend=os.pathsep)
+    assert run(binary("kubectl"), "poolwatch", "--help").startswith("Usage: kubectl poolwatch ")
+    assert "148 GPUs  70 held  62 free" in run(binary("kubectl"), "poolwatch", "--from", "incident.json")
 
 
 def test_a_snapshot_is_saved_in_every_format_and_opens_again(installed, tmp_path):

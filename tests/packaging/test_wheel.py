@@ -29,6 +29,7 @@ def test_the_wheel_holds_every_module_and_data_file_once_and_nothing_else(wheel)
     assert {"poolwatch/backends/rpc/agent.proto", "poolwatch/py.typed"} <= set(expected)
     assert sorted(name for name in names if ".dist-info/" not in name) == sorted(expected)
     assert b"poolwatch = poolwatch.console.cli:main" in entry_points
+    assert b"kubectl-poolwatch = poolwatch.console.cli:as_kubectl_plugin" in entry_points
 
 
 def test_the_source_distribution_builds_the_same_wheel(wheel, tmp_path):
