@@ -4,17 +4,21 @@ import json
 import math
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct, inspect
 
 from poolwatch.backends.decoding.complaints import in_toml_terms
 from poolwatch.backends.storage.folders import config_folder
+from poolwatch.console.site_commands import SiteCommand
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.label_selector import parse_selector
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.words import near_names
+
+if TYPE_CHECKING:
+    from poolwatch.widgets.keymap import Keymap
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -41,6 +45,8 @@ class ConsoleSettings(_Section, frozen=True):
     ascii: bool | None = None
     read_only: bool = False
     dcgm_exporter: bool = True
+    ring_on_problems: bool = False
+    notify: Literal["auto", "bell", "osc9", "osc777"] = "auto"
 
 
 class Settings(_Section, frozen=True):
@@ -49,6 +55,19 @@ class Settings(_Section, frozen=True):
     console: ConsoleSettings = ConsoleSettings()
     # By pool, the price of one GPU-hour.
     prices: dict[str, Annotated[float, Meta(ge=0, le=1e12)]] = {}
+    # By their names in the table of keys.
+    keys: dict[str, str | tuple[str, ...]] = {}
+    commands: tuple[SiteCommand, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = [command.name for command in self.commands]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two commands are named {twice}")
+
+    def keymap(self) -> "Keymap":
+        from poolwatch.widgets.keymap import Keymap  # Textual is slow to import.
+
+        return Keymap(self.keys, {each.name: each.key for each in self.commands if each.key is not None})
 
 
 def settings_path() -> Path:
@@ -62,6 +81,8 @@ def load_settings(path: Path | None = None) -> Settings:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         _check_words(table, inspect.type_info(Settings), "")
         settings = msgspec.convert(table, Settings)
+        if settings.keys or settings.commands:
+            settings.keymap()
         for gang in settings.rules.gangs:
             if not gang.selector and not gang.pods:
                 raise ValueError(f"gang {gang.name} needs a `selector` or `pods`")

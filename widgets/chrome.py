@@ -11,7 +11,7 @@ from textual.widgets import Input
 
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.widgets.canvas import Canvas, backed
-from poolwatch.widgets.keys import Hint, binding
+from poolwatch.widgets.keys import Hint, binding, shown
 from poolwatch.widgets.text import Span, fit, in_ascii, spans, width_of
 from poolwatch.widgets.totals import badge, totals
 
@@ -55,16 +55,16 @@ class Masthead(Canvas):
         return [backed(top, "panel"), backed(fit(self._tab_line(width), width), "panel")]
 
     def _tab_line(self, width: int) -> list[Span]:
-        full = sum(len(name) + 3 for name in self._views) + 2
+        full = sum(len(shown(name)) + len(name) + 2 for name in self._views) + 2
         space = " " * (2 if full + len(self._views) <= width else 1)
         line: list[Span] = []
         self._ends = []
         for index, name in enumerate(self._views):
             line.append((space if index else " ", ""))
             if index == self._view:
-                line.append((f"[{index + 1} {name}]", "bold cursor"))
+                line.append((f"[{shown(name)} {name}]", "bold cursor"))
             else:
-                line += [(str(index + 1), "accent"), (f" {name}" * (full <= width), "dim")]
+                line += [(shown(name), "accent"), (f" {name}" * (full <= width), "dim")]
             self._ends.append(width_of(line))
         return line
 

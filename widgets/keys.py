@@ -1,7 +1,8 @@
 """Every key of the console. The bindings, footer hints, help and palette are made from this table."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from textual.binding import Binding, BindingType
 
@@ -35,7 +36,7 @@ TABLE = {
     Section.EVERYWHERE: {
         **{name: _view(number, name) for number, name in enumerate(VIEW_NAMES, 1)},
         "fleet": Key("0", "0", "app.fleet", "all clusters, under --contexts", ("All clusters", "")),
-        "open": Key("enter", "Enter", "choose", "open, and go back; Esc also clears the filter"),
+        "open": Key("enter", "Enter", "choose", "open; go back, or clear the filter"),
         "back": Key("escape", "Esc", "back"),
         "up": Key("up,k", "Up", "step(-1)", "move; also k and j"),
         "down": Key("down,j", "Down", "step(1)"),
@@ -55,6 +56,21 @@ TABLE = {
         "sort": Key("s", "s", "sort", "sort by the next column; reverse"),
         "reverse": Key("S", "S", "reverse"),
         "copy": Key("y", "y", "copy", "copy the command, UUID or name, through the terminal (OSC 52)"),
+        "object": Key(
+            "o",
+            "o",
+            "object",
+            "labels, conditions, events and YAML of this node, pod or job",
+            ("Describe", "labels, conditions, events and YAML"),
+        ),
+        "ring-on-start": Key(
+            "b",
+            "b",
+            "ring_on_start",
+            "ring when this job starts; for every new problem",
+            ("Ring when this job starts", ""),
+        ),
+        "ring-on-problems": Key("B", "B", "ring_on_problems", palette=("Ring for new problems", "on or off")),
         "split": Key(
             "f",
             "f",
@@ -83,7 +99,7 @@ TABLE = {
             "R",
             "R",
             "report",
-            "what each team used, wasted and waited; g regroups",
+            "what each team used, wasted and waited",
             ("Report", "what each team used, wasted and waited"),
         ),
         "warnings": Key("w", "w", "warnings", "all warnings", ("Warnings", "")),
@@ -105,7 +121,7 @@ TABLE = {
         "suspend": Key("ctrl+z", "", "suspend_process"),
     },
     Section.IN_A_VIEW: {
-        "toggle": Key("g", "g", "other_way", "Placements: regroup. GPUs: colour by state. History: faults"),
+        "toggle": Key("g", "g", "other_way", "another way: regroup, colour by state, faults, only YAML"),
         "drain-domain": Key("D", "D", "drain_domain", "GPUs: what a drain of this rack or other domain would do"),
         "history": Key("h", "h", "history", "the history of this GPU or workload"),
         "post-mortem": Key("x", "x", "post_mortem", "History, Readiness: why this job failed"),
@@ -137,6 +153,7 @@ TABLE = {
 }
 KEYS = {name: key for section in TABLE.values() for name, key in section.items()}
 SCROLLING = ("up", "down", "page-up", "page-down", "top", "bottom")
+_rebound: dict[str, str] = {}
 
 
 def binding(keys: str, action: str) -> Binding:
@@ -148,10 +165,34 @@ def bindings(*names: str) -> list[BindingType]:
     return [binding(KEYS[name].keys, KEYS[name].action) for name in names]
 
 
+def show_as(rebound: Mapping[str, str]) -> None:
+    """From now on these keys are shown so, by name. One that is shown as nothing has no key."""
+    _rebound.clear()
+    _rebound.update(rebound)
+
+
 def shown(*names: str) -> str:
-    return " ".join(filter(None, (KEYS[name].shown for name in names)))
+    return " ".join(filter(None, (_rebound.get(name, KEYS[name].shown) for name in names)))
 
 
-def hints(*entries: tuple[str, str]) -> list[Hint]:
+class _Hints(Sequence[Hint]):
+    """Pages make theirs on import, so the keys are looked up only when they are drawn."""
+
+    def __init__(self, entries: Sequence[tuple[str, str]]) -> None:
+        self._entries = entries
+
+    def __iter__(self) -> Iterator[Hint]:
+        for names, does in self._entries:
+            if keys := shown(*names.split()).split():
+                yield ("/" * any(key[1:] for key in keys)).join(keys), does
+
+    def __getitem__(self, index: Any) -> Any:
+        return [*iter(self)][index]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def hints(*entries: tuple[str, str]) -> Sequence[Hint]:
     """From the names of keys, and what each does on one page. A pair of keys has a space between its names."""
-    return [(shown(*names.split()).replace(" ", ""), does) for names, does in entries]
+    return _Hints(entries)

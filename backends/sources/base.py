@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
 
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.inventory.parts import FleetParts
@@ -10,6 +11,7 @@ from poolwatch.core.model.changes import Change
 from poolwatch.core.model.fleet import NodeState, Origin
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.records import Event, Pod
+from poolwatch.core.model.references import Reference
 from poolwatch.core.model.telemetry import Reading
 
 Emit = Callable[[Sequence[Change]], None]
@@ -45,6 +47,10 @@ class Source(ABC):
     async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
         """Events of the objects named as `Kind/name`."""
         raise self._cannot("events")
+
+    async def fetch(self, asked: Reference) -> dict[str, Any] | None:
+        """The whole object as it is now, credentials and all, or None if it is gone."""
+        raise self._cannot("Kubernetes objects")
 
     async def log(self, pod: Pod, container: str, previous: bool) -> str:
         raise self._cannot("logs")

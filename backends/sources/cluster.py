@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import aclosing, suppress
 from http import HTTPStatus
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -17,6 +18,7 @@ from poolwatch.backends.kube.api import Api, Terminal
 from poolwatch.backends.kube.discovery import discover
 from poolwatch.backends.kube.errors import ApiError, CredentialError, KubeError
 from poolwatch.backends.kube.kubeconfig import Target
+from poolwatch.backends.kube.one_object import read_object
 from poolwatch.backends.kube.reflector import Reflector, Timing
 from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.backends.sources.exporters import Exporters
@@ -25,6 +27,7 @@ from poolwatch.core.model.changes import Change, Put
 from poolwatch.core.model.fleet import NodeState, Origin
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.records import Event, Pod, Report
+from poolwatch.core.model.references import Reference
 from poolwatch.core.model.telemetry import Reading
 from poolwatch.core.words import some
 
@@ -252,6 +255,10 @@ class ClusterSource(Source):
                 records = map(EVENT.decode, msgspec.json.decode(reply, type=_Items).items or ())
                 found += [event for event in records if isinstance(event, Event) and event.about == subject]
         return found
+
+    async def fetch(self, asked: Reference) -> dict[str, Any] | None:
+        served = {kind: reflector.base for kind, reflector in self._reflectors.items() if not reflector.absent}
+        return await read_object(self.api, served, asked)
 
     async def log(self, pod: Pod, container: str, previous: bool) -> str:
         params = {"container": container, "tailLines": "200", "limitBytes": "262144", "previous": str(previous).lower()}

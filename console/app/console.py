@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,7 +23,7 @@ from poolwatch.console.pages.contexts import Contexts
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.widgets.canvas import Canvas
 from poolwatch.widgets.chrome import AsciiOnly
-from poolwatch.widgets.keys import KEYS, bindings
+from poolwatch.widgets.keys import KEYS, bindings, shown
 from poolwatch.widgets.palette import DARK, LIGHT, Palette
 
 _ASCII_ONLY = AsciiOnly()
@@ -54,7 +53,7 @@ class Console(DiscreetApp, inherit_bindings=False):
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self.options = options
         self.failure: BaseException | None = None
-        self._source = source or open_source(options, terminal=self._lend_terminal)
+        self._source = source or open_source(options, terminal=self.lend_terminal)
         self._sessions: list[Session] = []
         self.animation_level = "none"
         for name, palette in (("dark", DARK), ("light", LIGHT)):
@@ -93,12 +92,6 @@ class Console(DiscreetApp, inherit_bindings=False):
         sessions, self._sessions = self._sessions, []
         await asyncio.gather(*(session.close() for session in sessions))
 
-    @contextmanager
-    def _lend_terminal(self) -> Iterator[None]:
-        # Painting while suspended would fill the driver's queue and block the event loop.
-        with self.batch_update(), self.suspend():
-            yield
-
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent) and (self.exiting or not self.screen_stack):
             return  # Typed after the key that quits.
@@ -106,18 +99,23 @@ class Console(DiscreetApp, inherit_bindings=False):
         typed = isinstance(event, events.Key) and not event.is_forwarded and event.is_printable and event.character
         if typed and self.screen is self.main_screen and self.main_screen.question:
             self.main_screen.prompt.insert_text_at_cursor(typed)
-        else:
+        elif not isinstance(event, events.Key) or event.is_forwarded or self.screen is not self.main_screen:
             await super().on_event(event)
+        elif usual := self.main_screen.as_usual(event):
+            await super().on_event(usual)
 
     def crashed(self, error: BaseException) -> None:
         self.failure = self.failure or error
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for key in KEYS.values():
+        for name, key in KEYS.items():
             if key.palette:
                 title, detail = key.palette
                 run = partial(self.run_action, key.action, self.main_screen)
-                yield SystemCommand(title, ": ".join(filter(None, (key.shown, detail))), run)
+                yield SystemCommand(title, ": ".join(filter(None, (shown(name), detail))), run)
+        for pressed, name in self.main_screen.site_commands:
+            detail = ": ".join(filter(None, (pressed, "a command from the settings")))
+            yield SystemCommand(name, detail, partial(self.main_screen.run_site_command, name))
 
     def action_other_theme(self) -> None:
         self.theme = "light" if self.current_theme.dark else "dark"
@@ -140,7 +138,7 @@ class Console(DiscreetApp, inherit_bindings=False):
     async def _switch(self, context: str) -> None:
         async def switch() -> None:
             options = replace(self.options, context=context, files=(), demo=False, local=False, containarium=None)
-            session = self._start(options, open_source(options, terminal=self._lend_terminal))
+            session = self._start(options, open_source(options, terminal=self.lend_terminal))
             await self.main_screen.take(session)
             await session.loaded.wait()
             earlier = self._sessions[: self._sessions.index(session)] if session in self._sessions else []

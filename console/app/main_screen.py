@@ -4,7 +4,8 @@ import asyncio
 import os
 from pathlib import Path
 
-from poolwatch.console.app.page_screen import PageScreen, Question
+from poolwatch.console.app.cursor_screen import CursorScreen
+from poolwatch.console.app.page_screen import Question
 from poolwatch.console.exports import formats
 from poolwatch.console.flags.times import parse_time
 from poolwatch.console.pages.base import TextPage
@@ -22,7 +23,7 @@ _IN_REPLAY = ("play", "step", "speed")
 _PAGE_FIRST = ("split", "fit", "export", "warnings", "report")
 
 
-class MainScreen(PageScreen, inherit_bindings=False):
+class MainScreen(CursorScreen, inherit_bindings=False):
     BINDINGS = [
         binding(KEYS["open"].keys, "answer"),
         *bindings(
@@ -200,6 +201,6 @@ class MainScreen(PageScreen, inherit_bindings=False):
         self.attempt(self.session.source.sign_in())
 
     async def action_help(self) -> None:
-        lines = [*help_lines()]
+        lines = [*help_lines(self.site_commands)]
         is_open = isinstance(self.page, TextPage) and self.page.prose.lines == lines
         await (self.back() if is_open else self.open(TextPage(self, lines)))

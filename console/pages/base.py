@@ -87,6 +87,13 @@ class Page(Widget):
         """What `y` copies."""
         return None
 
+    def under_cursor(self) -> Sequence[object]:
+        """The selected row, and after it what the whole page is about. `selection.py` reads them."""
+        panes = [pane for pane in self.panes if hasattr(pane, "selected")]
+        focused = self.screen.focused if self.screen.focused in panes else self.last_focus
+        pane = focused if focused in panes else next(iter(panes), None)
+        return [getattr(pane, "selected", None)]
+
     def pool(self) -> str | None:
         """The pool that `f` and `p` mean here."""
         return None

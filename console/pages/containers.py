@@ -1,6 +1,7 @@
 """Pages about containers: their logs, and probes of their own code."""
 
 import asyncio
+from collections.abc import Sequence
 
 from textual.app import ComposeResult
 
@@ -34,6 +35,9 @@ class LogPage(TextPage):
 
     def on_mount(self) -> None:
         self.action_again()
+
+    def under_cursor(self) -> Sequence[object]:
+        return [self._container, self._pod]
 
     def action_log(self) -> None:
         self._previous = not self._previous
@@ -169,6 +173,9 @@ class PlacementPage(ContainerPage):
 
     def clipboard(self) -> str | None:
         return ("\n".join(self._placement.gpus) or self._placement.holder) if self._placement else None
+
+    def under_cursor(self) -> Sequence[object]:
+        return [self.table.selected, self._placement]
 
     def node(self) -> NodeState | None:
         return self.moment.fleet.nodes.get(self._placement.node) if self._placement else None

@@ -12,6 +12,7 @@ from poolwatch.console.flags.subjects import find_subject
 from poolwatch.console.flags.typed_requests import typed_request
 from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page, TextPage
 from poolwatch.console.pages.plan import PlanPage
+from poolwatch.console.pages.row_labels import gang_or_pod
 from poolwatch.console.wording import answers
 from poolwatch.console.wording.jobs import about_job, job_gist
 from poolwatch.console.wording.parts import commands_in
@@ -81,6 +82,9 @@ class WaitingPage(TextPage):
         await self.navigator.open(_plan_for(self.navigator, self._subject))
 
     action_choose = action_moves
+
+    def under_cursor(self) -> Sequence[object]:
+        return [gang_or_pod(self.moment.fleet, self._subject)]
 
 
 class FitPage(TextPage):

@@ -1,8 +1,11 @@
 """Why one job failed."""
 
+from collections.abc import Sequence
+
 from poolwatch.backends.storage.history.faults import last_failure, post_mortem
 from poolwatch.backends.storage.history.reader import HistoryReader, Query
 from poolwatch.console.pages.base import Navigator, TextPage
+from poolwatch.console.pages.row_labels import gang_or_pod
 from poolwatch.console.wording.post_mortem import post_mortem_lines
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Placement
@@ -18,6 +21,10 @@ class PostMortemPage(TextPage):
 
     def on_mount(self) -> None:
         self.answers.ask(lambda: self.navigator.session.archive.ask(self._lines))
+
+    def under_cursor(self) -> Sequence[object]:
+        subject = self._subject
+        return [gang_or_pod(self.moment.fleet, subject) if isinstance(subject, str) else subject]
 
     def _lines(self, history: HistoryReader, cluster: int) -> list[Cell]:
         subject, now = self._subject, self.navigator.session.source.now()

@@ -1,6 +1,7 @@
 """Gangs and quotas, and inside a gang its ranks by containers."""
 
 import time
+from collections.abc import Sequence
 
 from textual.app import ComposeResult
 
@@ -199,6 +200,9 @@ class GangPage(ContainerPage):
     def clipboard(self) -> str | None:
         pod = self.grid.selected.pod if self.grid.selected else None
         return pod.name if pod else self._title
+
+    def under_cursor(self) -> Sequence[object]:
+        return [*(self.container() or ())[1:], self.grid.selected, self._gang]
 
     def node(self) -> NodeState | None:
         pod = self.grid.selected.pod if self.grid.selected else None

@@ -48,6 +48,10 @@ def subject_of(fleet: Fleet, problem: Problem) -> Pool | NodeState | Placement |
         case "placement":
             return next((placement for placement in fleet.placements() if placement.key == subject), None)
         case "gang" | "pending":
-            gang = next((gang for gang in fleet.gangs if gang.title == subject), None)
-            return gang or next((each for each in fleet.pending if "/".join(each.pod.key) == subject), None)
+            return gang_or_pod(fleet, subject)
     return fleet.nodes.get(subject)
+
+
+def gang_or_pod(fleet: Fleet, title: str) -> Gang | Waiting | None:
+    gang = next((gang for gang in fleet.gangs if gang.title == title), None)
+    return gang or next((each for each in fleet.pending if "/".join(each.pod.key) == title), None)

@@ -1,16 +1,17 @@
 """The help screen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from string import digits
 
 from poolwatch.console.wording.parts import Lines, section
-from poolwatch.widgets.keys import TABLE, Hint, Key, shown
+from poolwatch.widgets.keys import KEYS, TABLE, Hint, Key, shown
 from poolwatch.widgets.text import toned
 
 # The names of the keys to press in turn, and what they answer.
 _QUESTIONS = (
     ("Overview", "how many GPUs are really free, and whether a large job can start"),
-    ("split", "free GPUs as usable, reclaimable or stuck; Enter gives the plan"),
-    ("Pending", f"why each pod waits, and the gentlest fix; {shown('moves')} gives the moves"),
+    ("split", "free GPUs as usable, reclaimable or stuck; {open} gives the plan"),
+    ("Pending", "why each pod waits, and the gentlest fix; {moves} gives the moves"),
     ("fit", "whether a job would fit, before it is submitted"),
     ("Placements filter", "who holds a UUID, or what a workload holds"),
     ("History filter", "who held it before: type the UUID, and @1h or @03:10 for a moment"),
@@ -30,23 +31,25 @@ _WORDS = (
 
 def _key_lines(keys: Mapping[str, Key]) -> Iterator[Hint]:
     lines: list[tuple[list[str], str]] = []
-    for key in keys.values():
+    for name, key in keys.items():
         lines += [([], key.help)] if key.help else []
-        lines[-1][0].extend([key.shown] if key.shown else [])
+        lines[-1][0].extend(shown(name).split())
     for pressed, meaning in lines:
-        text = f"{pressed[0]}-{pressed[-1]}" if pressed[2:] else " ".join(pressed)
+        text = f"{pressed[0]}-{pressed[-1]}" if pressed[2:] and "".join(pressed) in digits else " ".join(pressed)
         # As ASCII the arrows would read as the keys < and >.
         yield text.replace("←", "Left").replace("→", "Right"), meaning
 
 
-def help_lines() -> Lines:
+def help_lines(site_commands: Sequence[Hint] = ()) -> Lines:
+    keys_by_name = {name: shown(name) for name in KEYS}
     yield toned("The console changes no workload or node: it saves plans for poolwatch apply.", "dim")
     sections = {
-        "TO FIND OUT": [(shown(*names.split()), answer) for names, answer in _QUESTIONS],
+        "TO FIND OUT": [(shown(*names.split()), answer.format_map(keys_by_name)) for names, answer in _QUESTIONS],
+        "YOUR COMMANDS": [*site_commands],
         **{part.value: [*_key_lines(keys)] for part, keys in TABLE.items()},
         "WORDS": [*_WORDS],
     }
     for title, entries in sections.items():
-        yield from section(title)
+        yield from section(title) if entries else ()
         for keys, meaning in entries:
-            yield [(f"{keys:<10}  ", "accent bold"), meaning]
+            yield [(f"{keys or '(no key)':<10}  ", "accent bold"), meaning]

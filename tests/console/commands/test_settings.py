@@ -84,7 +84,7 @@ def test_the_docs_give_every_key_with_its_default_and_an_example_that_loads(tmp_
     for section, defaults in json.loads(msgspec.json.encode(Settings())).items():
         part = page.partition(f"## `[{section}]`")[2].partition("\n#")[0]
         listed = re.findall(r"^\| `(\w+)` \| (?:`([^`]+)`|[^|]+) \|", part, re.M)
-        assert {key: tomllib.loads(f"v = {text}")["v"] if text else None for key, text in listed} == defaults
+        assert {key: tomllib.loads(f"v = {text}")["v"] if text else None for key, text in listed} == (defaults or {})
     examples = re.findall(r"```toml\n(.*?)```", page, re.S)
     assert examples and all(load_settings(write(tmp_path / "s.toml", text)) != Settings() for text in examples)
 

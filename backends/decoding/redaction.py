@@ -1,0 +1,115 @@
+"""Takes out of a whole object what looks like a credential, and the bookkeeping that nobody reads."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+HIDDEN = "(hidden)"
+# These are copies of the whole object as it was applied.
+_COPIES = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+)
+_SECRET_WORDS = {
+    "auth",
+    "authorization",
+    "cookie",
+    "creds",
+    "dsn",
+    "pass",
+    "pat",
+    "pw",
+    "pwd",
+    "sas",
+    "sig",
+    "signature",
+}
+_SECRET_ENDS = ("password", "passwd", "passphrase", "secret", "token", "credential", "credentials", "apikey")
+# A name that ends in one of these says where a credential is, and holds none.
+_POINTERS = {"name", "namespace", "ref", "path", "file", "dir"}
+_PLAIN_KEYS = {"topology", "label", "public", "taint"}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_TELLS_NOTHING = re.compile(r"|true|false|\$\(\w+\)|\$\{\w+\}|\$[A-Z_]+")
+_NAME = re.compile(r"""(?<![\w.-])(?:([\w.-]{1,100})\\?["']?[ \t]?(?:=|:(?!//))[ \t]*|(--[\w.-]{1,100})[ \t]+(?!-))""")
+_VALUE = re.compile(r""""[^"\n]*"|'[^'\n]*'|(?:(?:Bearer|Basic|token) )?\S+""")
+_SHAPES = re.compile(
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,30}-----|\Z)"
+    r"|(?<=Bearer )[\w.~+/=-]{8,}"
+    r"|(?<=hooks\.slack\.com/)\S+"
+    r"|(?<![\w-])(?:eyJ[\w-]{8,}\.[\w-]+\.[\w-]*|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|(?:hf|gh[pousr])_[A-Za-z0-9]{20,}"
+    r"|(?:github_pat_|glpat-|nvapi-|xox[a-z]-)[\w-]{20,}|sk-(?=[\w-]{0,200}[A-Z])[\w-]{20,})"
+)
+_USER_IN_URL = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)|(://)[^\s/:@]{20,500}(?=@)")
+_RANDOM = re.compile(r"(?!/|GPU-|MIG-)(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{32,}={0,2}")
+
+
+def redacted(whole: dict[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = _cleaned(whole)
+    return found
+
+
+def redacted_text(text: str) -> str:
+    text = _USER_IN_URL.sub(lambda match: (match[1] or match[2]) + HIDDEN, _SHAPES.sub(HIDDEN, text))
+    kept, end = [], 0
+    for name in _NAME.finditer(text):
+        if name.start() >= end and _is_secret(name[1] or name[2]) and (value := _VALUE.match(text, name.end())):
+            kept += [text[end : value.start()], _hidden(value[0])]
+            end = value.end()
+    return "".join((*kept, text[end:]))
+
+
+def _is_secret(name: str) -> bool:
+    words = [word.lower() for word in _WORD.findall(name.rpartition("/")[2])]
+    if not words or words[-1] in _POINTERS:
+        return False
+    is_key = "key" in words[1:] and _PLAIN_KEYS.isdisjoint(words)
+    return is_key or any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDS) for word in words)
+
+
+def _hidden(value: object) -> Any:
+    return value if isinstance(value, bool | None) or _TELLS_NOTHING.fullmatch(str(value)) else HIDDEN
+
+
+def _cleaned(value: object) -> Any:
+    if isinstance(value, dict):
+        return dict(_fields(value))
+    if isinstance(value, list):
+        return [
+            _hidden(item) if _is_secret_flag(before) and not str(item).startswith("--") else _cleaned(item)
+            for before, item in zip([None, *value], value, strict=False)
+        ]
+    if not isinstance(value, str):
+        return value
+    try:
+        inner = json.loads(value) if value.lstrip().startswith(("{", "[")) else None
+    except ValueError:
+        inner = None
+    if inner is None:
+        return redacted_text(value)
+    return value if (cleaned := _cleaned(inner)) == inner else json.dumps(cleaned)
+
+
+def _is_secret_flag(argument: object) -> bool:
+    return isinstance(argument, str) and bool(re.fullmatch(r"--?[\w.-]+", argument)) and _is_secret(argument)
+
+
+def _fields(mapping: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in mapping.items():
+        if key == "managedFields":
+            continue
+        if key in ("labels", "matchLabels", "nodeSelector"):
+            yield key, value
+        elif isinstance(value, dict | list):
+            yield key, _cleaned(value)
+        elif key in _COPIES or _is_secret(key) or (key == "value" and _holds_a_secret(mapping)):
+            yield key, _hidden(value)
+        else:
+            yield key, _cleaned(value)
+
+
+def _holds_a_secret(pair: dict[str, Any]) -> bool:
+    """Of an environment variable, or a probe's header."""
+    name, value = str(pair.get("name", "")), str(pair["value"])
+    return _is_secret(name) or name.upper().endswith(("KEY", "KEYS")) or bool(name and _RANDOM.fullmatch(value))

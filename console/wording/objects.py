@@ -1,0 +1,109 @@
+"""One Kubernetes object in full: its labels, conditions, events and YAML."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from poolwatch.backends.decoding.common import moment
+from poolwatch.backends.decoding.redaction import HIDDEN, redacted_text
+from poolwatch.console.wording.parts import Lines, section
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.model.records import Event
+from poolwatch.core.model.references import Reference
+from poolwatch.core.words import age
+from poolwatch.widgets.text import Cell, local_time, toned
+
+Whole = Mapping[str, Any]
+_MOST_EVENTS = 20
+_NONE = toned("There are none.", "dim")
+_FIELD = re.compile(r"( *(?:- )*)([\w./-]+:)( .*|)")
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def as_yaml(whole: Whole) -> str:
+    ordered = {key: whole[key] for key in ("apiVersion", "kind", "metadata") if key in whole} | dict(whole)
+    return yaml.dump(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+
+
+def yaml_lines(text: str) -> Lines:
+    for line in text.splitlines():
+        field = _FIELD.fullmatch(line)
+        start = [field[1], (field[2], "accent")] if field else []
+        rest = field[3] if field else line
+        yield [*start, (rest, "dim" if rest.strip() == HIDDEN else "")]
+
+
+def _part(whole: Whole, *path: str) -> Any:
+    """Saved files and custom resources may hold anything anywhere."""
+    found: Any = whole
+    for key in path:
+        found = found.get(key) if isinstance(found, Mapping) else None
+    return found
+
+
+def _time(value: object) -> float | None:
+    return moment(value) if isinstance(value, str) else None
+
+
+def created_at(whole: Whole) -> float | None:
+    return _time(_part(whole, "metadata", "creationTimestamp"))
+
+
+def replacement(asked: Reference, whole: Whole) -> str | None:
+    """Says so, if this is not the object that was asked for but another of its name."""
+    uid, created = _part(whole, "metadata", "uid"), created_at(whole)
+    if asked.uid and uid:
+        replaced = uid != asked.uid
+    else:
+        replaced = bool(created and asked.existed_at and created > asked.existed_at)
+    made = f", made at {local_time(created)}" if created else ""
+    return f"The {asked.kind} that you chose is gone. This is another of its name{made}." if replaced else None
+
+
+def label_lines(labels: object, title: str = "LABELS") -> Lines:
+    yield from section(title)
+    pairs = sorted(labels.items()) if isinstance(labels, Mapping) else []
+    for key, value in pairs:
+        yield [(str(key), "accent"), f"={value}"]
+    yield from [_NONE] * (not pairs)
+
+
+def summary(whole: Whole, at: float) -> Lines:
+    yield from label_lines(_part(whole, "metadata", "labels"))
+    yield from section("CONDITIONS")
+    listed = _part(whole, "status", "conditions")
+    conditions = [each for each in listed if isinstance(each, Mapping)] if isinstance(listed, list) else []
+    for each in conditions:
+        since = _time(each.get("lastTransitionTime"))
+        said = ": ".join(str(each[key]) for key in ("reason", "message") if each.get(key))
+        yield [_age(since, at), (f"{each.get('type')}={each.get('status')}", "bold"), f" {said}"]
+    yield from [_NONE] * (not conditions)
+
+
+def _age(since: float | None, at: float) -> tuple[str, str]:
+    return f"{'-' if since is None else age(since, at):>5}  ", "dim"
+
+
+def event_lines(events: Sequence[Event] | PoolwatchError, at: float, since: float | None = None) -> list[Cell]:
+    """The newest first. Events go by name, so those before `since` were of an earlier object."""
+    if isinstance(events, PoolwatchError):
+        return [toned(str(events), "warn")]
+    return [
+        [
+            _age(event.at, at),
+            (event.reason, "bold"),
+            (f" x{event.count}" * (event.count > 1), "dim"),
+            f" {redacted_text(event.message)}",
+            (" (of an earlier object of this name)" * bool(since and event.at and event.at < since - 1), "dim"),
+        ]
+        for event in sorted(events, key=lambda event: -(event.at or 0))[:_MOST_EVENTS]
+    ] or [_NONE]
