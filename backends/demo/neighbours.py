@@ -69,9 +69,10 @@ def _run_objects(run: Run, stage: Stage) -> tuple[Object, ...]:
 
 @lru_cache(maxsize=64)
 def _node_objects(machine: Machine, down_since: float | None) -> tuple[Object, ...]:
-    # A node's number gives it a rack in the first cluster, and these have none.
+    # The first cluster reads a node's rack from its name.
     node = node_object(Machine("h100-01", machine.model), False, 0)
-    labels = {key: value for key, value in node["metadata"]["labels"].items() if key != RACK}
+    rack = {RACK: f"block-{_CLOUD_NODES.index(machine.name) // 8}"} if machine.name in _CLOUD_NODES else {}
+    labels = node["metadata"]["labels"] | rack
     node["metadata"] = {"name": machine.name, "labels": labels | {"kubernetes.io/hostname": machine.name}}
     if down_since:
         silent = {"reason": "NodeStatusUnknown", "lastTransitionTime": timestamp(down_since)}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import SystemCommand
@@ -25,6 +25,9 @@ from poolwatch.widgets.canvas import Canvas
 from poolwatch.widgets.chrome import AsciiOnly
 from poolwatch.widgets.keys import KEYS, bindings, shown
 from poolwatch.widgets.palette import DARK, LIGHT, Palette
+
+if TYPE_CHECKING:
+    from poolwatch.console.app.watched import Clusters
 
 _ASCII_ONLY = AsciiOnly()
 
@@ -53,7 +56,13 @@ class Console(DiscreetApp, inherit_bindings=False):
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self.options = options
         self.failure: BaseException | None = None
-        self._source = source or open_source(options, terminal=self.lend_terminal)
+        self._clusters: Clusters | None = None
+        if options.contexts:
+            from poolwatch.console.app import watched
+
+            self._clusters = watched.Clusters(options, self.lend_terminal)
+        else:
+            self._source = source or open_source(options, terminal=self.lend_terminal)
         self._sessions: list[Session] = []
         self.animation_level = "none"
         for name, palette in (("dark", DARK), ("light", LIGHT)):
@@ -64,8 +73,19 @@ class Console(DiscreetApp, inherit_bindings=False):
         return [*super().get_line_filters(), *[_ASCII_ONLY] * self._ascii]
 
     def get_default_screen(self) -> Screen[Any]:
-        self.main_screen = MainScreen(self._start(self.options, self._source))
+        self.main_screen: MainScreen
+        if self._clusters:
+            from poolwatch.console.app.fleet_screen import FleetScreen
+
+            self._clusters.start(self._broke)
+            self.main_screen = FleetScreen(self._clusters)
+        else:
+            self.main_screen = MainScreen(self._start(self.options, self._source))
         return self.main_screen
+
+    def _broke(self, error: BaseException | None) -> None:
+        self.failure = error
+        self.exit()
 
     def _start(self, options: Options, source: Source) -> Session:
         session = Session(options, source)
@@ -84,13 +104,14 @@ class Console(DiscreetApp, inherit_bindings=False):
             self.main_screen.tell(f"Cannot switch to {session.live.origin.name}: {error}", "bad")
             await session.close()
         else:
-            self.failure = error
-            self.exit()
+            self._broke(error)
 
     async def close(self) -> None:
         """Ends every watch, and returns once the history is written."""
         sessions, self._sessions = self._sessions, []
-        await asyncio.gather(*(session.close() for session in sessions))
+        await asyncio.gather(
+            *(each.close() for each in sessions), *([self._clusters.close()] if self._clusters else [])
+        )
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent) and (self.exiting or not self.screen_stack):
@@ -122,8 +143,8 @@ class Console(DiscreetApp, inherit_bindings=False):
         for canvas in self.main_screen.query(Canvas):
             canvas.refresh()
 
-    def action_fleet(self) -> None:
-        self.main_screen.tell("Only one cluster is watched. --contexts shows several.", "warn")
+    async def action_fleet(self) -> None:
+        await self.main_screen.show_fleet()
 
     async def action_contexts(self) -> None:
         from poolwatch.backends.kube.kubeconfig import list_contexts
@@ -133,7 +154,7 @@ class Console(DiscreetApp, inherit_bindings=False):
                 Contexts(self.main_screen, list_contexts(self.options.kubeconfig), self._switch)
             )
 
-        await self.main_screen.tried(show())
+        await self.main_screen.tried(self.main_screen.show_fleet() if self._clusters else show())
 
     async def _switch(self, context: str) -> None:
         async def switch() -> None:

@@ -127,10 +127,10 @@ class MainScreen(CursorScreen, inherit_bindings=False):
         await self.tried(show())
 
     def action_fit(self) -> None:
-        from poolwatch.console.pages.pending import JOB_HINT, FitPage
+        from poolwatch.console.pages.fit import JOB_HINT
 
         async def show(job: str) -> None:
-            await self.open(FitPage(self, job or str(size)))
+            await self.follow("fit", job or str(size))
 
         size = self.session.moment.fleet.rules.sizes[-1]
         self.ask(Question(f"Would it fit? {JOB_HINT} [{size}]", show))

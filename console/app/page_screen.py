@@ -17,7 +17,7 @@ from poolwatch.console.pages.base import Page
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.chrome import KeyLine, Masthead, Prompt
-from poolwatch.widgets.keys import VIEW_NAMES, hints, shown
+from poolwatch.widgets.keys import VIEW_NAMES, Hint, hints, shown
 from poolwatch.widgets.text import toned
 
 # Pages are named by module and class, and imported on first use: plots and gRPC are slow to import.
@@ -35,6 +35,7 @@ _SUBJECTS = {
     "node": "hardware.NodePage",
     "placement": "containers.PlacementPage",
     "pending": "pending.WaitingPage",
+    "fit": "fit.FitPage",
     "gang": "readiness.GangPage",
     "profile": "profiles.ProfilePage",
     "split": "split.SplitPage",
@@ -80,18 +81,29 @@ class PageScreen(Screen[None]):
         yield from (self.masthead, self.notices, self.body, self.status, self.prompt, self.keys)
 
     async def on_mount(self) -> None:
-        await self.take(self.session)
+        await self.begin()
         self.set_interval(1, self.update_chrome)
+
+    async def begin(self) -> None:
+        await self.take(self.session)
 
     async def take(self, session: Session) -> None:
         """Starts afresh on this session."""
         self.session.changed = lambda: None
-        self.replay.pause()
-        self.session, self.replay = session, Replay(session, self._replay_ended)
-        old, self.stack, self._views = [*self.body.children], [], {}
+        old, self.stack = self.stack[1:], []
+        self.use(session)
         await self.body.remove_children(old)
         await self.show_view(0)
         session.changed = self.update
+
+    def use(self, session: Session) -> None:
+        """The views of the session before it are dropped."""
+        self.replay.pause()
+        self.session, self.replay = session, Replay(session, self._replay_ended)
+        old, self._views = [*self._views.values()], {}
+        for view in old:
+            view.display = False
+            view.remove()
 
     def update(self) -> None:
         if self.stack and self.page.is_mounted and self.page.is_attached:
@@ -102,9 +114,8 @@ class PageScreen(Screen[None]):
     def update_chrome(self) -> None:
         if not self.stack or not self.is_attached:
             return
-        moment, page = self.session.moment, self.page
-        self.masthead.show(moment.fleet, data_age(self.session), moment.namespace, self.view)
-        self.notices.show(notices(self.session, self.replay))
+        page = self.page
+        self.update_header()
         if self.question:
             self.status.show([toned(self.question.label, "bold")])
             self.keys.show(hints(("open", "done"), ("back", "cancel")))
@@ -114,8 +125,16 @@ class PageScreen(Screen[None]):
         # As ASCII the arrows would read as the keys < and >.
         arrows = "Left/Right" if self.session.options.ascii else "←→"
         own = [(keys.replace("←→", arrows), does) for keys, does in page.hints()]
-        back = hints(("back", "back")) if self.stack[1:] and shown("back") not in dict(own) else []
+        back = self.way_back() if shown("back") not in dict(own) else []
         self.keys.show([*back, *own, *hints(("help", "help"), ("quit", "quit"))])
+
+    def update_header(self) -> None:
+        moment = self.session.moment
+        self.masthead.show(moment.fleet, data_age(self.session), moment.namespace, self.view)
+        self.notices.show(notices(self.session, self.replay))
+
+    def way_back(self) -> list[Hint]:
+        return hints(("back", "back")) if self.stack[1:] else []
 
     def tell(self, message: str, tone: str = "") -> None:
         if not self.is_attached or not self.is_running:
@@ -147,13 +166,16 @@ class PageScreen(Screen[None]):
         if index not in self._views:
             self._views[index] = _page_class(VIEWS[VIEW_NAMES[index]])(self)
         self.view = index
-        await self._bring_forward([self._views[index]])
+        await self.bring_forward([self._views[index]])
+
+    async def show_fleet(self) -> None:
+        self.tell("Only one cluster is watched. --contexts shows several.", "warn")
 
     async def open(self, page: Page) -> None:
-        await self._bring_forward([*self.stack, page])
+        await self.bring_forward([*self.stack, page])
 
     async def back(self) -> None:
-        await self._bring_forward(self.stack[:-1])
+        await self.bring_forward(self.stack[:-1])
 
     async def follow(self, kind: str, subject: str) -> None:
         if kind == "history":
@@ -163,7 +185,7 @@ class PageScreen(Screen[None]):
         else:
             await self.open(_page_class(_SUBJECTS[kind])(self, subject))
 
-    async def _bring_forward(self, stack: list[Page]) -> None:
+    async def bring_forward(self, stack: list[Page]) -> None:
         before, page = self.stack, stack[-1]
         with self.app.batch_update():
             if before:

@@ -54,19 +54,18 @@ def _export_clusters(options: Options, form: str, view: str | None, at: float | 
     from poolwatch.console.exports.clusters import clusters_json, clusters_lines
     from poolwatch.console.moment import analysed_moment
     from poolwatch.console.offenders import Offenders
+    from poolwatch.console.together import Absence, Seen, seen_as
 
     if form not in ("table", "json"):
         raise click.UsageError(f"--contexts gives a table or JSON; for {form}, choose one cluster with --context")
-    readings = read_clusters(options, at)
-    moments = {
-        each.context: Offenders(each.options).added_to(analysed_moment(each.fleet, options.namespace))
-        for each in readings
-        if each.fleet
-    }
+    readings, clusters = read_clusters(options, at), list[Seen]()
+    for context, own, fleet, error in readings:
+        moment = fleet and Offenders(own).added_to(analysed_moment(fleet, options.namespace))
+        clusters.append(seen_as(context, moment) if moment else Seen(context, None, Absence("unread", error or "")))
     if form == "json":
-        _deliver(clusters_json(readings, moments, view), form, output)
-    elif moments:
-        lines = clusters_lines(readings, moments, view)
+        _deliver(clusters_json(clusters, view), form, output)
+    elif any(each.moment for each in clusters):
+        lines = clusters_lines(clusters, view)
         _deliver(as_text(lines, wants_ascii(options.ascii), colour=not output and wants_colour()), form, output)
     require_any(readings)
 

@@ -1,84 +1,56 @@
 """Several clusters in one export."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from textwrap import indent
 
-from poolwatch.console.clusters import Reading
-from poolwatch.console.columns.cells import count_cell
-from poolwatch.console.columns.pools import problem_line
+from poolwatch.console.columns.clusters import MODELS, pools_across, problems_across
 from poolwatch.console.exports import report
 from poolwatch.console.exports.formats import render
-from poolwatch.console.moment import Moment
-from poolwatch.core.diagnosis.problems import Problem
-from poolwatch.core.model.fleet import Pool
-from poolwatch.core.words import number, some
-from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.console.output import SIMULATED
+from poolwatch.console.together import Seen, left_out, model_totals, pools_of, problems_of
+from poolwatch.widgets.columns import tabulate
 from poolwatch.widgets.text import Cell, toned
 
-_Pools = tuple[str, list[Pool]]
 
-
-def _free(pools: list[Pool]) -> int | None:
-    return None if any(pool.free is None for pool in pools) else sum(pool.free or 0 for pool in pools)
-
-
-_SUMS: list[Column[_Pools]] = [
-    Column("TOTAL", lambda row: number(sum(pool.total for pool in row[1])), True),
-    Column("HELD", lambda row: number(sum(pool.held for pool in row[1])) + "+" * (_free(row[1]) is None), True),
-    Column("FREE", lambda row: count_cell(_free(row[1]), "good bold"), True),
-    Column("UNAVAIL", lambda row: count_cell(sum(pool.unavailable for pool in row[1]), "warn"), True),
-]
-_POOLS: list[Column[_Pools]] = [
-    Column("CLUSTER", lambda row: row[0]),
-    Column("POOL", lambda row: row[1][0].name),
-    Column("UNIT", lambda row: row[1][0].unit),
-    *_SUMS,
-    Column("LARGEST", lambda row: number(row[1][0].largest_free), True),
-]
-_MODELS: list[Column[_Pools]] = [Column("WHOLE GPUS BY MODEL", lambda row: row[0]), *_SUMS]
-_PROBLEMS: list[Column[tuple[str, Problem]]] = [
-    Column("GPUS", lambda row: number(row[1].gpus) if row[1].gpus else "-", True),
-    Column("CLUSTER", lambda row: row[0]),
-    Column("NEEDS ATTENTION", lambda row: problem_line(row[1])),
-]
-
-
-def clusters_json(readings: Sequence[Reading], moments: Mapping[str, Moment], view: str | None) -> str:
+def clusters_json(clusters: Sequence[Seen], view: str | None) -> str:
     """Each snapshot is as it would be written alone, so that the file opens again."""
 
-    def entry(reading: Reading) -> str:
-        moment = moments.get(reading.context)
-        snapshot = render(moment, "json", view).rstrip() if moment else "null"
-        fields = (
-            f'"context": {json.dumps(reading.context)},\n"snapshot": {snapshot},\n"error": {json.dumps(reading.error)}'
-        )
+    def entry(seen: Seen) -> str:
+        snapshot = render(seen.moment, "json", view).rstrip() if seen.moment else "null"
+        error = json.dumps(seen.absence.detail if seen.absence and not seen.moment else None)
+        fields = f'"context": {json.dumps(seen.context)},\n"snapshot": {snapshot},\n"error": {error}'
         return indent(f"{{\n{indent(fields, '  ')}\n}}", "    ")
 
-    return '{\n  "clusters": [\n' + ",\n".join(map(entry, readings)) + "\n  ]\n}\n"
+    return '{\n  "clusters": [\n' + ",\n".join(map(entry, clusters)) + "\n  ]\n}\n"
 
 
-def clusters_lines(readings: Sequence[Reading], moments: Mapping[str, Moment], view: str | None) -> Iterator[Cell]:
-    yield from (toned(f"! {each.context} is left out: {each.error}", "warn") for each in readings if each.error)
+def cautions(clusters: Sequence[Seen]) -> Iterator[str]:
+    """A simulation is named once if it is all that there is."""
+    moments = [each.moment for each in clusters if each.moment]
+    simulated = bool(moments) and all(moment.fleet.origin.simulated for moment in moments)
+    yield from [SIMULATED] * simulated
+    for context, moment, absence in clusters:
+        if moment:
+            yield from (f"{context}: {each}" for each in report.cautions(moment) if not simulated or each != SIMULATED)
+        elif absence:
+            yield f"{context} is left out: {absence.detail}"
+
+
+def clusters_lines(clusters: Sequence[Seen], view: str | None) -> Iterator[Cell]:
     if view not in (None, "overview"):
-        for moment in moments.values():
+        yield from (toned(f"! {each}", "warn") for each in cautions([each for each in clusters if not each.moment]))
+        for moment in filter(None, (each.moment for each in clusters)):
             yield from (*report.lines(moment, view), "")
         return
-    yield from (
-        toned(f"! {name}: {each}", "warn") for name, moment in moments.items() for each in report.cautions(moment)
-    )
-    pools = [(context, [pool]) for context, moment in moments.items() for pool in moment.fleet.pools]
-    models: dict[str, list[Pool]] = {}
-    for pool in (each for _, (each,) in pools if each.unit == "gpu"):
-        models.setdefault(pool.name.removesuffix("/dra"), []).append(pool)
-    found = [(context, problem) for context, moment in moments.items() for problem in moment.problems]
-    yield from tabulate(_POOLS, pools)
+    yield from (toned(f"! {each}", "warn") for each in cautions(clusters))
+    yield from tabulate(pools_across(clusters), pools_of(clusters))
     yield ""
-    yield from tabulate(_MODELS, sorted(models.items(), key=lambda row: row[0]))
-    if missing := [each.context for each in readings if each.error]:
-        yield toned(f"These totals leave out {some(missing)}.", "warn")
+    yield from tabulate(MODELS, model_totals(clusters))
+    if missing := left_out(clusters):
+        yield toned(missing, "warn")
     yield ""
-    if found:
-        yield from tabulate(_PROBLEMS, sorted(found, key=lambda row: -row[1].gpus))
+    if found := problems_of(clusters):
+        yield from tabulate(problems_across(), found)
     else:
         yield "No problem was found."

@@ -9,7 +9,7 @@ from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.words import timestamp
 
 
-def _verdict(found: JobVerdict) -> Json:
+def verdict_json(found: JobVerdict) -> Json:
     return {
         "fits": found.fits,
         "verdict": found.verdict.value,
@@ -22,7 +22,7 @@ def _verdict(found: JobVerdict) -> Json:
 
 def job_json(fleet: Fleet, answer: JobAnswer) -> Json:
     found, place = answer.found, answer.found.place
-    return _verdict(found) | {
+    return verdict_json(found) | {
         "job": answer.title,
         "namespace": answer.job.ranks[0].pod.namespace or None,
         "pod": None,
@@ -36,6 +36,6 @@ def job_json(fleet: Fleet, answer: JobAnswer) -> Json:
         "scheduler": found.said or None,
         "room_by": answer.room_by and timestamp(answer.room_by),
         "would_fit": [variant._asdict() for variant in answer.variants],
-        "pools": [{"name": name} | _verdict(each) for name, each in answer.by_pool],
+        "pools": [{"name": name} | verdict_json(each) for name, each in answer.by_pool],
         "commands": list(filter(None, [plan_command(fleet, answer)])),
     }

@@ -1,15 +1,12 @@
 """Waiting pods and jobs: why each waits, and the plan that would seat it."""
 
-import shlex
 import time
 from collections.abc import Sequence
-from functools import partial
 
 from textual.app import ComposeResult
 
 from poolwatch.console.columns.pending import Row, WaitingJob, pending_columns, pending_rows, row_key
 from poolwatch.console.flags.subjects import find_subject
-from poolwatch.console.flags.typed_requests import typed_request
 from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page, TextPage
 from poolwatch.console.pages.plan import PlanPage
 from poolwatch.console.pages.row_labels import gang_or_pod
@@ -18,14 +15,11 @@ from poolwatch.console.wording.jobs import about_job, job_gist
 from poolwatch.console.wording.parts import commands_in
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.explain import explain
-from poolwatch.core.diagnosis.job_answers import Sized, explain_gang, explain_size
+from poolwatch.core.diagnosis.job_answers import explain_gang
 from poolwatch.core.diagnosis.job_plans import plan_for
-from poolwatch.core.diagnosis.trial import would_fit
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Gang, Waiting
-from poolwatch.core.model.levels import level_name
 from poolwatch.core.model.records import Event, Key
-from poolwatch.core.scheduling.topology import levels
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
@@ -33,8 +27,6 @@ from poolwatch.widgets.text import Cell, plain, toned
 
 _ONE_LINE_FROM = 150
 _EVENTS_EVERY = 30.0
-JOB_HINT = "GPUs or 16x8, then any of in=rack cpu=16 memory=64Gi pool=P ns=N"
-_JOB_WORDS = {"in", "cpu", "memory", "pool", "ns"}
 
 
 def _plan_for(navigator: Navigator, subject: str) -> PlanPage:
@@ -85,38 +77,6 @@ class WaitingPage(TextPage):
 
     def under_cursor(self) -> Sequence[object]:
         return [gang_or_pod(self.moment.fleet, self._subject)]
-
-
-class FitPage(TextPage):
-    """Whether a job would start, described as the prompt asks."""
-
-    def __init__(self, navigator: Navigator, job: str) -> None:
-        super().__init__(navigator)
-        try:
-            size, *words = shlex.split(job)
-            self._asked = dict(word.split("=", 1) for word in words)
-            count, _, gpus = size.lower().replace("×", "x").rpartition("x")
-            self._gpus, self._count = int(gpus), int(count or 1)
-            self._requests: dict[str, int] = {
-                name: typed_request(name, self._asked[name]) for name in ("cpu", "memory") if name in self._asked
-            }
-            if not all(0 < n <= 1_000_000 for n in (self._gpus, self._count)) or self._asked.keys() - _JOB_WORDS:
-                raise ValueError
-        except ValueError:
-            raise PoolwatchError(f"Cannot read {job!r}: give the number of {JOB_HINT}") from None
-
-    def update(self) -> None:
-        self.answers.compute(partial(self._answer, self.moment.fleet, self._asked.get("ns", self.moment.namespace)))
-
-    def _answer(self, fleet: Fleet, namespace: str | None, analyst: Analyst) -> list[Cell]:
-        pool, within = self._asked.get("pool"), self._asked.get("in")
-        if self._count == 1 and not within:
-            return [*answers.whether_it_fits(would_fit(fleet, analyst, self._gpus, self._requests, pool, namespace))]
-        # A level can be named as the screens name it.
-        known = (level.label for each in fleet.pools for level in levels(fleet, each))
-        label = next((label for label in known if level_name(label).lower().startswith(within or "/")), within)
-        size = Sized(self._gpus, self._count, label, self._requests, namespace)
-        return [*about_job(fleet, explain_size(fleet, analyst, size, pool))]
 
 
 class Pending(Page):

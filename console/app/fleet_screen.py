@@ -1,0 +1,173 @@
+"""The screen under `--contexts`. Its first page spans the clusters, and the others show the one under its cursor."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from poolwatch.console.app.main_screen import MainScreen
+from poolwatch.console.app.page_screen import Question
+from poolwatch.console.app.watched import Clusters, Watched
+from poolwatch.console.exports import formats
+from poolwatch.console.exports.clusters import cautions, clusters_json, clusters_lines
+from poolwatch.console.output import as_text
+from poolwatch.console.pages.across import AcrossPage, FitAnywhere, HolderAnywhere, WaitingHere
+from poolwatch.console.pages.base import Page
+from poolwatch.console.pages.fleet import FleetPage
+from poolwatch.console.together import Seen, as_one
+from poolwatch.core.errors import PoolwatchError
+from poolwatch.widgets.keys import Hint, hints
+from poolwatch.widgets.text import local_time, toned
+
+# Ten busy clusters would otherwise redraw a page that spans them a hundred times a second.
+_GATHER = 0.2
+# On a page that spans the clusters, these mean no one cluster.
+_OF_ALL = {
+    *("answer", "back", "pane", "filter", "sort", "reverse", "copy"),
+    *("fit", "export", "warnings", "help", "sign_in"),
+}
+
+
+class FleetScreen(MainScreen):
+    def __init__(self, clusters: Clusters) -> None:
+        self.clusters = clusters
+        self.current = next(iter(clusters.watched.values()))
+        super().__init__(self.current.session)
+        self.fleet_page = FleetPage(self)
+        self._redraw_due = False
+
+    @property
+    def spans_clusters(self) -> bool:
+        return bool(self.stack) and isinstance(self.page, FleetPage | AcrossPage)
+
+    async def begin(self) -> None:
+        self.clusters.changed = self._changed
+        await self.show_fleet()
+
+    async def show_fleet(self) -> None:
+        await self.bring_forward([self.fleet_page])
+
+    def turn_to(self, context: str) -> None:
+        self.current = self.clusters.watched[context]
+        if self.current.session is not self.session:
+            self.use(self.current.session)
+
+    def _changed(self, watched: Watched) -> None:
+        if watched is self.current and watched.session is not self.session:
+            self.call_later(self._lost_or_found)
+        elif watched is self.current and not self.spans_clusters:
+            self.update()
+        elif not self._redraw_due and (self.spans_clusters or isinstance(self.page, WaitingHere)):
+            self._redraw_due = True
+            self.set_timer(_GATHER, self._redraw)
+
+    def _redraw(self) -> None:
+        self._redraw_due = False
+        self.update()
+
+    async def _lost_or_found(self) -> None:
+        """The pages of a session cannot outlive it."""
+        if self.current.session is not self.session:
+            if not self.spans_clusters:
+                await self.show_fleet()
+            self.turn_to(self.current.context)
+            self.update()
+
+    async def bring_forward(self, stack: list[Page]) -> None:
+        if isinstance(stack[-1], FleetPage | AcrossPage) and self.replay.at is not None:
+            self.workers.cancel_group(self, "attempts")
+            self.replay.stop()
+        await super().bring_forward(stack)
+
+    def update(self) -> None:
+        if self.spans_clusters and self.replay.at is not None:
+            self.call_later(self.show_view, 0)  # The past is of one cluster, and must not be summed with the present.
+        else:
+            super().update()
+
+    def update_header(self) -> None:
+        if not self.spans_clusters:
+            return super().update_header()
+        self.masthead.show(as_one(self.clusters.seen()), "", self.session.options.namespace, -1)
+        return self.notices.show([])
+
+    def way_back(self) -> list[Hint]:
+        return super().way_back() if self.stack[1:] or self.spans_clusters else hints(("back", "clusters"))
+
+    def _refusal(self) -> str | None:
+        """Why the cluster under the cursor has no views to show."""
+        if self.page is self.fleet_page and self.fleet_page.context is None:
+            return "Put the cursor on a cluster's row first"
+        failure = self.current.failure
+        return failure and f"{self.current.context}: {failure.detail}"
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        allowed = super().check_action(action, parameters)
+        if allowed and self.spans_clusters and action not in _OF_ALL and (refusal := self._refusal()):
+            self.tell(refusal, "warn")
+            return False
+        return allowed
+
+    async def show_view(self, index: int) -> None:
+        if self.spans_clusters and (refusal := self._refusal()):
+            raise PoolwatchError(refusal)
+        await super().show_view(index)
+
+    async def follow(self, kind: str, subject: str) -> None:
+        if kind == "fit" and self.spans_clusters:
+            await self.open(FitAnywhere(self, subject))
+        elif kind == "pending":
+            await self.open(WaitingHere(self, subject, self.current.context))
+        else:
+            await super().follow(kind, subject)
+
+    async def action_back(self) -> None:
+        if self.question or self.page.wanted or self.stack[1:] or self.spans_clusters:
+            await super().action_back()
+        else:
+            await self.show_fleet()
+
+    async def action_holder(self) -> None:
+        async def show(uuid: str) -> None:
+            if uuid:
+                await self.open(HolderAnywhere(self, uuid))
+
+        self.ask(Question("Who holds which GPU? Its UUID, or any part of it", show))
+
+    def action_sign_in(self) -> None:
+        self.attempt(self.current.sign_in())
+
+    async def action_warnings(self) -> None:
+        if not self.spans_clusters:
+            return await super().action_warnings()
+        lines = [[("! ", "warn bold"), (warning, "")] for warning in cautions(self.clusters.seen())]
+        page = AcrossPage(self)
+        page.prose.lines = [*lines] or [toned("There are no warnings.", "dim")]
+        return await self.open(page)
+
+    def action_export(self) -> None:
+        if not self.spans_clusters:
+            return super().action_export()
+        name = f"poolwatch-{local_time(self.session.source.now(), '%Y%m%d-%H%M%S')}.txt"
+        return self.ask(Question("Export all clusters to a file ending in .txt or .json", self._export_all), name)
+
+    async def _export_all(self, name: str) -> None:
+        path = Path(os.path.expanduser(name))  # noqa: PTH111  Path.expanduser raises on `~` and an unknown user.
+        if (form := formats.format_of(path)) not in ("table", "json"):
+            raise PoolwatchError(f"{name} does not end in .txt or .json; other formats are for one cluster's views")
+
+        async def judged(watched: Watched) -> Seen:
+            seen = watched.seen()
+            return seen._replace(moment=seen.moment and await watched.session.analyse(seen.moment.fleet))
+
+        def render(clusters: list[Seen]) -> str:
+            ascii_only = bool(self.session.options.ascii)
+            return (
+                clusters_json(clusters, None) if form == "json" else as_text(clusters_lines(clusters, None), ascii_only)
+            )
+
+        async def write() -> None:
+            clusters = await asyncio.gather(*(judged(each) for each in self.clusters.watched.values() if not each.twin))
+            await asyncio.to_thread(lambda: formats.save(path, render(clusters), overwrite=False))
+            self.tell(f"Wrote {path.absolute()}", "good")
+
+        self.attempt(write())

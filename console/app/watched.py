@@ -1,0 +1,138 @@
+"""The clusters of `--contexts`, each kept watched by itself: one that fails is tried again, and holds up no other."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import chain, repeat
+
+from poolwatch.backends.kube.credentials import Terminal
+from poolwatch.backends.kube.errors import ApiError, CredentialError, KubeError
+from poolwatch.backends.sources.unread import Unread
+from poolwatch.console.app.session import Session
+from poolwatch.console.clusters import Member, members, twins
+from poolwatch.console.flags.options import Options
+from poolwatch.console.opening import open_source
+from poolwatch.console.together import TWIN, Absence, Seen, seen_as
+from poolwatch.core.errors import PoolwatchError
+
+_PAUSES, _LONGEST_PAUSE = (1, 2, 4, 8, 15), 30
+
+
+def _absence(error: PoolwatchError) -> Absence:
+    if isinstance(error, CredentialError) or (isinstance(error, ApiError) and error.status == 401):
+        return Absence("sign-in", str(error))
+    if isinstance(error, ApiError) and error.status == 403:
+        return Absence("forbidden", str(error))
+    return Absence("down" if isinstance(error, KubeError) else "unread", str(error))
+
+
+class Watched:
+    """`session` is a stand-in for as long as `failure` is set. `changed` is told of every change to either."""
+
+    def __init__(self, member: Member, terminal: Terminal, changed: Callable[["Watched"], None]) -> None:
+        self.context, self._options = member
+        self.failure: Absence | None = None
+        self.twin: str | None = None
+        self._terminal, self._changed = terminal, changed
+        self._may_prompt = self._would_prompt = False
+        self._again = asyncio.Event()
+        self.session = self._stand_in = Session(replace(self._options, demo=False), Unread(self.context))
+        self.task = asyncio.create_task(self._keep())
+
+    def seen(self) -> Seen:
+        if self.twin:
+            return Seen(self.context, None, Absence(TWIN, f"It is the same cluster as {self.twin}, and counts once"))
+        return Seen(self.context, None, self.failure) if self.failure else seen_as(self.context, self.session.moment)
+
+    def repeats(self, other: str) -> None:
+        """A second watch of a live cluster is ended. A second file of one shows another time, and stays open."""
+        self.twin = other
+        if not self._options.files:
+            self.task.cancel()
+            self.failure = self.seen().absence
+            self._show(self._stand_in)
+
+    async def sign_in(self) -> None:
+        self._may_prompt = True
+        if self.failure:
+            self._again.set()
+        else:
+            await self.session.source.sign_in()
+
+    async def close(self) -> None:
+        if not self.task.cancelling():
+            self.task.cancel()
+        await asyncio.gather(self.task, self._stand_in.close(), return_exceptions=True)
+
+    @contextmanager
+    def _lend_terminal(self) -> Iterator[None]:
+        """Only on request, since a prompt takes every cluster off the screen."""
+        allowed, self._may_prompt = self._may_prompt, False
+        self._would_prompt = not allowed
+        if not allowed:
+            raise PoolwatchError("other clusters are on screen")
+        with self._terminal():
+            yield
+
+    def _show(self, session: Session) -> None:
+        self.session.changed = lambda: None
+        self.session, session.changed = session, lambda: self._changed(self)
+        self._changed(self)
+
+    async def _keep(self) -> None:
+        for pause in chain(_PAUSES, repeat(_LONGEST_PAUSE)):
+            self._would_prompt = False
+            self._again.clear()
+            try:
+                await self._watch()
+            except PoolwatchError as error:
+                asks = Absence("sign-in", "Its credential plugin asks for a sign-in")
+                self.failure = asks if self._would_prompt else _absence(error)
+                self._show(self._stand_in)
+            # Each try of a plugin that prompts may open a browser, and a file does not mend.
+            waits = self._would_prompt or not self._options.is_cluster
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if waits else pause):
+                    await self._again.wait()
+
+    async def _watch(self) -> None:
+        """Ends only by failing. A later try stays out of sight until it has loaded."""
+        session = Session(self._options, open_source(self._options, terminal=self._lend_terminal))
+        session.task.add_done_callback(lambda _: session.loaded.set())
+        try:
+            if self.failure:
+                await session.loaded.wait()
+            if not session.task.done():
+                self.failure = None
+                self._show(session)
+            await session.task
+        finally:
+            await asyncio.shield(session.close())
+
+
+class Clusters:
+    def __init__(self, options: Options, terminal: Terminal) -> None:
+        self._members, self._terminal = members(options), terminal
+        self.changed: Callable[[Watched], None] = lambda watched: None
+        self.watched: dict[str, Watched] = {}
+
+    def start(self, broke: Callable[[BaseException | None], None]) -> None:
+        """`broke` is told of a fault in Poolwatch itself."""
+        self.watched = {each.context: Watched(each, self._terminal, self._changed) for each in self._members}
+        for each in self.watched.values():
+            each.task.add_done_callback(lambda task: None if task.cancelled() else broke(task.exception()))
+
+    def seen(self) -> list[Seen]:
+        return [each.seen() for each in self.watched.values()]
+
+    async def close(self) -> None:
+        self.changed = lambda watched: None
+        await asyncio.gather(*(each.close() for each in self.watched.values()))
+
+    def _changed(self, watched: Watched) -> None:
+        origins = {name: each.session.live.origin for name, each in self.watched.items() if not each.twin}
+        for name, first in twins({name: origin for name, origin in origins.items() if not origin.loading}).items():
+            if not self.watched[name].twin:
+                self.watched[name].repeats(first)
+        self.changed(watched)

@@ -1,0 +1,174 @@
+"""All clusters at once: their pools, the totals by GPU model, and their problems ranked together."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from textual.app import ComposeResult
+
+from poolwatch.console.app.watched import Clusters
+from poolwatch.console.columns.clusters import MODELS, pools_across, problems_across
+from poolwatch.console.columns.pools import problem_line
+from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.together import (
+    TWIN,
+    ModelTotal,
+    PoolIn,
+    ProblemIn,
+    Seen,
+    left_out,
+    model_totals,
+    pools_of,
+    problems_of,
+)
+from poolwatch.console.wording.subjects import pool_gist
+from poolwatch.core.model.fleet import NodeState
+from poolwatch.widgets.canvas import Caption
+from poolwatch.widgets.keys import bindings, hints, shown
+from poolwatch.widgets.table import Banner, RowTable
+from poolwatch.widgets.text import Cell, Span, toned
+
+_CALM = ("loading", TWIN)
+# The maker's name tells no two models apart, and the line is short.
+_MAKERS = ("NVIDIA-", "AMD-Instinct-", "Tesla-")
+
+
+class FleetNavigator(Navigator, Protocol):
+    clusters: Clusters
+
+    def turn_to(self, context: str) -> None:
+        """Makes that cluster the one that other keys and pages mean."""
+
+    async def show_view(self, index: int) -> None: ...
+
+    async def action_holder(self) -> None: ...
+
+
+def _state_line(seen: Seen) -> Cell:
+    word, detail = seen.absence or ("no GPUs", "No node publishes any")
+    tone = "dim" if word in _CALM or not seen.absence else "warn" if seen.moment else "bad"
+    hint = f"Press {shown('sign-in')} on this row. " * (word == "sign-in")
+    return [(seen.context, "accent"), "  ", (word.upper(), f"{tone} bold"), (f"  {hint}{detail}", tone)]
+
+
+def _totals_line(totals: Sequence[ModelTotal]) -> Cell:
+    line: list[Span] = [("FREE  ", "heading")]
+    for each in totals:
+        name = next((each.model.removeprefix(maker) for maker in _MAKERS if each.model.startswith(maker)), each.model)
+        line += [(f"{each.free:,}", "good bold"), (f"/{each.total:,}", "dim"), (f" {name}", ""), (", ", "dim")]
+    return line[:-1]
+
+
+class FleetPage(Page):
+    BINDINGS = bindings("toggle", "holder")
+    HINTS = hints(
+        ("open", "open"),
+        ("fit", "where would it fit"),
+        ("holder", "find a UUID"),
+        ("toggle", "by model"),
+        ("export", "export"),
+    )
+
+    def __init__(self, navigator: FleetNavigator) -> None:
+        super().__init__(navigator)
+        self._screen = navigator
+        self._seen: list[Seen] = []
+        self.pools: RowTable[PoolIn] = RowTable(
+            lambda row: (row.context, row.pool.name),
+            lambda row: f"{row.context} {row.pool.name}",
+            self._with_states,
+            unmatched="No pool",
+        )
+        self.models: RowTable[ModelTotal] = RowTable(lambda row: row.model, unmatched="No model")
+        self.models.display = False
+        self.totals = Caption(3)
+        self.problems: RowTable[ProblemIn] = RowTable(
+            lambda row: (row.context, row.problem.key),
+            lambda row: f"{row.context} {row.problem.text}",
+            unmatched="No problem",
+        )
+        self.inspector = Inspector()
+
+    def compose(self) -> ComposeResult:
+        yield from (self.pools, self.models, self.totals, self.problems, self.inspector)
+
+    def _with_states(self, rows: Sequence[PoolIn]) -> list[PoolIn | Banner]:
+        """A cluster that is amiss has a row of its own, above the pools so that it is never out of sight."""
+        first, last = list[Banner](), list[Banner]()
+        for each in self._seen:
+            if each.absence or not (each.moment and each.moment.fleet.pools):
+                calm = not each.absence or each.absence.word == TWIN
+                (last if calm else first).append(Banner(each.context, _state_line(each)))
+        return [*first, *rows, *last]
+
+    def on_resize(self) -> None:
+        self.update()
+
+    def update(self) -> None:
+        self._seen = seen = self._screen.clusters.seen()
+        totals, missing = model_totals(seen), left_out(seen)
+        self.pools.gap = 1 if self.app.size.width < 100 else 2
+        self.pools.show(pools_across(seen), pools_of(seen))
+        self.models.show(MODELS, totals, "No whole GPU is known.")
+        summed = [_totals_line(totals)] if totals and not self.models.display else []
+        self.totals.show([*[toned(missing, "warn")] * bool(missing), *summed])
+        judged = any(each.moment and each.moment.judged for each in seen)
+        calm = "Nothing needs attention" + " in the clusters that can be read" * bool(missing) + "."
+        self.problems.show(problems_across(), problems_of(seen), calm if judged else "")
+        room = (self.size.height or self.app.size.height - 3) - 5
+        for table in (self.pools, self.models):
+            table.set_height(max(3, min(len(table.rows) + 1, max(room // 2, room - 12))))
+
+    def _problem(self) -> ProblemIn | None:
+        return self.problems.selected if self.problems.has_focus else None
+
+    def _pool(self) -> PoolIn | None:
+        return self.pools.selected if self.pools.has_focus else None
+
+    @property
+    def context(self) -> str | None:
+        """The cluster under the cursor."""
+        if row := self._problem() or self._pool():
+            return row.context
+        at = self.pools.rows[self.pools.cursor] if self.pools.has_focus and self.pools.rows else None
+        return at.key if isinstance(at, Banner) and isinstance(at.key, str) else None
+
+    def inspect(self) -> None:
+        seen = next((each for each in self._seen if each.context == self.context), None)
+        if seen:
+            self._screen.turn_to(seen.context)
+        if row := self._problem():
+            fix = [toned(row.problem.command, "command")] if row.problem.command else []
+            self.inspector.show([problem_line(row.problem), *fix])
+        elif (pool := self._pool()) and seen and seen.moment:
+            self.inspector.show([pool_gist(seen.moment, pool.pool)])
+        else:
+            self.inspector.show([_state_line(seen)] if seen else [""])
+
+    def action_other_way(self) -> None:
+        self.pools.display, self.models.display = self.models.display, self.pools.display
+        self.screen.set_focus(self.panes[0], scroll_visible=False)
+        self.update()
+
+    async def action_holder(self) -> None:
+        await self._screen.action_holder()
+
+    async def action_choose(self) -> None:
+        if row := self._problem():
+            await self.navigator.follow(row.problem.kind, row.problem.subject)
+        elif model := self.models.has_focus and self.models.selected:
+            self.action_other_way()
+            self.narrow(model.model)
+        elif self.context:
+            await self._screen.show_view(0)
+
+    def clipboard(self) -> str | None:
+        row = self._problem()
+        return (row.problem.command or f"{row.context}: {row.problem.text}") if row else self.context
+
+    def pool(self) -> str | None:
+        return row.pool.name if (row := self._pool()) else None
+
+    def node(self) -> NodeState | None:
+        row = self._problem()
+        on_node = row and row.problem.kind in ("node", "profile")
+        return self.moment.fleet.nodes.get(row.problem.subject) if row and on_node else None

@@ -1,0 +1,111 @@
+"""Several clusters side by side: their pools, their sums and their problems, and what those leave out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from poolwatch.console.moment import Moment
+from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.model.fleet import Fleet, Origin, Pool
+from poolwatch.core.words import counted, some
+
+TWIN = "duplicate"
+
+
+class Absence(NamedTuple):
+    """Why a cluster is not in the totals, in a word and in full."""
+
+    word: str
+    detail: str
+
+
+class Seen(NamedTuple):
+    """One cluster as it is known now. `moment` is None unless it is current, and its own."""
+
+    context: str
+    moment: Moment | None
+    absence: Absence | None = None
+
+
+class PoolIn(NamedTuple):
+    context: str
+    pool: Pool
+
+
+class ProblemIn(NamedTuple):
+    context: str
+    problem: Problem
+
+
+class ModelTotal(NamedTuple):
+    model: str
+    total: int
+    held: int
+    free: int
+    unavailable: int
+
+
+def seen_as(context: str, moment: Moment) -> Seen:
+    origin = moment.fleet.origin
+    if origin.needs_sign_in:
+        return Seen(context, None, Absence("sign-in", origin.stale or ""))
+    if origin.outage:
+        return Seen(context, None, Absence("stale", origin.outage))
+    if origin.loading:
+        return Seen(context, None, Absence("loading", origin.loading))
+    if not moment.fleet.complete:
+        why = next(iter(moment.fleet.warnings), "Not every pod or node can be read")
+        return Seen(context, moment, Absence("partial", why))
+    return Seen(context, moment)
+
+
+def _model(pool: Pool) -> str:
+    return pool.name.removesuffix("/dra")
+
+
+def pools_of(clusters: Sequence[Seen]) -> list[PoolIn]:
+    """Those of one model stand together, and the most common model of whole GPUs comes first."""
+    rows = [PoolIn(each.context, pool) for each in clusters if each.moment for pool in each.moment.fleet.pools]
+    sizes: dict[str, int] = {}
+    for _, pool in rows:
+        sizes[_model(pool)] = sizes.get(_model(pool), 0) + pool.total
+    return sorted(rows, key=lambda row: (row.pool.unit != "gpu", -sizes[_model(row.pool)], _model(row.pool)))
+
+
+def model_totals(clusters: Sequence[Seen]) -> list[ModelTotal]:
+    """Of whole GPUs. Slices and shares are not cards."""
+    models: dict[str, list[Pool]] = {}
+    for _, pool in pools_of([each for each in clusters if not each.absence]):
+        if pool.unit == "gpu":
+            models.setdefault(_model(pool), []).append(pool)
+    return [
+        ModelTotal(model, *map(sum, zip(*((p.total, p.held, p.free or 0, p.unavailable) for p in pools), strict=True)))
+        for model, pools in models.items()
+    ]
+
+
+def left_out(clusters: Sequence[Seen]) -> str:
+    """A sentence, or nothing. A second context for one cluster leaves out no GPU."""
+    names = [f"{each.context} ({each.absence.word})" for each in clusters if each.absence and each.absence.word != TWIN]
+    return f"These totals leave out {some(names, 5)}." if names else ""
+
+
+def problems_of(clusters: Sequence[Seen]) -> list[ProblemIn]:
+    found = (ProblemIn(each.context, problem) for each in clusters if each.moment for problem in each.moment.problems)
+    return sorted(found, key=lambda row: -row.problem.gpus)
+
+
+def as_one(clusters: Sequence[Seen]) -> Fleet:
+    """What a header sums. It is no fleet to judge: pools and plans never span clusters."""
+    distinct = [each for each in clusters if not each.absence or each.absence.word != TWIN]
+    fleets = [each.moment.fleet for each in distinct if each.moment and not each.absence]
+    share = f"{len(fleets)} of " * (len(fleets) < len(distinct))
+    loading = all(each.absence and each.absence.word == "loading" for each in distinct)
+    origin = Origin(
+        kind="file" if any(fleet.origin.kind == "file" for fleet in fleets) else "cluster",
+        name=share + counted(len(distinct), "cluster"),
+        simulated=any(fleet.origin.simulated for fleet in fleets),
+        loading="no cluster has been read yet" if loading else None,
+        stale=None if fleets or loading else "no cluster can be read whole",
+        blind=() if fleets else ("Node",),
+    )
+    return Fleet(at=0, origin=origin, pools=tuple(pool for fleet in fleets for pool in fleet.pools))
