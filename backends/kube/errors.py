@@ -18,3 +18,7 @@ class ApiError(KubeError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+
+
+class Forbidden(PoolwatchError):
+    """The user may read neither nodes nor pods."""

@@ -16,7 +16,7 @@ from poolwatch.backends.decoding.common import Metadata
 from poolwatch.backends.decoding.kinds import EVENT, NODE, POD, Kind, MalformedObject
 from poolwatch.backends.kube.api import Api, Terminal
 from poolwatch.backends.kube.discovery import discover
-from poolwatch.backends.kube.errors import ApiError, CredentialError, KubeError
+from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden, KubeError
 from poolwatch.backends.kube.kubeconfig import Target
 from poolwatch.backends.kube.one_object import read_object
 from poolwatch.backends.kube.reflector import Reflector, Timing
@@ -224,7 +224,7 @@ class ClusterSource(Source):
                 raise reflector.error
         if not any(reflector.listed for reflector in vital):
             names = " or ".join(reflector.kind.plural for reflector in vital)
-            raise PoolwatchError(
+            raise Forbidden(
                 f"No permission to list {names} on {self.api.target.server}, nor pods in namespace {self.namespace}: "
                 "name one that you can read with -n, or see `poolwatch doctor`"
             )

@@ -109,8 +109,9 @@ class FleetScreen(MainScreen):
 
     async def show_view(self, index: int) -> None:
         if self.spans_clusters and (refusal := self._refusal()):
-            raise PoolwatchError(refusal)
-        await super().show_view(index)
+            self.tell(refusal, "warn")
+        else:
+            await super().show_view(index)
 
     async def follow(self, kind: str, subject: str) -> None:
         if kind == "fit" and self.spans_clusters:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, repeat
 
 from poolwatch.backends.kube.credentials import Terminal
-from poolwatch.backends.kube.errors import ApiError, CredentialError, KubeError
+from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden, KubeError
 from poolwatch.backends.sources.unread import Unread
 from poolwatch.console.app.session import Session
 from poolwatch.console.clusters import Member, members, twins
@@ -22,7 +22,7 @@ _PAUSES, _LONGEST_PAUSE = (1, 2, 4, 8, 15), 30
 def _absence(error: PoolwatchError) -> Absence:
     if isinstance(error, CredentialError) or (isinstance(error, ApiError) and error.status == 401):
         return Absence("sign-in", str(error))
-    if isinstance(error, ApiError) and error.status == 403:
+    if isinstance(error, Forbidden) or (isinstance(error, ApiError) and error.status == 403):
         return Absence("forbidden", str(error))
     return Absence("down" if isinstance(error, KubeError) else "unread", str(error))
 
