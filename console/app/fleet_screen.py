@@ -2,10 +2,14 @@
 
 import asyncio
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from textual import events
 
 from poolwatch.console.app.main_screen import MainScreen
 from poolwatch.console.app.page_screen import Question
+from poolwatch.console.app.session import Session
 from poolwatch.console.app.watched import Clusters, Watched
 from poolwatch.console.exports import formats
 from poolwatch.console.exports.clusters import cautions, clusters_json, clusters_lines
@@ -23,7 +27,7 @@ _GATHER = 0.2
 # On a page that spans the clusters, these mean no one cluster.
 _OF_ALL = {
     *("answer", "back", "pane", "filter", "sort", "reverse", "copy"),
-    *("fit", "export", "warnings", "help", "sign_in"),
+    *("fit", "export", "warnings", "help", "sign_in", "ring_on_problems"),
 }
 
 
@@ -38,6 +42,15 @@ class FleetScreen(MainScreen):
     @property
     def spans_clusters(self) -> bool:
         return bool(self.stack) and isinstance(self.page, FleetPage | AcrossPage)
+
+    def sessions(self) -> Iterable[Session]:
+        return [each.session for each in self.clusters.watched.values() if not each.twin]
+
+    def as_usual(self, event: events.Key) -> events.Key | None:
+        # In a burst of keys, the message that the cursor has moved comes after the key that acts on its row.
+        if self.stack and self.page is self.fleet_page and (context := self.fleet_page.context):
+            self.turn_to(context)
+        return super().as_usual(event)
 
     async def begin(self) -> None:
         self.clusters.changed = self._changed
@@ -90,7 +103,7 @@ class FleetScreen(MainScreen):
         self.masthead.show(as_one(self.clusters.seen()), "", self.session.options.namespace, -1)
         return self.notices.show([])
 
-    def way_back(self) -> list[Hint]:
+    def way_back(self) -> Sequence[Hint]:
         return super().way_back() if self.stack[1:] or self.spans_clusters else hints(("back", "clusters"))
 
     def _refusal(self) -> str | None:

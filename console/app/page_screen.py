@@ -1,6 +1,6 @@
 """The screen around the pages: which page is in front, the header and keys, messages and the prompt."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -133,7 +133,7 @@ class PageScreen(Screen[None]):
         self.masthead.show(moment.fleet, data_age(self.session), moment.namespace, self.view)
         self.notices.show(notices(self.session, self.replay))
 
-    def way_back(self) -> list[Hint]:
+    def way_back(self) -> Sequence[Hint]:
         return hints(("back", "back")) if self.stack[1:] else []
 
     def tell(self, message: str, tone: str = "") -> None:

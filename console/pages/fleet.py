@@ -161,6 +161,9 @@ class FleetPage(Page):
         elif self.context:
             await self._screen.show_view(0)
 
+    def under_cursor(self) -> Sequence[object]:
+        return [row.problem] if (row := self._problem()) else []
+
     def clipboard(self) -> str | None:
         row = self._problem()
         return (row.problem.command or f"{row.context}: {row.problem.text}") if row else self.context
