@@ -7,10 +7,11 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 
-from poolwatch.agent.listener import Listener
 from poolwatch.agent.machine import ThisMachine
 from poolwatch.agent.profiler import Profiler
+from poolwatch.agent.service import agent_service
 from poolwatch.backends.nvml import Sampler
+from poolwatch.backends.rpc.listener import Listener
 from poolwatch.core.model.telemetry import NodeReport
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ async def run_agent(
     async with (
         sampler,
         aclosing(ThisMachine(profiler, sampler)) as machine,
-        listener.serve(machine) as address,
+        listener.serve(agent_service(machine)) as address,
     ):
         if profiler.problem:
             log.warning("%s", profiler.problem)

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from poolwatch.agent.listener import Listener
+from poolwatch.agent.service import agent_service
+from poolwatch.backends.rpc.listener import Listener
 from poolwatch.backends.storage.profile_store import AlreadyRunning
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.profiles import Profile
@@ -15,7 +16,7 @@ Measure = Callable[[str, bool], Awaitable[Profile]]
 @asynccontextmanager
 async def serve_in_process(measure: Measure) -> AsyncIterator[str]:
     """Yields a loopback address. `measure(backend_id, skip_gpu)` runs once at a time for each backend."""
-    async with Listener("127.0.0.1:0").serve(_Backends(measure)) as address:
+    async with Listener("127.0.0.1:0").serve(agent_service(_Backends(measure))) as address:
         yield str(address)
 
 

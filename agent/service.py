@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from poolwatch.backends.rpc import agent_pb2
 from poolwatch.backends.rpc.library import grpc
+from poolwatch.backends.rpc.listener import Service
 from poolwatch.backends.rpc.messages import SERVICE, encode_profile, encode_readings
 from poolwatch.backends.storage.profile_store import AlreadyRunning
 from poolwatch.core.errors import PoolwatchError
@@ -33,7 +34,7 @@ class Machine(Protocol):
     async def readings(self, max_age: float) -> tuple[Reading, ...]: ...
 
 
-def agent_handler(machine: Machine) -> grpc.GenericRpcHandler:
+def agent_service(machine: Machine) -> Service:
     async def profile_backend(request: agent_pb2.ProfileBackendRequest, context: _Context) -> Any:
         async with _as_status(context):
             profile = await machine.profile(request.backend_id, request.skip_gpu)
@@ -54,7 +55,7 @@ def agent_handler(machine: Machine) -> grpc.GenericRpcHandler:
             yield encode_readings(readings)
             await asyncio.sleep(interval)
 
-    return grpc.method_handlers_generic_handler(
+    return Service(
         SERVICE,
         {
             "ProfileBackend": grpc.unary_unary_rpc_method_handler(

@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
@@ -11,8 +11,11 @@ from poolwatch.backends.storage.history.faults import faults_in
 from poolwatch.backends.storage.history.reader import HistoryReader
 from poolwatch.console.flags.options import Options
 from poolwatch.console.moment import Moment
-from poolwatch.console.opening import history_path
+from poolwatch.console.opening import history_path, open_source
+from poolwatch.console.recorder_link import RecorderLink
+from poolwatch.console.shared_history import shared_history
 from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.health.outages import FaultSpan, Outage, own_outages
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.words import age, counted
@@ -21,17 +24,20 @@ _REREAD = 30.0
 
 
 class Offenders:
-    """For one thread at a time. It reads the file now and then, and never waits for a recorder."""
+    """For one thread at a time. It reads the history now and then. In a console it never waits for a recorder."""
 
     def __init__(self, options: Options) -> None:
         self._path = history_path(options) if options.is_cluster or options.local else None
+        self._options, self._link = options, RecorderLink.of(options)
         self._rule = options.settings.history
         self._faults: list[FaultSpan] | None = None
         self._read_at = -math.inf
 
     def outages(self, fleet: Fleet) -> dict[str, list[Outage]] | None:
         """By node, those that count against it. None if there is no history to ask."""
-        if time.monotonic() - self._read_at >= _REREAD:
+        if self._link and (shared := self._link.faults) is not None:
+            self._faults, self._read_at = shared, -math.inf
+        elif time.monotonic() - self._read_at >= _REREAD:
             self._faults = self._read(fleet)
             self._read_at = -math.inf if self._faults is None else time.monotonic()
         if self._faults is None:
@@ -42,6 +48,10 @@ class Offenders:
     def _read(self, fleet: Fleet) -> list[FaultSpan] | None:
         if self._path is None:
             return None
+        if self._options.asks_a_recorder and not self._link:
+            with suppress(PoolwatchError), shared_history(self._options, open_source) as shared:
+                if shared and (cluster := shared.history.cluster_of(fleet.origin) or shared.cluster):
+                    return faults_in(shared.history, cluster.id, None, None)
         try:
             with closing(HistoryReader(self._path)) as history:
                 cluster = history.cluster_of(fleet.origin)

@@ -3,8 +3,8 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any, cast
 from poolwatch.backends.sources.base import Source
 from poolwatch.backends.sources.feed import Feed
 from poolwatch.backends.storage.folders import state_folder
-from poolwatch.backends.storage.history.database import HistoryError, default_path
+from poolwatch.backends.storage.history.database import HistoryError, RecorderAway, default_path
 from poolwatch.backends.storage.history.reader import HistoryReader, Recorded
 from poolwatch.backends.storage.history.recorder import Recorder
 from poolwatch.console.flags.options import Options
 from poolwatch.console.flags.recorded_origin import recorded_origin
+from poolwatch.console.output import tell
+from poolwatch.console.shared_history import NotLookedFor, shared_history
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.model.records import Event
@@ -111,8 +113,8 @@ def recording(options: Options, source: Source) -> Iterator[Recorder | None]:
 
 
 @contextmanager
-def reading_history(options: Options) -> Iterator[tuple[HistoryReader, Recorded]]:
-    """The history and the cluster in it that the flags mean. This opens no connection."""
+def reading_history(options: Options, say: Callable[[str], None] = tell) -> Iterator[tuple[HistoryReader, Recorded]]:
+    """The history and the cluster in it that the flags mean: a recorder's if one answers, and else the file's."""
     _require_one_source(options)
     if options.files or options.containarium:
         raise PoolwatchError(f"{'A saved file' if options.files else 'Containarium'} has no history")
@@ -121,12 +123,26 @@ def reading_history(options: Options) -> Iterator[tuple[HistoryReader, Recorded]
             _demo(options, None).backfill(path, options.settings.rules)
             with closing(HistoryReader(path)) as history:
                 yield history, history.clusters()[0]
-    else:
-        with closing(HistoryReader(history_path(options))) as history:
-            yield history, _recorded(options, history)
+        return
+    with ExitStack() as stack:
+        path = history_path(options)
+        try:
+            shared = stack.enter_context(shared_history(options, open_source)) if options.asks_a_recorder else None
+        except NotLookedFor as error:
+            shared = None
+            say(f"Reading {path}. No recorder could be looked for: {error}")
+        except RecorderAway as error:
+            shared = None
+            say(f"warning: Reading {path}, as the shared history cannot be had: {error}")
+        if shared:
+            say(f"Reading the history of {shared.history.name}")
+            yield shared.history, shared.cluster or _recorded(options, shared.history, named=True)
+        else:
+            history = stack.enter_context(closing(HistoryReader(path)))
+            yield history, _recorded(options, history, named=options.db is not None)
 
 
-def _recorded(options: Options, history: HistoryReader) -> Recorded:
+def _recorded(options: Options, history: HistoryReader, named: bool) -> Recorded:
     clusters = history.clusters()
     try:
         origin = open_source(options).origin()
@@ -135,15 +151,15 @@ def _recorded(options: Options, history: HistoryReader) -> Recorded:
     found = history.cluster_of(origin) if origin else None
     wanted = options.context or (origin.name if origin else None)
     found = found or next((cluster for cluster in reversed(clusters) if cluster.name == wanted), None)
-    # A file that was named, or is all there is to go by, speaks for itself.
-    if not found and len(clusters) == 1 and not options.context and not options.local and (options.db or not origin):
+    # A history that was named, or is all there is to go by, speaks for itself.
+    if not found and len(clusters) == 1 and not options.context and not options.local and (named or not origin):
         found = clusters[0]
     if found:
         return found
     if not clusters:
-        raise HistoryError(f"Nothing has been recorded in {history.path} yet")
+        raise HistoryError(f"Nothing has been recorded in {history.name} yet")
     lacks = f"has nothing on {wanted}" if wanted else "holds several clusters"
-    raise HistoryError(f"{history.path} {lacks}: choose with --context from {some([c.name for c in clusters], 10)}")
+    raise HistoryError(f"{history.name} {lacks}: choose with --context from {some([c.name for c in clusters], 10)}")
 
 
 async def load(options: Options, source: Source) -> Fleet:

@@ -105,6 +105,18 @@ rules:
     resources: [pods/proxy]
     verbs: [get]
 ---
+# For those who may read the whole history, of every namespace. It is bound to nobody. Port-forward cannot be granted
+# for one Deployment, so it reaches the agents in this namespace too.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolwatch-history-reader
+  namespace: poolwatch
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # A WebSocket opens with GET, and newer API servers check `create` as well.
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -142,18 +154,21 @@ spec:
       containers:
         - name: recorder
           image: poolwatch:0.1.0
-          args: [record, "--metrics=0.0.0.0:9478"]
+          args: [record, "--metrics=0.0.0.0:9478", "--serve=127.0.0.1:9479"]
           env:
             # So that `kubectl exec ... poolwatch history` finds the same file with no flag.
             - {name: XDG_STATE_HOME, value: /var/lib}
           ports:
             - {name: metrics, containerPort: 9478}
+            # Consoles look for this name. It is on loopback, so only port-forward reaches it, and RBAC decides who may.
+            - {name: history, containerPort: 9479}
           # No liveness probe: a recorder that has lost the API server must stay up and say so.
           readinessProbe:
             tcpSocket: {port: metrics}
           resources:
             requests: {cpu: 50m, memory: 256Mi}
-            limits: {memory: 1Gi}
+            # The process that answers readers keeps itself to 1Gi of this.
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -164,7 +179,7 @@ spec:
       volumes:
         - name: history
           persistentVolumeClaim: {claimName: poolwatch-history}
-        # SQLite sorts large results in temporary files.
+        # SQLite sorts large results in temporary files, and answers wait there for their readers.
         - name: scratch
           emptyDir: {}
 ---

@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from poolwatch.backends.rpc import agent_pb2
-from poolwatch.backends.rpc.addresses import parse_address
-from poolwatch.backends.rpc.credentials import File, read_authority, read_key_pair, read_token_file
+from poolwatch.backends.rpc.credentials import File
 from poolwatch.backends.rpc.library import grpc
 from poolwatch.backends.rpc.messages import SERVICE, decode_profile, decode_readings
+from poolwatch.backends.rpc.peer import Peer
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.telemetry import AGENT, NodeReport, Reading
@@ -31,8 +31,6 @@ class AgentError(PoolwatchError):
 
 
 class AgentClient:
-    """Uses TLS if given a CA or a certificate, and always beyond loopback, where no agent runs without it."""
-
     def __init__(
         self,
         address: str,
@@ -42,29 +40,10 @@ class AgentClient:
         cert_file: File | None = None,
         key_file: File | None = None,
     ) -> None:
-        self._address = parse_address(address)
-        self._credentials = None
-        if ca_file or cert_file or key_file or not self._address.loopback:
-            key, chain = read_key_pair(cert_file, key_file) if cert_file or key_file else (None, None)
-            authority = read_authority(ca_file) if ca_file else None
-            self._credentials = grpc.ssl_channel_credentials(authority, key, chain)
-        self._metadata = (("authorization", f"Bearer {read_token_file(token_file)}"),) if token_file else ()
-        self._name = f"the agent at {self._address}"
-        self._advice = "start `poolwatch agent` there, and check that both ends agree on TLS and certificates"
+        self._peer = Peer("agent", address, ca_file, token_file, cert_file, key_file)
 
     async def __aenter__(self) -> Self:
-        options = [
-            # A new client must not inherit the reconnect back-off of an earlier one.
-            ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.enable_http_proxy", int(not self._address.loopback)),
-            ("grpc.max_reconnect_backoff_ms", 5_000),
-            # Ends a stream whose node has vanished.
-            ("grpc.keepalive_time_ms", 30_000),
-        ]
-        if self._credentials:
-            self._channel = grpc.aio.secure_channel(self._address.target, self._credentials, options)
-        else:
-            self._channel = grpc.aio.insecure_channel(self._address.target, options)
+        self._channel = self._peer.channel(grpc.aio)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -89,7 +68,7 @@ class AgentClient:
             f"/{SERVICE}/StreamTelemetry",
             agent_pb2.StreamTelemetryRequest.SerializeToString,
             agent_pb2.StreamTelemetryResponse.FromString,
-        )(agent_pb2.StreamTelemetryRequest(interval_seconds=interval), metadata=self._metadata)
+        )(agent_pb2.StreamTelemetryRequest(interval_seconds=interval), metadata=self._peer.metadata)
         try:
             async for message in call:
                 yield decode_readings(message)
@@ -97,49 +76,20 @@ class AgentClient:
             raise self._explain(error) from None
         finally:
             call.cancel()
-        raise AgentError(f"{self._name} ended the telemetry stream", "UNAVAILABLE")
+        raise AgentError(f"{self._peer.name} ended the telemetry stream", "UNAVAILABLE")
 
     async def _call(self, method: str, request: Any, reply_type: Any, deadline: float) -> Any:
         call = self._channel.unary_unary(f"/{SERVICE}/{method}", type(request).SerializeToString, reply_type.FromString)
         try:
-            reply = await call(request, timeout=deadline, metadata=self._metadata)
+            reply = await call(request, timeout=deadline, metadata=self._peer.metadata)
         except grpc.aio.AioRpcError as error:
             raise self._explain(error) from None
         if reply is None:
-            raise AgentError(f"{self._name} sent a reply that cannot be decoded", "INTERNAL")
+            raise AgentError(f"{self._peer.name} sent a reply that cannot be decoded", "INTERNAL")
         return reply
 
     def _explain(self, error: grpc.aio.AioRpcError) -> AgentError:
-        details = " ".join("".join(c if c.isprintable() else " " for c in error.details() or "").split())
-        match error.code():
-            case grpc.StatusCode.UNAVAILABLE:
-                message = f"cannot reach {self._name} ({_connection_problem(details)}): {self._advice}"
-            case grpc.StatusCode.UNAUTHENTICATED if self._metadata:
-                message = f"{self._name} refused the token: give the one in the agent's own token file"
-            case grpc.StatusCode.UNAUTHENTICATED:
-                message = f"{self._name} wants a token: give a token file"
-            case grpc.StatusCode.DEADLINE_EXCEEDED:
-                message = f"{self._name} did not answer in time"
-            case grpc.StatusCode.UNIMPLEMENTED:
-                message = f"{self._name} does not offer this call: is it a Poolwatch agent?"
-            case code:
-                message = f"{self._name}: {details or code.name}"
-        return AgentError(message, error.code().name)
-
-
-def _connection_problem(details: str) -> str:
-    """gRPC's own account runs to several hundred characters."""
-    for sign, problem in (
-        ("connection refused", "connection refused"),
-        ("certificate_verify_failed", "its certificate is not trusted"),
-        ("hostname verification", "its certificate is for another name"),
-        ("handshake", "the TLS handshake failed"),
-        ("resolv", "the name does not resolve"),
-        ("timed out", "no answer"),
-    ):
-        if sign in details.lower():
-            return problem
-    return "the connection was closed"
+        return AgentError(self._peer.explain(error), error.code().name)
 
 
 @asynccontextmanager
@@ -166,7 +116,7 @@ async def through_cluster(api: "Api", report: NodeReport) -> AsyncIterator[Agent
             forward(api, namespace, pod, port) as local_port,
             AgentClient(f"127.0.0.1:{local_port}") as client,
         ):
-            client._name, client._advice, connected = name, advice, True
+            client._peer.name, client._peer.advice, connected = name, advice, True
             yield client
     except PortRefused:
         raise PoolwatchError(f"{name} is not listening on port {port}: {advice}") from None

@@ -40,6 +40,14 @@ def read_key_pair(cert_file: File | None, key_file: File | None) -> tuple[bytes,
     return pair
 
 
+def read_client_files(
+    ca_file: File | None, token_file: File | None, cert_file: File | None, key_file: File | None
+) -> tuple[bytes | None, bytes | None, bytes | None, str | None]:
+    """The authority, the key, the certificate chain and the token."""
+    key, chain = read_key_pair(cert_file, key_file) if cert_file or key_file else (None, None)
+    return read_authority(ca_file) if ca_file else None, key, chain, read_token_file(token_file) if token_file else None
+
+
 def _read(file: File, what: str) -> bytes:
     try:
         return Path(file).read_bytes()

@@ -1,15 +1,16 @@
-"""The console's questions to the history, asked off the event loop."""
+"""The console's questions to the history, asked off the event loop: to a recorder while one answers, else the file."""
 
 import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
 from poolwatch.backends.sources.base import Source
-from poolwatch.backends.storage.history.database import HistoryError
+from poolwatch.backends.storage.history.database import HistoryError, RecorderAway
 from poolwatch.backends.storage.history.reader import HistoryReader
 from poolwatch.backends.storage.history.recorder import Recorder
 from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import history_path
+from poolwatch.console.recorder_link import RecorderLink
 
 _Answer = TypeVar("_Answer")
 _FIRST_WRITE_POLLS, _POLL = 100, 0.1
@@ -21,13 +22,31 @@ class Archive:
         self._path = recorder.path if recorder else history_path(options) if source.recordable else None
         self._history: HistoryReader | None = None
         self._opening = asyncio.Lock()
+        self.link = RecorderLink(options, source) if options.asks_a_recorder else None
+        # The recorder that gave the last answer, if one did.
+        self.answered_by: str | None = None
+        self.answered_locally = False
 
     def close(self) -> None:
+        if self.link:
+            self.link.close()
         if self._history:
             self._history.close()
 
     async def ask(self, question: Callable[[HistoryReader, int], _Answer]) -> _Answer:
         """`question` is given the history and this source's cluster in it."""
+        if self.link and (shared := await self.link.reached()) and shared.cluster:
+            try:
+                answer = await asyncio.to_thread(question, shared.history, shared.cluster.id)
+            except RecorderAway as error:
+                self.link.lose(shared, error)
+            else:
+                self.answered_by, self.answered_locally = shared.history.name, False
+                return answer
+        self.answered_by, self.answered_locally = None, True
+        return await self._ask_the_file(question)
+
+    async def _ask_the_file(self, question: Callable[[HistoryReader, int], _Answer]) -> _Answer:
         origin = self._source.origin()
         if self._path is None:
             raise HistoryError(

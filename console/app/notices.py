@@ -1,7 +1,9 @@
 """What must be said above every page: that the data is past, stale, partial or still coming."""
 
+from poolwatch.console.app.archive import Archive
 from poolwatch.console.app.replay import Replay
 from poolwatch.console.app.session import Session
+from poolwatch.console.shared_history import RecorderRefused
 from poolwatch.core.words import duration
 from poolwatch.widgets.keys import shown
 from poolwatch.widgets.text import Cell, local_time, toned
@@ -27,7 +29,8 @@ def data_age(session: Session) -> str:
     return f"<{_STEP}s" if age < _STEP else duration(age // _STEP * _STEP)
 
 
-def notices(session: Session, replay: Replay) -> list[Cell]:
+def notices(session: Session, replay: Replay, of_the_past: bool = False) -> list[Cell]:
+    """`of_the_past` is for a page that shows the history."""
     fleet = session.moment.fleet
     origin, lines = fleet.origin, list[Cell]()
     if origin.replay:
@@ -39,7 +42,22 @@ def notices(session: Session, replay: Replay) -> list[Cell]:
     elif origin.stale:
         sign_in = f" Press {shown('sign-in')} to sign in." if origin.needs_sign_in else ""
         lines.append(toned(f"The last data is shown.{sign_in} {origin.stale}", "bad"))
+    lines += _whose_history(session.archive, origin.replay or of_the_past)
     if fleet.warnings:
         more = f" ({shown('warnings')} shows all {len(fleet.warnings)})" if fleet.warnings[1:] else ""
         lines.append([("! ", "warn bold"), (fleet.warnings[0], "warn"), (more, "dim")])
     return lines
+
+
+def _whose_history(archive: Archive, on_screen: bool) -> list[Cell]:
+    """With no recorder about there is only one history, and nothing to say."""
+    problem = archive.link.problem if archive.link else None
+    if on_screen and archive.answered_by:
+        away = [(", which is away now", "warn")] if problem else []
+        return [[(f"History from {archive.answered_by}", "dim"), *away]]
+    if problem and (on_screen or not isinstance(problem, RecorderRefused)):
+        why = "The recorder refused" if isinstance(problem, RecorderRefused) else "The recorder is away"
+        return [[("! ", "warn bold"), (f"{why}, so history is from the local file: {problem}", "warn")]]
+    if on_screen and archive.answered_locally and archive.link and archive.link.shared:
+        return [toned("History from the local file. The recorder is back, and gives what is read next.", "dim")]
+    return []

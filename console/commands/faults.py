@@ -35,7 +35,7 @@ def faults(
     job: str | None,
     form: str,
 ) -> None:
-    """List what broke, when, and who was on it. It needs no connection."""
+    """List what broke, when, and who was on it."""
     from poolwatch.backends.storage.history.faults import faults_in, with_holders
 
     check_span(options, since, until)

@@ -11,7 +11,7 @@ from poolwatch.console.commands.recorded import check_span, opened, word
 from poolwatch.console.flags.options import FILE, Options, format_flag, with_options
 from poolwatch.console.flags.times import TIME
 from poolwatch.console.output import print_filled, print_json, tell
-from poolwatch.core.accounting.usage import GROUPINGS, Usage, usage
+from poolwatch.core.accounting.usage import GROUPINGS, Usage
 from poolwatch.core.health.failed_runs import exit_of
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.words import counted, timestamp
@@ -46,9 +46,10 @@ def history(
     copy_to: Path | None,
     form: str,
 ) -> None:
-    """List who held which GPU, released placements too. It needs no connection."""
+    """List who held which GPU, released placements too."""
     from poolwatch.backends.storage.history.faults import failure_order
     from poolwatch.backends.storage.history.reader import Query
+    from poolwatch.backends.storage.history.sums import hours_by
 
     if copy_to:
         return _copy(options, copy_to, filtered=any((gpu, node, workload, run, ended, since, until, at, by)))
@@ -64,7 +65,7 @@ def history(
         query = replace(names, cluster=cluster, since=since, until=until)
         found = [] if by else history.placements(query)
         order = failure_order(history, cluster, found)
-        groups = usage(history.each_placement(query), by, since, min(until or known_until, known_until)) if by else []
+        groups = hours_by(history, query, by, min(until or known_until, known_until)) if by else []
         source.tell_coverage(since, until)
         if gpu and not (found or groups) and (blank := history.unidentified(cluster, since, until)):
             tell(f"warning: --gpu cannot match {counted(blank, 'placement')} with unknown GPUs: try --node")
@@ -101,7 +102,8 @@ def _copy(options: Options, target: Path, filtered: bool) -> None:
     from poolwatch.backends.storage.history.copying import copy_history
     from poolwatch.console.opening import history_path
 
-    if filtered or options.namespace or options.context or not (options.is_cluster or options.local):
+    chosen = options.namespace or options.context or options.contexts or options.recorder_address
+    if filtered or chosen or not (options.is_cluster or options.local):
         raise click.UsageError("--copy-to copies a whole history file: give it no filter, and no source but --db")
     copy_history(history_path(options), target)
     tell(f"Copied {history_path(options)} to {target}")

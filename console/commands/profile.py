@@ -1,13 +1,9 @@
 """`poolwatch profile`."""
 
-from pathlib import Path
-
 import click
 
 from poolwatch.console.flags.options import Options, format_flag, with_options
 from poolwatch.core.errors import PoolwatchError
-
-_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
 @click.command()
@@ -16,9 +12,6 @@ _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 @click.option("--address", metavar="HOST:PORT", help="Call an agent directly, with no cluster.")
 @click.option("--get", is_flag=True, help="Read the stored profiles, and measure nothing.")
 @click.option("--skip-gpu", is_flag=True, help="Measure the host only, and keep the stored GPU facts.")
-@click.option("--tls-ca", type=_FILE, help="With --address: the CA that signed the agent's certificate.")
-@click.option("--tls-cert", type=_FILE, help="With --address: a client certificate.")
-@click.option("--tls-key", type=_FILE, help="Its private key.")
 @format_flag
 @with_options
 def profile(
@@ -28,9 +21,6 @@ def profile(
     address: str | None,
     get: bool,
     skip_gpu: bool,
-    tls_ca: Path | None,
-    tls_cert: Path | None,
-    tls_key: Path | None,
     form: str,
 ) -> None:
     """Record or read capability profiles.
@@ -41,7 +31,7 @@ def profile(
         raise click.UsageError("give only one of NODE, --pool and --address")
     if get and skip_gpu:
         raise click.UsageError("--get measures nothing, so --skip-gpu does not go with it")
-    if address is None and (tls_ca or tls_cert or tls_key):
+    if address is None and (options.tls_ca or options.tls_cert or options.tls_key):
         raise click.UsageError("the TLS flags go with --address")
     if address is not None and (not options.is_cluster or options.context or options.kubeconfig):
         raise click.UsageError("--address calls an agent directly, so it takes no other source")
@@ -58,7 +48,11 @@ def profile(
         from poolwatch.backends.rpc.client import AgentClient
 
         client = AgentClient(
-            address, ca_file=tls_ca, token_file=options.token_file, cert_file=tls_cert, key_file=tls_key
+            address,
+            ca_file=options.tls_ca,
+            token_file=options.token_file,
+            cert_file=options.tls_cert,
+            key_file=options.tls_key,
         )
         survey = asyncio.run(gather.from_agent(options, client, get, skip_gpu))
     if survey.profiles or form == "json":

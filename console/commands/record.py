@@ -1,13 +1,15 @@
 """`poolwatch record`."""
 
 import signal
-from contextlib import ExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from poolwatch.backends.rpc.addresses import Address, parse_address
-from poolwatch.console.flags.options import Options, with_options
+from poolwatch.console.flags.options import FILE, NO_RECORDER, Options, with_options
 from poolwatch.console.output import SIMULATED, tell
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.words import counted
@@ -31,8 +33,15 @@ def _address(_context: click.Context, _option: click.Parameter, text: str | None
 @click.option(
     "--metrics", metavar="[HOST:]PORT", callback=_address, help="Serve Prometheus gauges. A port alone means loopback."
 )
+@click.option(
+    "--serve",
+    metavar="[HOST:]PORT",
+    callback=_address,
+    help="Offer the history, read-only. Beyond loopback it needs TLS, with a token or client certificates.",
+)
+@click.option("--client-ca", type=FILE, help="With --serve: accept only callers with a certificate from this CA.")
 @with_options
-def record(options: Options, metrics: Address | None) -> None:
+def record(options: Options, metrics: Address | None, serve: Address | None, client_ca: Path | None) -> None:
     """Record the history with no screen, until stopped."""
     import asyncio
 
@@ -41,10 +50,18 @@ def record(options: Options, metrics: Address | None) -> None:
     if (options.demo or options.containarium) and (options.db or not metrics):
         source = "--demo" if options.demo else "--containarium"
         raise click.UsageError(f"Data from {source} never enters a history. With --metrics and no --db, it is served")
-    asyncio.run(_record(options, metrics))
+    if options.recorder_address:
+        raise click.UsageError("--recorder reads another's history. To offer this one's, give --serve")
+    if serve and not (options.is_cluster or options.local):
+        raise click.UsageError("--serve offers a history, and only a cluster's or this host's is recorded")
+    if not serve and (client_ca or options.tls_cert or options.tls_key):
+        raise click.UsageError("the TLS flags go with --serve")
+    if options.tls_ca:
+        raise click.UsageError("--tls-ca is for those who read. To check their certificates, give --client-ca")
+    asyncio.run(_record(replace(options, recorder=NO_RECORDER), metrics, serve, client_ca))
 
 
-async def _record(options: Options, metrics: Address | None) -> None:
+async def _record(options: Options, metrics: Address | None, serve: Address | None, client_ca: Path | None) -> None:
     import asyncio
 
     stop = asyncio.Event()
@@ -54,12 +71,18 @@ async def _record(options: Options, metrics: Address | None) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     from poolwatch.backends.sources.feed import Feed
-    from poolwatch.console.opening import open_source
+    from poolwatch.console.opening import history_path, open_source
 
     source = open_source(options)
-    with ExitStack() as stack:
+    async with AsyncExitStack() as stack:
         recorder = stack.enter_context(closing(_recorder(options))) if source.recordable else None
         feed = Feed(source, options.settings.rules, recorder)
+        if serve:
+            from poolwatch.backends.rpc.history_process import Offer, offering
+
+            files = (options.tls_cert, options.tls_key, client_ca, options.token_file)
+            offer = Offer(str(history_path(options)), str(serve), *(str(file) if file else None for file in files))
+            _say(f"Serving the history at {await stack.enter_async_context(offering(offer, _say))}")
         if metrics:
             from poolwatch.console.exports.metrics_server import serving
             from poolwatch.console.offenders import Offenders

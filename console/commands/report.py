@@ -34,9 +34,10 @@ def _grouping(_context: click.Context, _option: click.Parameter, text: str) -> s
 def report(
     options: Options, since: float | None, until: float | None, by: str, form: str | None, output: Path | None
 ) -> None:
-    """Add up GPU-hours held, idle and lost, with waits and cost. It needs no connection."""
+    """Add up GPU-hours held, idle and lost, with waits and cost."""
     from poolwatch.backends.storage.history import sums
     from poolwatch.console.exports import accounts, accounts_page, formats
+    from poolwatch.console.opening import history_path
 
     check_span(options, since, until)
     output = None if str(output) == "-" else output
@@ -44,7 +45,7 @@ def report(
         raise click.UsageError(f"{output} does not end in one of {' '.join(_FORMS)}: give --format")
     with opened(options) as source:
         history, cluster, name, simulated = source.history, source.cluster, source.name, source.simulated
-        if output and output.exists() and output.samefile(history.path):
+        if output and output.exists() and (path := history_path(options)).exists() and output.samefile(path):
             raise PoolwatchError(f"Cannot write {output}: it is the history")
         end = min(until or source.now, source.now)
         if (start := since or end - _USUAL_PERIOD) >= end:

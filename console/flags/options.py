@@ -16,6 +16,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.words import printable
 
 _Callback = Callable[..., Any]
+NO_RECORDER = "off"
 _BLANK = "it is empty"
 _GO_TOGETHER = (
     *([flag, "--kubeconfig"] for flag in ("--context", "--contexts")),
@@ -69,9 +70,18 @@ _FLAGS = (
     click.option("--demo", is_flag=True, help="Show a simulated fleet."),
     click.option("--local", is_flag=True, help="Show this host's GPUs, from NVML."),
     click.option("--containarium", type=NAME, metavar="URL", help="Show the backends of a Containarium daemon."),
-    click.option("--token-file", type=FILE, help="The bearer token for Containarium or an agent."),
+    click.option("--token-file", type=FILE, help="The bearer token for Containarium, an agent or a recorder."),
+    click.option("--tls-ca", type=FILE, help="The CA that signed an agent's or a recorder's certificate."),
+    click.option("--tls-cert", type=FILE, help="The certificate chain to show to the other end, in PEM."),
+    click.option("--tls-key", type=FILE, help="Its private key."),
     click.option("-n", "--namespace", type=NAME, help="Filter lists to this namespace."),
     click.option("--db", type=FILE, help="The history file."),
+    click.option(
+        "--recorder",
+        type=NAME,
+        metavar="HOST:PORT|off",
+        help="Read this recorder's history, or none. By default the cluster's own is looked for.",
+    ),
     click.option("--settings", "settings_file", type=FILE, help="The settings file."),
     click.option("--read-only", is_flag=True, help="Never start a profile or apply a plan."),
     click.option("--ascii/--no-ascii", default=None, help="Draw in ASCII. By default the locale decides."),
@@ -92,8 +102,12 @@ class Options:
     local: bool = False
     containarium: str | None = None
     token_file: Path | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
     namespace: str | None = None
     db: Path | None = None
+    recorder: str | None = None
     settings_file: Path | None = None
     read_only: bool = False
     ascii: bool | None = None
@@ -104,6 +118,14 @@ class Options:
     @property
     def is_cluster(self) -> bool:
         return not (self.files or self.demo or self.local or self.containarium)
+
+    @property
+    def recorder_address(self) -> str | None:
+        return None if self.recorder == NO_RECORDER else self.recorder
+
+    @property
+    def asks_a_recorder(self) -> bool:
+        return self.recorder_address is not None or (self.is_cluster and not (self.recorder or self.db))
 
     @classmethod
     def from_flags(cls, flags: dict[str, Any]) -> Self:
@@ -133,7 +155,24 @@ class Options:
             from poolwatch.backends.files.saved_clusters import are_several
 
             chosen["contexts"] = "all" if are_several(flags["files"]) else None
-        return cls(**flags | chosen, settings=settings)
+        options = cls(**flags | chosen, settings=settings)
+        if options.recorder_address:
+            _check_recorder(options, options.recorder_address)
+        return options
+
+
+def _check_recorder(options: Options, address: str) -> None:
+    """A mistake here must not pass for a recorder that is away."""
+    from poolwatch.backends.rpc.addresses import parse_address
+    from poolwatch.backends.rpc.credentials import read_client_files
+
+    if not (options.is_cluster or options.local):
+        raise click.UsageError("--recorder has the history of a cluster or a host: give it no other source")
+    try:
+        parse_address(address)
+    except PoolwatchError:
+        raise click.UsageError(f"--recorder takes HOST:PORT, such as 127.0.0.1:9479, or off; not {address!r}") from None
+    read_client_files(options.tls_ca, options.token_file, options.tls_cert, options.tls_key)
 
 
 _NAMES = [each.name for each in fields(Options) if each.name != "settings"]

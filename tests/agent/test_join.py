@@ -7,11 +7,12 @@ import pytest
 
 from poolwatch.agent import host
 from poolwatch.agent.driver import Driver
-from poolwatch.agent.listener import Listener
 from poolwatch.agent.machine import ThisMachine
 from poolwatch.agent.profiler import Profiler
+from poolwatch.agent.service import agent_service
 from poolwatch.backends.nvml import Sampler
 from poolwatch.backends.rpc.client import AgentClient, AgentError
+from poolwatch.backends.rpc.listener import Listener
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.profiles import Benchmark
 from tests.agent.agent_process import AgentProcess
@@ -157,7 +158,7 @@ async def test_a_second_caller_is_aborted_and_a_cancelled_run_stores_nothing(tmp
 
     profiler = Profiler(tmp_path, "gpu-1", benchmark=held)
     async with (
-        Listener("127.0.0.1:0").serve(ThisMachine(profiler, Sampler())) as address,
+        Listener("127.0.0.1:0").serve(agent_service(ThisMachine(profiler, Sampler()))) as address,
         AgentClient(str(address)) as client,
     ):
         first = asyncio.create_task(client.profile(skip_gpu=True))

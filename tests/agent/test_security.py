@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from poolwatch.agent.listener import Listener
 from poolwatch.backends.rpc.client import AgentClient, AgentError
+from poolwatch.backends.rpc.listener import Listener
 from poolwatch.core.errors import PoolwatchError
 from tests.agent.agent_process import AgentProcess
 from tests.support.certificates import Authority
@@ -85,8 +85,8 @@ def test_other_addresses_need_both_tls_and_credentials(files, address):
 
 def test_a_client_beyond_loopback_always_uses_tls(files):
     """Making an AgentClient connects to nothing."""
-    assert AgentClient("192.0.2.1:9477", token_file=files.token)._credentials is not None
-    assert AgentClient("[::1]:9477", token_file=files.token)._credentials is None
+    assert AgentClient("192.0.2.1:9477", token_file=files.token)._peer._credentials is not None
+    assert AgentClient("[::1]:9477", token_file=files.token)._peer._credentials is None
 
 
 def test_bad_credential_files_are_named_and_not_quoted(files, tmp_path):

@@ -5,11 +5,11 @@ import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
 from poolwatch.backends.decoding import pod_pb2
-from poolwatch.backends.rpc import agent_pb2, pod_resources_pb2
+from poolwatch.backends.rpc import agent_pb2, history_pb2, pod_resources_pb2
 from tests.support.paths import ROOT
 
 
-@pytest.mark.parametrize("stub", [agent_pb2, pod_pb2, pod_resources_pb2])
+@pytest.mark.parametrize("stub", [agent_pb2, history_pb2, pod_pb2, pod_resources_pb2])
 def test_the_committed_stubs_match_their_source(stub, tmp_path):
     root, compiled = ROOT / "src", tmp_path / "descriptors"
     protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{root}", f"-o{compiled}", stub.DESCRIPTOR.name]

@@ -1,5 +1,6 @@
 """The shipped agent and recorder under a real kubelet: who holds which card, live and in the history."""
 
+import asyncio
 import json
 import threading
 
@@ -8,8 +9,10 @@ import pytest
 from poolwatch.backends.decoding.node_reports import COLLECTION, encode_report
 from poolwatch.core.model.telemetry import NodeReport
 from tests.backends.storage.watching import Watching
+from tests.console.app.driving import console as open_console
 from tests.node.workloads import DEPLOY, UNHURRIED, apply, given, pod, published, remove, spec
 from tests.support.cluster_client import ClusterClient, RequestFailed
+from tests.support.installed import in_process
 from tests.support.node.real_node import NAME, PATIENCE, RealNode
 from tests.support.nvml import Gpu, uuid_of
 
@@ -140,6 +143,37 @@ def test_pods_that_share_a_node_and_succeed_have_their_own_uuids_in_the_history(
     assert {row["pod"]: row["gpus"] for row in rows} == held
     assert {row["end_reason"] for row in rows} == {"succeeded"}
     remove(node, *names)
+
+
+def console_account(node, name, *roles):
+    account = f"--serviceaccount=default:{name}"
+    node.kubectl("create", "clusterrolebinding", name, "--clusterrole=poolwatch-reader", account)
+    for role in roles:
+        node.kubectl("create", "-n", "poolwatch", "rolebinding", name, f"--role={role}", account)
+    return str(node.kubeconfig_for_account("default", name))
+
+
+async def test_only_those_with_the_shipped_role_read_and_replay_the_recorder_s_history(node):
+    """The pods of the last test are gone, so nothing but the recorder knows of them."""
+    apply(node, "-f", DEPLOY / "reader.yaml")
+    allowed, other = console_account(node, "allowed", "poolwatch-history-reader"), console_account(node, "other")
+    rows = history(node, "brief-")
+    together = max(row["placed_at"] for row in rows)
+
+    listed = await asyncio.to_thread(in_process, "history", "--format=json", "--kubeconfig", allowed)
+    assert [row for row in json.loads(listed.stdout) if row["pod"].startswith("brief-")] == rows
+    assert "Reading the history of the recorder in test" in listed.stderr
+    refused = await asyncio.to_thread(in_process, "history", "--kubeconfig", other)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "needs the Role poolwatch-history-reader" in refused.stderr
+
+    async with open_console(kubeconfig=allowed, size=(160, 30)) as console:
+        await console.press("3", "t", *together, "enter")
+        await console.sees("REPLAY", "History from the recorder in test", "brief-", timeout=PATIENCE)
+    async with open_console(kubeconfig=other, size=(160, 30)) as console:
+        await console.press("3", "t", *together, "enter")
+        await console.sees("REPLAY", "The recorder refused", "poolwatch-history-reader", timeout=PATIENCE)
+        assert "brief-" not in console.text
 
 
 def test_a_pod_that_the_kubelet_rejects_leaves_no_holder_in_the_history(node):

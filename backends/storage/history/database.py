@@ -19,6 +19,7 @@ MOUNTS = Path("/proc/mounts")
 # WAL needs memory shared between all users of a file, so it is used only on these.
 _LOCAL_FILESYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay", "bcachefs")
 _BUSY_SECONDS = 3
+_KEPT_LOG = 16 << 20
 _ADVICE = {
     "SQLITE_BUSY": "another program has it locked",
     "SQLITE_FULL": "the disk is full",
@@ -45,6 +46,10 @@ class HistoryError(PoolwatchError):
 
 class HistoryLocked(HistoryError):
     """Another program is writing. Nothing is wrong with the file."""
+
+
+class RecorderAway(HistoryError):
+    """A recorder's history cannot be had, whatever the question."""
 
 
 def default_path() -> Path:
@@ -134,13 +139,33 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
                 from poolwatch.backends.storage.history.schema import migrate  # sqlite-utils is slow to import.
 
                 migrate(connection)
-            local = filesystem_of(path) in _LOCAL_FILESYSTEMS
+            local = has_log(path)
             _set_journal(connection, "WAL" if local else "DELETE")
             connection.execute(f"PRAGMA synchronous = {'NORMAL' if local else 'FULL'}")
+            connection.execute(f"PRAGMA journal_size_limit = {_KEPT_LOG}")
         except BaseException:
             connection.close()
             raise
         return connection
+
+
+def has_log(path: Path) -> bool:
+    """Without one, a write waits for every reader."""
+    return filesystem_of(path) in _LOCAL_FILESYSTEMS
+
+
+def log_is_long(path: Path) -> bool:
+    """The write-ahead log starts over only between readers, so those that always overlap make it grow."""
+    try:
+        return path.with_name(f"{path.name}-wal").stat().st_size > 2 * _KEPT_LOG
+    except OSError:
+        return False
+
+
+def fold_log(path: Path) -> None:
+    """Copies the log into the file, so that the next write can start it over. No writer waits for this."""
+    with suppress(sqlite3.Error), closing(_connect(path, "mode=rw")) as connection:
+        connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def _set_journal(connection: sqlite3.Connection, mode: str) -> None:

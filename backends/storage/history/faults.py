@@ -1,7 +1,7 @@
 """Questions about what broke: faults, their holders, and the jobs that failed."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.storage.history.database import TRACKED_SINCE
 from poolwatch.backends.storage.history.intervals import as_json
-from poolwatch.backends.storage.history.reader import FOREVER, HistoryReader, Query
+from poolwatch.backends.storage.history.reader import FOREVER, HistoryReader, Query, question
 from poolwatch.backends.storage.history.rows import COLUMNS, listed
 from poolwatch.core.health.failed_runs import AFTERMATH, FAILURES, NOTICED_WITHIN, FailedRun, failed_runs, has_failed
 from poolwatch.core.health.outages import FaultSpan, Outage, outages
@@ -36,6 +36,7 @@ class PostMortem(NamedTuple):
     tracked: bool
 
 
+@question
 def faults_in(
     history: HistoryReader, cluster: int, since: float | None, until: float | None, node: str | None = None
 ) -> list[FaultSpan]:
@@ -65,18 +66,25 @@ def faults_in(
         ]
 
 
-def with_holders(history: HistoryReader, cluster: int, faults: Iterable[FaultSpan]) -> list[FaultSpan]:
+def with_holders(history: HistoryReader, cluster: int, faults: Sequence[FaultSpan]) -> list[FaultSpan]:
     """Those that held the node or card when each began, or had failed just before it was noticed."""
-    with history.reading() as db:
-        held = f"(released_at IS NULL OR released_at > :at OR {_FAILED})"
-        query = f"SELECT {COLUMNS} {_ON_NODE} AND {held} ORDER BY namespace, pod"
-        found = []
-        for fault in faults:
-            values = {"node": fault.node, "cluster": cluster, "at": fault.started_at}
-            holders = [p for p in listed(db.execute(query, values).fetchall()) if fault.touches(p)]
-            named = [p for p in holders if p.gpus] if fault.gpu else []
-            found.append(replace(fault, holders=tuple(named or holders)))
+    found, spots = [], [(fault.node, fault.started_at) for fault in faults]
+    for fault, on_node in zip(faults, holders_at(history, cluster, spots), strict=True):
+        holders = [*filter(fault.touches, on_node)]
+        named = [p for p in holders if p.gpus] if fault.gpu else []
+        found.append(replace(fault, holders=tuple(named or holders)))
     return found
+
+
+@question
+def holders_at(history: HistoryReader, cluster: int, spots: Sequence[tuple[str, float]]) -> list[list[Placement]]:
+    """For each node and time."""
+    held = f"(released_at IS NULL OR released_at > :at OR {_FAILED})"
+    with history.reading() as db:
+        query = history.adapted(f"SELECT {COLUMNS} {_ON_NODE} AND {held} ORDER BY namespace, pod")
+        return [
+            listed(db.execute(query, {"node": node, "cluster": cluster, "at": at}).fetchall()) for node, at in spots
+        ]
 
 
 def runs_of(history: HistoryReader, cluster: int, placements: Sequence[Placement]) -> list[tuple[str, FailedRun]]:
@@ -85,17 +93,22 @@ def runs_of(history: HistoryReader, cluster: int, placements: Sequence[Placement
     if not ends:
         return []
     faults = faults_in(history, cluster, min(ends) - 2 * AFTERMATH, max(ends) + AFTERMATH)
+    return _runs(ranks_beside(history, cluster, [placement.key for placement in placements]), faults)
+
+
+@question
+def ranks_beside(history: HistoryReader, cluster: int, keys: Sequence[str]) -> dict[str, list[Placement]]:
+    """By job, what did not succeed around the ends of the placements with these keys."""
     with history.reading() as db:
         query = history.adapted(
             f"SELECT {_JOB}, min(released_at), max(released_at) FROM json_each(?) CROSS JOIN placements p"
             " INDEXED BY placements_by_key ON cluster = ? AND p.key = value WHERE released_at IS NOT NULL GROUP BY 1"
         )
-        jobs = db.execute(query, (as_json([placement.key for placement in placements]), cluster)).fetchall()
-        return _runs(history, db, cluster, jobs, faults)
+        return _ranks(history, db, cluster, db.execute(query, (as_json(keys), cluster)).fetchall())
 
 
 def struck_runs(history: HistoryReader, cluster: int, since: float) -> list[FailedRun]:
-    """The runs that a fault ended after `since`."""
+    """The runs that a fault ended after `since`. It is part of a report, and reads the file itself."""
     faults = [fault for fault in faults_in(history, cluster, since - AFTERMATH, None) if not fault.maintenance]
     if not faults:
         return []
@@ -107,28 +120,29 @@ def struck_runs(history: HistoryReader, cluster: int, since: float) -> list[Fail
             for (job,) in db.execute(query, {"node": fault.node, "cluster": cluster, "at": fault.started_at}):
                 times.setdefault(job, []).append(fault.started_at)
         jobs = [(job, min(found), max(found)) for job, found in times.items()]
-        return [run for _, run in _runs(history, db, cluster, jobs, faults) if run.fault]
+        ranks = _ranks(history, db, cluster, jobs)
+    return [run for _, run in _runs(ranks, faults) if run.fault]
 
 
-def _runs(
-    history: HistoryReader,
-    db: sqlite3.Connection,
-    cluster: int,
-    jobs: Iterable[tuple[str, float, float]],
-    faults: Iterable[FaultSpan],
-) -> list[tuple[str, FailedRun]]:
-    by_node = {node: [*found] for node, found in groupby(sorted(faults, key=_node), key=_node)}
+def _ranks(
+    history: HistoryReader, db: sqlite3.Connection, cluster: int, jobs: Iterable[tuple[str, float, float]]
+) -> dict[str, list[Placement]]:
     # In format 1 the job has no index.
     ranks = f"SELECT {COLUMNS} FROM placements p WHERE {_JOB} = :job AND {'+' * (history.format > 1)}cluster = :cluster"
     query = history.adapted(
         f"{ranks} AND released_at >= :since AND +placed_at <= :until AND end_reason != 'succeeded'"
         f" UNION ALL {ranks} AND released_at IS NULL AND +placed_at <= :until"
     )
-    found = []
+    found = {}
     for job, first, last in jobs:
         values = {"job": job, "cluster": cluster, "since": first - AFTERMATH, "until": last + AFTERMATH}
-        found += [(job, run) for run in failed_runs(listed(db.execute(query, values).fetchall()), by_node)]
+        found[job] = listed(db.execute(query, values).fetchall())
     return found
+
+
+def _runs(jobs: Mapping[str, Sequence[Placement]], faults: Iterable[FaultSpan]) -> list[tuple[str, FailedRun]]:
+    by_node = {node: [*found] for node, found in groupby(sorted(faults, key=_node), key=_node)}
+    return [(job, run) for job, ranks in jobs.items() for run in failed_runs(ranks, by_node)]
 
 
 def _node(fault: FaultSpan) -> str:

@@ -1,28 +1,25 @@
 """Questions to a history file. They need no connection to a cluster."""
 
+import functools
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolwatch.backends.storage.formats import bodies, loading
-from poolwatch.backends.storage.formats.reports import Report, load_report
+from poolwatch.backends.storage.history import moments
 from poolwatch.backends.storage.history.database import DETAIL_SINCE, SPANS, HistoryError, open_for_reading, reporting
-from poolwatch.backends.storage.history.gangs import RankBody, joined, load_rank
-from poolwatch.backends.storage.history.rows import COLUMNS, HELD_COLUMNS, Mobilities, held, listed, texts
+from poolwatch.backends.storage.history.rows import COLUMNS, held, listed, texts
 from poolwatch.backends.storage.history.trimming import cap_notice
-from poolwatch.core.inventory.parts import FleetParts, assemble
 from poolwatch.core.model.fleet import Fleet, Origin, Placement
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.window import Sample, Window
-from poolwatch.core.words import counted, timestamp
 
 # A running recorder marks its file this often, with some slack.
 _HEARTBEAT = 15.0
@@ -31,23 +28,20 @@ FOREVER = 2.0**39
 NOT_FLEETING = "NOT (workload LIKE 'ResourceClaim/%' AND coalesce(released_at - placed_at < 60, 0))"
 _SINCE_FORMAT_2 = re.compile(r"\bp\.(fraction|queued_at|labels|gang|shared|exit_\w+|\w+_seconds)\b")
 _HOLDERS = {"Pod", "ResourceClaim", "Workload"}
+_Asked = ParamSpec("_Asked")
+_Answer = TypeVar("_Answer")
 
 
-def _body_reader(body: Any, load: Callable[[Any], object] = lambda body: body) -> Callable[[bytes], Any]:
-    decode = msgspec.json.Decoder(body).decode
-    return lambda text: load(decode(text))
+def question(
+    work: Callable[Concatenate["HistoryReader", _Asked], _Answer],
+) -> Callable[Concatenate["HistoryReader", _Asked], _Answer]:
+    """Marks what runs beside the file, wherever that is. Each has a call in `rpc/history_calls.py`."""
 
+    @functools.wraps(work)
+    def ask(history: "HistoryReader", /, *given: _Asked.args, **named: _Asked.kwargs) -> _Answer:
+        return history.answer(work, *given, **named)
 
-_READERS = {
-    "host": _body_reader(bodies.Host, loading.host),
-    "load": _body_reader(dict[str, int]),
-    "report": _body_reader(Report, load_report),
-    "pending": _body_reader(bodies.Waiting, loading.waiting),
-    "gang": _body_reader(bodies.Gang, loading.gang),
-    "rank": _body_reader(RankBody, load_rank),
-    "quota": _body_reader(bodies.Quota, loading.quota),
-    "status": _body_reader(bodies.Status),
-}
+    return ask
 
 
 class Recorded(NamedTuple):
@@ -55,6 +49,12 @@ class Recorded(NamedTuple):
     name: str
     server: str
     uid: str | None
+
+
+def cluster_among(known: Sequence[Recorded], origin: Origin) -> Recorded | None:
+    by_uid = [cluster for cluster in known if cluster.uid and cluster.uid == origin.cluster_uid]
+    by_server = [c for c in known if c.server == (origin.server or origin.name) and not (c.uid and origin.cluster_uid)]
+    return next(reversed(by_uid or by_server), None)
 
 
 class Query(Struct, frozen=True, kw_only=True):
@@ -78,31 +78,45 @@ class Query(Struct, frozen=True, kw_only=True):
 
 class HistoryReader:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.name = str(path)
+        self._path = path
         self._db = open_for_reading(path)
         self.format = 0
         self._lock = threading.Lock()
-        self._mobilities = Mobilities()
-        # The states of the last moment read. Most are still current at the next one.
-        self._states: dict[tuple[int, float], tuple[str, str, Any]] = {}
+        self._recall = moments.Recall()
 
     def close(self) -> None:
-        with self._lock:
+        """Ends a question that another thread is asking."""
+        # An interrupt that falls between two statements is lost.
+        while not self._lock.acquire(timeout=0.005):
+            with suppress(sqlite3.ProgrammingError):
+                self._db.interrupt()
+        try:
             self._db.close()
+        finally:
+            self._lock.release()
+
+    def answer(self, work: Callable[..., _Answer], /, *given: object, **named: object) -> _Answer:
+        return work(self, *given, **named)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """One consistent view. It cannot be nested."""
-        with self._lock, reporting(self.path, "read"):
+        """One consistent view, for a `question`. It cannot be nested."""
+        with self._lock, reporting(self._path, "read"), self._decoding():
             self._db.execute("BEGIN")
             try:
                 # Reading never migrates, and a recorder may do so at any time.
                 (self.format,) = self._db.execute("PRAGMA user_version").fetchone()
                 yield self._db
-            except (msgspec.DecodeError, ValueError) as error:
-                raise HistoryError(f"Cannot read the history {self.path}: a row is damaged ({error})") from None
             finally:
                 self._db.rollback()
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except (msgspec.DecodeError, ValueError) as error:
+            raise HistoryError(f"Cannot read the history {self.name}: a row is damaged ({error})") from None
 
     def adapted(self, sql: str) -> str:
         """Format 1 lacks some columns of the placement `p`, which are then unknown."""
@@ -110,6 +124,7 @@ class HistoryReader:
             return sql
         return _SINCE_FORMAT_2.sub(lambda found: "(p.devices != '[]')" if found[1] == "shared" else "NULL", sql)
 
+    @question
     def mark(self, cluster: int, name: str) -> float | None:
         with self.reading():
             return self._mark(cluster, name)
@@ -119,22 +134,20 @@ class HistoryReader:
         found = self._db.execute(query, (cluster, name)).fetchone() if self.format > 1 else None
         return float(found[0]) if found else None
 
+    @question
     def cap_notice(self, cluster: int, since: float) -> str | None:
         with self.reading() as db:
             return cap_notice(db, cluster, since) if self.format > 1 else None
 
+    @question
     def clusters(self) -> list[Recorded]:
         with self.reading() as db:
             return [Recorded(*row) for row in db.execute("SELECT id, name, server, uid FROM clusters ORDER BY id")]
 
     def cluster_of(self, origin: Origin) -> Recorded | None:
-        known = self.clusters()[::-1]
-        by_uid = [cluster for cluster in known if cluster.uid and cluster.uid == origin.cluster_uid]
-        by_server = [
-            c for c in known if c.server == (origin.server or origin.name) and not (c.uid and origin.cluster_uid)
-        ]
-        return next(iter(by_uid or by_server), None)
+        return cluster_among(self.clusters(), origin)
 
+    @question
     def extent(self, cluster: int | None) -> tuple[float, float] | None:
         """The first and last moments at which anything was watching."""
         with self.reading() as db:
@@ -142,6 +155,7 @@ class HistoryReader:
             first, last = db.execute(query, (cluster,)).fetchone()
         return None if first is None else (first, last)
 
+    @question
     def was_watching(self, cluster: int, at: float) -> bool:
         with self.reading():
             return self._watch_at(cluster, at) is not None
@@ -151,6 +165,7 @@ class HistoryReader:
         extent = self.extent(cluster)
         return now if extent is None or self.was_watching(cluster, now) else extent[1]
 
+    @question
     def unread(self, cluster: int, since: float, until: float) -> list[str]:
         """The kinds that placements come from and that some recorder could not read in full, within a span."""
         with self.reading() as db:
@@ -162,6 +177,7 @@ class HistoryReader:
             ).fetchall()
             return sorted({kind for (blind,) in rows for kind in texts(blind)} & _HOLDERS)
 
+    @question
     def unidentified(self, cluster: int, since: float | None, until: float | None) -> int:
         """How many placements within a span have no UUID at all."""
         with self.reading() as db:
@@ -174,11 +190,16 @@ class HistoryReader:
 
     def placements(self, query: Query) -> list[Placement]:
         """Oldest first."""
+        return self.newest_placements(query) if query.newest else [*self.each_placement(query)]
+
+    @question
+    def newest_placements(self, query: Query) -> list[Placement]:
         with self.reading() as db:
             sql, values = _select(query, "DESC")
             return listed(db.execute(self.adapted(sql), values).fetchall()[::-1])
 
-    def each_placement(self, query: Query) -> Iterator[Placement]:
+    @question
+    def each_placement(self, query: Query) -> Generator[Placement, None, None]:
         """All that match, oldest first and a few at a time. Ask nothing else until the last has come."""
         with self.reading() as db:
             sql, values = _select(replace(query, newest=None), "ASC")
@@ -187,41 +208,34 @@ class HistoryReader:
                 yield from listed(batch)
 
     def fleet_at(self, cluster: int, at: float, origin: Origin, rules: Rules) -> Fleet:
+        with self._decoding():
+            return self._recall.fleet(functools.partial(self.moment, cluster, at), at, origin, rules)
+
+    @question
+    def moment(
+        self, cluster: int, at: float, known_states: Collection[moments.StateId], known_mobilities: Collection[int]
+    ) -> moments.StoredMoment:
         with self.reading() as db:
-            # Through IN, the rows are read in the order in which they lie in the file.
-            query = (
-                f"WITH {SPANS} SELECT coalesce(released_after < :at, 0), {HELD_COLUMNS} FROM placements p WHERE id IN ("
-                " SELECT q.id FROM spans CROSS JOIN placements q INDEXED BY placements_by_span"
-                " ON cluster = :cluster AND q.span = spans.span AND placed_at BETWEEN :at - reach AND :at"
-                " WHERE released_at IS NULL OR released_at > :at)"
-            )
-            found = db.execute(self.adapted(query), {"cluster": cluster, "at": at}).fetchall()
+            found = db.execute(self.adapted(moments.HELD_AT), {"cluster": cluster, "at": at}).fetchall()
             # What may already have been released is left out, so that held is a true lower bound.
             rows = [row[1:] for row in found if not row[0]]
             (first,) = db.execute("SELECT min(since) FROM watches WHERE cluster = ?", (cluster,)).fetchone()
-            detailed = self._mark(cluster, DETAIL_SINCE) or 0
-            states = self._states_at(cluster, max(at, first or at, detailed))
-            origin = self._coverage(cluster, at, origin)
-            if at < detailed:
-                capped = f"The size cap dropped replay detail before {timestamp(detailed)}: only placements are known"
-                origin, states["status"] = _unsure(replace(origin, stale="gap"), capped), {}
-            if doubtful := len(found) - len(rows):
-                origin = _unsure(origin, f"Left out: {counted(doubtful, 'placement')} that may have ended by then")
-            placements = held(rows, self._mobilities.load(db, {row[-1] for row in rows}))
-            if status := states["status"]:
-                placements = [loading.with_status(p, status[p.key]) if p.key in status else p for p in placements]
-        watched = origin.stale is None
-        parts = FleetParts(
-            hosts=tuple(states["host"].values()),
-            loads=states["load"],
-            reports=tuple(states["report"].values()) if watched else (),
-            placements=tuple(placements),
-            pending=tuple(states["pending"].values()) if watched else (),
-            gangs=joined(states["gang"], states["rank"]) if watched else (),
-            quotas=tuple(quota for _, quota in sorted(states["quota"].items())) if watched else (),
-        )
-        return assemble(parts, at, origin, rules)
+            detailed, watch = self._mark(cluster, DETAIL_SINCE) or 0, self._watch_at(cluster, at)
+            current, known = moments.current_states(db, cluster, max(at, first or at, detailed)), set(known_states)
+            mobility_of = [row[-1] for row in rows]
+            return moments.StoredMoment(
+                placements=held(rows),
+                mobility_of=mobility_of,
+                mobilities=moments.mobility_bodies(db, set(mobility_of).difference(known_mobilities)),
+                doubtful=len(found) - len(rows),
+                current=current,
+                states=moments.state_bodies(db, [row[0] for row in current if row not in known]),
+                detailed_since=detailed,
+                blind=texts(watch[0]) if watch else None,
+                namespace=watch[1] if watch else None,
+            )
 
+    @question
     def next_event(self, cluster: int, at: float, forward: bool) -> float | None:
         """The nearest moment after or before `at` at which a placement began or ended."""
         best, beyond = ("min", ">") if forward else ("max", "<")
@@ -236,6 +250,7 @@ class HistoryReader:
             ).fetchone()
         return None if found is None else float(found)
 
+    @question
     def gaps(self, cluster: int | None, since: float, until: float) -> tuple[tuple[float, float], ...]:
         with self.reading() as db:
             watches = db.execute(
@@ -252,6 +267,11 @@ class HistoryReader:
 
     def window(self, cluster: int, since: float, until: float, text: str, most: int) -> Window:
         found = self.placements(Query(cluster=cluster, since=since, until=until, text=text or None, newest=most + 1))
+        points, gaps = self.samples(cluster, since, until), self.gaps(cluster, since, until)
+        return Window(since, until, tuple(found[-most:]), points, gaps, len(found) > most)
+
+    @question
+    def samples(self, cluster: int, since: float, until: float) -> tuple[Sample, ...]:
         step = max(60, int(until - since) // 400 // 60 * 60)
         with self.reading() as db:
             samples = db.execute(
@@ -260,8 +280,7 @@ class HistoryReader:
                 " WHERE cluster = ? AND at BETWEEN ? AND ? AND unit = 'gpu' GROUP BY at) GROUP BY at / ? ORDER BY 1",
                 (cluster, since - 60, until, step),
             ).fetchall()
-        points = tuple(Sample(*sample) for sample in samples)
-        return Window(since, until, tuple(found[-most:]), points, self.gaps(cluster, since, until), len(found) > most)
+        return tuple(Sample(*sample) for sample in samples)
 
     def _watch_at(self, cluster: int, at: float) -> tuple[str, str | None] | None:
         watch: tuple[str, str | None] | None = self._db.execute(
@@ -270,41 +289,6 @@ class HistoryReader:
             {"cluster": cluster, "at": at, "slack": _HEARTBEAT},
         ).fetchone()
         return watch
-
-    def _coverage(self, cluster: int, at: float, origin: Origin) -> Origin:
-        watch = self._watch_at(cluster, at)
-        replayed = replace(origin, replay=True, loading=None, stale=None, blind=(), scoped=(), warnings=())
-        if watch is None:
-            gap = f"Nothing was watching at {timestamp(at)}: these placements are known, and there may have been more"
-            return replace(replayed, stale="gap", blind=("Pod",), warnings=(gap,))
-        blind = texts(watch[0])
-        partial = (f"The recorder could not read all of these at that time: {', '.join(blind)}",) if blind else ()
-        return replace(replayed, blind=blind, namespace=watch[1], warnings=partial)
-
-    def _states_at(self, cluster: int, at: float) -> dict[str, dict[str, Any]]:
-        current = self._db.execute(
-            f"WITH {SPANS} SELECT id, since FROM spans CROSS JOIN states s INDEXED BY states_by_span"
-            " ON cluster = :cluster AND s.span = spans.span AND since BETWEEN :at - reach AND :at"
-            " WHERE until IS NULL OR until > :at",
-            {"cluster": cluster, "at": at},
-        ).fetchall()
-        known = {row: self._states[row] for row in current if row in self._states}
-        wanted = msgspec.json.encode([row[0] for row in current if row not in known]).decode()
-        query = (
-            "SELECT s.id, since, kind, s.key, CAST(body AS BLOB) FROM json_each(?) CROSS JOIN states s ON s.id = value"
-        )
-        for number, since, kind, key, body in self._db.execute(query, (wanted,)):
-            if kind in _READERS:
-                known[number, since] = (kind, key, _READERS[kind](body))
-        self._states = known
-        states: dict[str, dict[str, Any]] = {kind: {} for kind in _READERS}
-        for kind, key, value in known.values():
-            states[kind][key] = value
-        return states
-
-
-def _unsure(origin: Origin, why: str) -> Origin:
-    return replace(origin, blind=tuple(dict.fromkeys(("Pod", *origin.blind))), warnings=(*origin.warnings, why))
 
 
 def _select(query: Query, direction: str) -> tuple[str, dict[str, Any]]:

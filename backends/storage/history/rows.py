@@ -1,14 +1,12 @@
 """From rows to placements. A seek does this for every holder in the fleet, so the loops are flat."""
 
-import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from poolwatch.backends.storage.formats import bodies, loading
 from poolwatch.core.model.fleet import Movability, Placement
 from poolwatch.core.model.outcomes import Pin, PinKind
 from poolwatch.core.model.records import Container
@@ -19,7 +17,7 @@ HELD_COLUMNS = (
     " json_array(pool, unit, resource, count, identity_source, placed_approximate, stale, p.fraction), mobility"
 )
 COLUMNS = f"{HELD_COLUMNS}, released_at, released_after, end_reason, p.exit_code, p.exit_reason, p.exit_message"
-_NOT_RECORDED = Movability(pin=Pin(PinKind.NOT_RECORDED))
+NOT_RECORDED = Movability(pin=Pin(PinKind.NOT_RECORDED))
 
 texts = msgspec.json.Decoder(tuple[str, ...]).decode
 _Common = tuple[str | None, str, str, int, str | None, int, int, float | None]
@@ -42,11 +40,12 @@ def _template(common: str) -> Placement:
         placed_approximate=bool(approximate),
         stale=bool(stale),
         fraction=fraction,
+        movability=NOT_RECORDED,
     )
 
 
-def held(rows: Iterable[Sequence[Any]], mobilities: Mapping[int, Movability]) -> list[Placement]:
-    """Rows of HELD_COLUMNS, as they were before their release."""
+def held(rows: Iterable[Sequence[Any]]) -> list[Placement]:
+    """Rows of HELD_COLUMNS, as they were before their release, and without their mobility."""
     return [
         replace(
             _template(common),
@@ -61,17 +60,16 @@ def held(rows: Iterable[Sequence[Any]], mobilities: Mapping[int, Movability]) ->
             placed_at=placed_at,
             epoch=epoch,
             queued_at=queued,
-            movability=mobilities.get(mobility, _NOT_RECORDED),
         )
-        for key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs, queued, common, mobility in rows
+        for key, namespace, pod, workload, node, gpus, placed_at, epoch, devices, runs, queued, common, _ in rows
     ]
 
 
 def listed(rows: Sequence[Sequence[Any]]) -> list[Placement]:
-    """Rows of COLUMNS. A listing has no use for mobility."""
+    """Rows of COLUMNS."""
     return [
         replace(placement, released_at=row[-6], released_after=row[-5], end_reason=row[-4], containers=_exit(*row[-3:]))
-        for placement, row in zip(held((row[:-6] for row in rows), {}), rows, strict=True)
+        for placement, row in zip(held(row[:-6] for row in rows), rows, strict=True)
     ]
 
 
@@ -79,22 +77,3 @@ def _exit(code: int | None, reason: str | None, message: str | None) -> tuple[Co
     if code is None:
         return ()
     return (Container("", state="terminated", exit_code=code, exit_reason=reason or "", message=message or ""),)
-
-
-_mobility = msgspec.json.Decoder(bodies.Mobility).decode
-
-
-class Mobilities:
-    """Keeps those of the last moment read, most of which the next one needs too."""
-
-    def __init__(self) -> None:
-        self._known: dict[int, Movability] = {}
-
-    def load(self, db: sqlite3.Connection, numbers: set[int]) -> dict[int, Movability]:
-        known = {number: self._known[number] for number in numbers & self._known.keys()}
-        wanted = msgspec.json.encode(numbers - known.keys()).decode()
-        query = "SELECT id, CAST(body AS BLOB) FROM mobilities WHERE id IN (SELECT value FROM json_each(?))"
-        for number, body in db.execute(query, (wanted,)):
-            known[number] = loading.movability(_mobility(body))
-        self._known = known
-        return known

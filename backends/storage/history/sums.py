@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from functools import lru_cache
 from typing import Any
 
@@ -11,10 +12,11 @@ from poolwatch.backends.storage.history.database import SPANS, TRACKED_SINCE
 from poolwatch.backends.storage.history.details import EVERY_LABEL
 from poolwatch.backends.storage.history.faults import struck_runs
 from poolwatch.backends.storage.history.intervals import as_json
-from poolwatch.backends.storage.history.reader import NOT_FLEETING, HistoryReader
+from poolwatch.backends.storage.history.reader import NOT_FLEETING, HistoryReader, Query, question
 from poolwatch.backends.storage.history.rows import texts
 from poolwatch.backends.storage.history.spells import seconds_sql
 from poolwatch.core.accounting.report import COMPARABLE, Report, Sharer, Tally, own_shares, summed
+from poolwatch.core.accounting.usage import Usage, usage
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.model.window import Sample
 
@@ -42,6 +44,7 @@ _numbers = msgspec.json.Decoder(tuple[int, ...]).decode
 _labels = msgspec.json.Decoder(dict[str, str | None]).decode
 
 
+@question
 def report(
     history: HistoryReader,
     cluster: int,
@@ -83,6 +86,14 @@ def report(
     )
 
 
+@question
+def hours_by(history: HistoryReader, query: Query, by: str, until: float) -> list[Usage]:
+    """What is still held counts up to `until`."""
+    with closing(history.each_placement(query)) as placements:
+        return usage(placements, by, query.since, until)
+
+
+@question
 def held_over_time(history: HistoryReader, cluster: int, since: float, until: float, step: int) -> list[Sample]:
     """The mean of each step's watched minutes. A step with none is left out."""
     with history.reading() as db:

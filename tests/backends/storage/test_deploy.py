@@ -46,6 +46,9 @@ def test_the_unit_and_the_pod_give_flags_that_exist():
     in_a_pod = record.make_context("record", pod["args"][1:]).params["metrics"]
     assert on_a_host.loopback
     assert (in_a_pod.loopback, in_a_pod.port) == (False, pod["ports"][0]["containerPort"])
+    served = record.make_context("record", pod["args"][1:]).params["serve"]
+    assert served.loopback
+    assert {"name": "history", "containerPort": served.port} in pod["ports"]
 
 
 def test_it_records_with_only_its_own_permissions(control_plane, tmp_path, monkeypatch):

@@ -1,21 +1,26 @@
-"""Where the agent listens, and who may call it."""
+"""Where an agent or a recorder listens, and who may call it."""
 
 import hmac
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from poolwatch.agent.service import Machine, agent_handler
 from poolwatch.backends.rpc.addresses import Address, parse_address
 from poolwatch.backends.rpc.credentials import File, read_authority, read_key_pair, read_token_file
 from poolwatch.backends.rpc.library import grpc
-from poolwatch.backends.rpc.messages import SERVICE
 from poolwatch.core.errors import PoolwatchError
 
 _STOP_GRACE = 0.5
+
+
+class Service(NamedTuple):
+    name: str
+    calls: dict[str, Any]
+    largest_request: int = 4 << 20
+    most_calls: int | None = None
 
 
 class Listener:
@@ -53,21 +58,23 @@ class Listener:
         return bool(self._credentials or self._guards)
 
     @asynccontextmanager
-    async def serve(self, machine: Machine) -> AsyncIterator[Address]:
+    async def serve(self, service: Service) -> AsyncIterator[Address]:
         """Yields the address that was bound, which differs from the given one if its port was 0."""
         server = grpc.aio.server(
-            handlers=[agent_handler(machine)],
+            handlers=[grpc.method_handlers_generic_handler(service.name, service.calls)],
             interceptors=self._guards,
             options=[
-                # By default a second agent would silently share the port, and get half of the calls.
+                # By default a second server would silently share the port, and get half of the calls.
                 ("grpc.so_reuseport", 0),
                 ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+                ("grpc.max_receive_message_length", service.largest_request),
             ],
+            maximum_concurrent_rpcs=service.most_calls,
         )
         checks = health.aio.HealthServicer()
-        await checks.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
+        await checks.set(service.name, health_pb2.HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-        reflection.enable_server_reflection((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
+        reflection.enable_server_reflection((service.name, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
         port = self._bind(server)
         await server.start()
         try:
