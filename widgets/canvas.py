@@ -12,6 +12,8 @@ from textual.widget import Widget
 from poolwatch.widgets.palette import DARK, LIGHT
 from poolwatch.widgets.text import Cell, Span, fit, spans, width_of, wrap
 
+_GROWS_TO_ONE_IN = 6
+
 
 @lru_cache(maxsize=512)
 def _style(tone: str, dark: bool, colourless: bool) -> Style:
@@ -99,7 +101,7 @@ class Canvas(Widget):
 
 
 class Caption(Canvas):
-    """A few wrapped lines. It is as tall as they are, up to `most`, or with `ruled` always that tall."""
+    """A few wrapped lines. It is as tall as they are, up to `most`, or with `ruled` at least that tall."""
 
     DEFAULT_CSS = "Caption { height: 0; }"
 
@@ -107,6 +109,7 @@ class Caption(Canvas):
         super().__init__()
         self._most, self._ruled, self._tone = most, ruled, tone
         self._lines: list[list[Span]] = []
+        self._grown = 0
 
     def show(self, lines: Sequence[Cell], most: int | None = None) -> None:
         self._lines, self._most = [spans(line) for line in lines], self._most if most is None else most
@@ -117,11 +120,16 @@ class Caption(Canvas):
         self._fit_height()
 
     def _wrapped(self, width: int) -> list[list[Span]]:
-        return [part for line in self._lines[: self._most + 1] for part in wrap(line, width - 2)]
+        return [part for line in self._lines[: max(self._most, self._grown) + 1] for part in wrap(line, width - 2)]
 
     def _fit_height(self) -> None:
         lines = len(self._wrapped(self.size.width or self.app.size.width))
-        self.set_height(self._most + 1 if self._ruled and lines else min(self._most, lines))
+        if self._ruled and lines:
+            # It grows for long names, and stays so, or what is above would jump with each move of the cursor.
+            self._grown = min(max(self._grown, lines), self.app.size.height // _GROWS_TO_ONE_IN)
+            self.set_height(max(self._most, self._grown) + 1)
+        else:
+            self.set_height(min(self._most, lines))
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
         lines = [[("─" * width, "dim")]] * self._ruled + [[(" ", ""), *line] for line in self._wrapped(width)]

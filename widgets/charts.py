@@ -9,9 +9,11 @@ from poolwatch.core.planning.split import Split
 from poolwatch.widgets.canvas import Canvas
 from poolwatch.widgets.plotting import colour, plotted
 from poolwatch.widgets.text import Span, fit, local_time
-from poolwatch.widgets.timeline import LABEL_WIDTH
+from poolwatch.widgets.timeline import label_width
 
 SPLIT_KEY: tuple[Span, ...] = (("■", "good"), ("◆", "warn"), ("×", "bad"))
+_PARTS = ("usable", "reclaimable", "stuck")
+_SIZE_WIDTH = 13
 
 
 class SplitBars(Canvas):
@@ -24,16 +26,17 @@ class SplitBars(Canvas):
 
     def show(self, splits: Sequence[Split], chosen: int) -> None:
         self._splits, self._size_chosen = splits, chosen
-        self.set_height(len(splits) + 1 if splits and splits[0].free else 0)
+        # A short screen has no line to spare under the bars.
+        self.set_height(len(splits) + 1 + (self.app.size.height > 30) if splits and splits[0].free else 0)
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
         splits = self._splits
-        if not splits or not splits[0].free or width < 50:
+        if not splits or not splits[0].free or width < 56:
             return []
 
         def plot(figure: Any) -> None:
-            parts = [[getattr(split, part) for split in splits[::-1]] for part in ("usable", "reclaimable", "stuck")]
+            parts = [[getattr(split, part) for split in splits[::-1]] for part in _PARTS]
             markers, colours = [glyph for glyph, _ in SPLIT_KEY], [colour(tone) for _, tone in SPLIT_KEY]
             rows = list(range(len(splits)))
             figure.stacked_bar(rows, parts, marker=markers, color=colours, orientation="h", width=0.01)
@@ -42,15 +45,27 @@ class SplitBars(Canvas):
             figure.xticks([])
             figure.yticks([])
 
-        lines = []
-        for split, bar in zip(splits, plotted(width - 34, len(splits), plot), strict=False):
+        bars = width - _SIZE_WIDTH - sum(len(part) + 3 for part in _PARTS) - 2
+        key = (
+            ((f" {glyph}", tone), (f" {part.upper()}", "heading"))
+            for (glyph, tone), part in zip(SPLIT_KEY, _PARTS, strict=True)
+        )
+        lines = [
+            [
+                *fit([(" FREE GPUS, BY JOB SIZE", "heading")], _SIZE_WIDTH + bars + 1),
+                *(span for pair in key for span in pair),
+            ]
+        ]
+        for split, bar in zip(splits, plotted(bars, len(splits), plot), strict=False):
             # plotext leaves a blank where a part is zero.
             drawn = [cell for cell in bar if cell[0] != " "]
             bar = [*drawn[:1] * (len(bar) - len(drawn)), *drawn]
             here = split.size == self._size_chosen
-            label = fit([("▸" if here else " ", "accent"), (f"jobs of {split.size}", "bold" if here else "dim")], 13)
-            sums = (f"  {split.usable:,} + {split.reclaimable:,} + {split.stuck:,}", "bold" if here else "dim")
-            lines.append([*label, *bar, sums])
+            label = fit(
+                [("▸" if here else " ", "accent"), (f"jobs of {split.size}", "bold" if here else "dim")], _SIZE_WIDTH
+            )
+            sums = "".join(f"{getattr(split, part):>{len(part) + 3},}" for part in _PARTS)
+            lines.append([*label, *fit(bar, bars), (f" {sums}", "bold" if here else "dim")])
         return lines
 
 
@@ -67,8 +82,8 @@ class Trend(Canvas):
             self.redraw()
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
-        window = self._window
-        if not window.samples or width < LABEL_WIDTH + 10:
+        window, labels = self._window, label_width(width) + 2
+        if not window.samples or width < labels + 10:
             return [[(" No totals have been recorded in this span.", "dim")]]
         top = max(1, *(max(sample.held, sample.free or 0) for sample in window.samples))
 
@@ -90,11 +105,9 @@ class Trend(Canvas):
             [(" / nothing watched", "dim")] if window.gaps else [],
         ]
         lines = []
-        for y, line in enumerate(plotted(width - LABEL_WIDTH - 2, height, plot)):
+        for y, line in enumerate(plotted(width - labels - 1, height, plot)):
             tick = f"{top:,} " if y == 0 else "0 " if y == height - 1 else ""
-            lines.append(
-                [*fit(legend[y] if y < len(legend) else [], LABEL_WIDTH + 1 - len(tick)), (tick, "dim"), *line]
-            )
+            lines.append([*fit(legend[y] if y < len(legend) else [], labels - len(tick)), (tick, "dim"), *line])
         return lines
 
     def _runs(self, field: str) -> list[list[tuple[float, int]]]:

@@ -12,8 +12,11 @@ from textual.widgets import Input
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.widgets.canvas import Canvas, backed
 from poolwatch.widgets.keys import Hint, binding, shown
+from poolwatch.widgets.names import shortened
 from poolwatch.widgets.text import Span, fit, in_ascii, spans, width_of
 from poolwatch.widgets.totals import badge, totals
+
+_LEAST_NAME, _USUAL_NAME = 4, 14
 
 
 class Masthead(Canvas):
@@ -45,12 +48,14 @@ class Masthead(Canvas):
             return []
         origin = self._fleet.origin
         ((word, tone),) = badge(origin)
-        state = [(" ", ""), (f" {word} ", f"{tone} badge"), (f" {self._age} ", "dim")]
-        sums = [] if origin.loading else [*totals(self._fleet), (" ", "")]
+        state = [(" ", ""), (f" {word} ", f"{tone} badge"), (f" {self._age:<3} ", "dim")]
         name, state = spans(origin.name), [*spans([(self._scope, "dim")]), *state]
+        # The name of the console gives way before the totals are told more briefly.
+        spare = width - width_of(state) - min(width_of(name), _USUAL_NAME) - 3
+        sums = [] if origin.loading else [*totals(self._fleet, spare), (" ", "")]
         room = width - width_of(state) - width_of(sums)
-        brand = [(" poolwatch  ", "accent bold") if room >= 12 + min(width_of(name), 14) else (" ", "")]
-        name = fit(name, min(width_of(name), room - width_of(brand)), middle=True)
+        brand = [(" poolwatch  ", "accent bold") if room >= 13 + min(width_of(name), _USUAL_NAME) else (" ", "")]
+        name = shortened(name, max(_LEAST_NAME, room - width_of(brand)))
         top = [*fit([*brand, *name, *state], width - width_of(sums)), *sums]
         return [backed(top, "panel"), backed(fit(self._tab_line(width), width), "panel")]
 

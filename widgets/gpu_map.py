@@ -14,14 +14,17 @@ from poolwatch.core.scheduling.topology import levels
 from poolwatch.core.words import counted, number
 from poolwatch.widgets.filters import labels_on, matches
 from poolwatch.widgets.keys import bindings
+from poolwatch.widgets.names import Names, name_room
 from poolwatch.widgets.palette import holder_tone
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.table import Chosen, Moved
-from poolwatch.widgets.text import Span, fit, spans
+from poolwatch.widgets.text import Span, fit, spans, width_of
 
 _PER_TILE = 8
-_LONGEST_NAME = 24
+# Two nodes with names this long fit side by side in 80 columns.
+_NAME_BESIDE_ANOTHER = 20
 _NARROWEST_HOLDERS = 12
+_HOLDER = 20
 _OTHER_LINES = 7
 _IDLE = {"free": ("·", "good bold"), "unavailable": ("×", "warn"), "unknown": ("?", "dim")}
 LEGEND: list[Span] = [
@@ -75,6 +78,8 @@ class GpuMap(Scrolling):
         self._levels: dict[str, str] = {}
         self._line_of: list[int] = []
         self._name_width = self._across = self._tile_width = self._holders_width = 1
+        self._node_names, self._workloads = Names(), Names()
+        self._longest_name = 0
         self._laid_out_for = Size()
         self._tile = self._cell = 0
 
@@ -133,7 +138,8 @@ class GpuMap(Scrolling):
         found = (index for index, tile in enumerate(self._tiles) if tile[:3] == here)
         self._tile = next(found, max(0, min(self._tile, len(self._tiles) - 1)))
         self._cell = min(self._cell, self._tiles[self._tile].size - 1) if self._tiles else 0
-        self._name_width = min(_LONGEST_NAME, max((len(tile.node) for tile in self._tiles), default=0))
+        self._node_names.learn(tile.node for tile in self._tiles)
+        self._longest_name = max((len(self._node_names.brief(tile.node)) for tile in self._tiles), default=0)
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -141,6 +147,7 @@ class GpuMap(Scrolling):
         # By the terminal's size, because a message that takes a line must not rearrange the map.
         self._laid_out_for = self.app.size
         width, height = self.app.size.width, self.app.size.height - _OTHER_LINES
+        self._name_width = min(self._longest_name, max(_NAME_BESIDE_ANOTHER, name_room(width)))
         bare = self._name_width + 2 * _PER_TILE + 3
         most, tiles = max(1, (width - 1) // bare), Counter((tile.pool, tile.domain) for tile in self._tiles).values()
         fitting = (n for n in range(1, most) if sum(2 - count // -n for count in tiles) - 1 <= height)
@@ -207,7 +214,7 @@ class GpuMap(Scrolling):
         run = self._lines[self.first + event.y] if self.first + event.y < len(self._lines) else ""
         column, within = divmod(event.x, self._tile_width)
         if isinstance(run, range) and column < len(run):
-            self._go(run[column], max(0, (within - self._name_width - 2) // 2))
+            self._go(run[column], max(0, (within - self._name_width - 3) // 2))
             if event.chain > 1:
                 self.post_message(Chosen())
 
@@ -220,12 +227,16 @@ class GpuMap(Scrolling):
         line = self._line_of[self._tile]
         for index in (line - 1 - bool(self._levels), line):  # The lines above may name the pool and the domain.
             self.scroll_to_show(index, height, len(self._lines))
-        visible = [self._draw_line(each) for each in self._lines[self.first : self.first + height]]
+        lines = self._lines[self.first : self.first + height]
+        tiles = [index for each in lines if isinstance(each, range) for index in each]
+        whole = [spans([(self._tiles[index].node, "bold" if index == self._tile else "dim")]) for index in tiles]
+        names = dict(zip(tiles, self._node_names.fitted(whole, self._name_width), strict=True))
+        visible = [self._draw_line(each, names) for each in lines]
         return self.framed(visible, width, height, len(self._lines))
 
-    def _draw_line(self, line: str | _Domain | range) -> list[Span]:
+    def _draw_line(self, line: str | _Domain | range, names: dict[int, list[Span]]) -> list[Span]:
         if isinstance(line, range):
-            return [span for index in line for span in self._draw_tile(index)]
+            return [span for index in line for span in self._draw_tile(index, names[index])]
         if isinstance(line, _Domain):
             level = level_name(self._levels[line.pool])
             states = (s for s in self._pools[line.pool].nodes if self._domain_of(line.pool, s) == line.name)
@@ -238,10 +249,9 @@ class GpuMap(Scrolling):
         sums = f"  {counted(pool.total, pool.unit)}, {pool.held:,} held, {number(pool.free)} free"
         return spans([(f" {pool.name}", "bold"), (sums, "dim")])
 
-    def _draw_tile(self, index: int) -> list[Span]:
+    def _draw_tile(self, index: int, name: list[Span]) -> list[Span]:
         tile, here = self._tiles[index], index == self._tile
-        name = spans([(tile.node, "bold" if here else "dim")])
-        line = [(" ", ""), *fit(name, self._name_width, middle=True)]
+        line = [(" ", ""), *fit(name, self._name_width + 1)]
         chosen = self._cell if here else -2
         listed = self._cards(tile)
         for cell, card in enumerate(listed):
@@ -253,8 +263,18 @@ class GpuMap(Scrolling):
         if self._holders_width < _NARROWEST_HOLDERS:
             return fit(line, self._tile_width)
         holders = {p.workload.partition("/")[2]: self._tone(p) for card in listed for p in card.holders}
-        names = spans([(f"{' ' * bool(n)}{name}", tone) for n, (name, tone) in enumerate(holders.items())])
-        return [*fit(line, self._tile_width - self._holders_width - 1), *fit(names, self._holders_width), (" ", "")]
+        names = fit(self._holders(holders), self._holders_width)
+        return [*fit(line, self._tile_width - self._holders_width - 1), *names, (" ", "")]
+
+    def _holders(self, tones: dict[str, str]) -> list[Span]:
+        """As many as can be read, and a count of the rest."""
+        names, room = [spans([each]) for each in tones.items()], self._holders_width + 1
+        count = len(names) if sum(width_of(name) + 1 for name in names) <= room else max(1, room // _HOLDER)
+        more = [(f"+{len(names) - count}", "dim")] * (count < len(names))
+        names, room = names[:count], room - width_of(more) - len(more)
+        if sum(width_of(name) + 1 for name in names) > room:
+            names = self._workloads.fitted(names, room // len(names) - 1)
+        return [span for name in filter(None, (*names, more)) for span in ((" ", ""), *name)][1:]
 
     def _tone(self, holder: Placement) -> str:
         return holder_tone(f"{holder.namespace}/{holder.workload}") if self.by_holder else "accent"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from poolwatch.core.planning.split import NodeChange
 from poolwatch.widgets.bars import stacked
 from poolwatch.widgets.filters import matches
+from poolwatch.widgets.names import Names, name_room
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.text import Span, fit, spans
 
@@ -41,9 +42,12 @@ class Repack(Scrolling):
         super().__init__()
         self._changes: Sequence[NodeChange] = ()
         self._line_count = 0
+        self._names, self._longest = Names(), 0
 
     def show(self, nodes: Sequence[NodeChange]) -> None:
         self._changes = sorted(nodes, key=lambda node: (not node.leaving, not node.arriving, not node.free_before))
+        self._names.learn(node.name for node in nodes)
+        self._longest = max((len(self._names.brief(node.name)) for node in nodes), default=0)
         self.redraw()
 
     def narrow(self, wanted: str) -> None:
@@ -61,19 +65,20 @@ class Repack(Scrolling):
         ]
         if not nodes:
             return []
-        name = min(24, max(len(node.name) for node in nodes))
         bar = min(_WIDEST, max(node.total for node in nodes))
-        across = max(1, (width - 1) // (name + 2 * bar + 8))
+        name = min(self._longest, name_room(width))
+        across = max(1, (width - 1) // (name + 2 * bar + 7))
         self._line_count = -(-len(nodes) // across)
         self.first = max(0, min(self.first, self._line_count - height + 1))
+        nodes = nodes[self.first * across : (self.first + height - 1) * across]
+        whole = [spans([(node.name, "bold" if node.leaving or node.arriving else "dim")]) for node in nodes]
 
-        def tile(node: NodeChange) -> list[Span]:
-            label = fit(spans([(node.name, "bold" if node.leaving or node.arriving else "dim")]), name, middle=True)
+        def tile(node: NodeChange, label: list[Span]) -> list[Span]:
             before = fit(_cells(node, (node.leaving, *_LEAVES), node.free_before), bar)
             after = fit(_cells(node, (node.arriving, *_ARRIVES), node.free_after), bar)
-            return [(" ", ""), *label, (" ", ""), *before, (" → ", "dim"), *after, ("   ", "")]
+            return [(" ", ""), *fit(label, name), (" ", ""), *before, (" → ", "dim"), *after, ("  ", "")]
 
-        rows = range(self.first, min(self._line_count, self.first + height - 1))
-        lines = [[span for node in nodes[row * across : (row + 1) * across] for span in tile(node)] for row in rows]
+        tiles = [*map(tile, nodes, self._names.fitted(whole, name))]
+        lines = [[span for each in tiles[n : n + across] for span in each] for n in range(0, len(tiles), across)]
         legend = [("▸", "accent"), (_LEGEND[0][0][1:], "heading"), *_LEGEND[1:]] if self.has_focus else _LEGEND
         return [legend, *self.framed(lines, width, height - 1, self._line_count)]

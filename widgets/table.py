@@ -7,8 +7,9 @@ from textual import events
 from textual.message import Message
 
 from poolwatch.widgets.canvas import backed, scroll_marks
-from poolwatch.widgets.columns import GAP, Column, Row, aligned, allot, needed
+from poolwatch.widgets.columns import GAP, Column, Row, aligned
 from poolwatch.widgets.filters import read_filter
+from poolwatch.widgets.layout import Layout
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.text import Cell, Span, fit, plain, spans, wrap
 
@@ -22,12 +23,6 @@ class Banner(NamedTuple):
 
     key: Hashable
     line: Cell
-
-
-class _Laid(NamedTuple):
-    cells: list[Cell]
-    widths: Sequence[int]
-    line: list[Span]
 
 
 class Moved(Message):
@@ -51,19 +46,18 @@ class RowTable(Scrolling, Generic[Row]):
         self.rows: Sequence[Row | Banner] = ()
         self.cursor = 0
         self.gap = GAP
-        # A second line for each row.
-        self.below: Callable[[Row], Cell] | None = None
         self.sorted_by: str | None = None
         self._identity, self._searched, self._arrange = identity, searched, arrange
         self._columns: Sequence[Column[Row]] = ()
         self._all: Sequence[Row] = ()
         self._empty = ""
-        self._needs: dict[str, int] = {}
+        self._layout: Layout[Row] = Layout()
         self._shown: list[Column[Row]] = []
         self._texts: dict[int, tuple[Row, str]] = {}
-        # The lines last drawn, by the row's id. Most are the same in the next drawing, and laying out is slow.
-        self._laid: dict[int, _Laid] = {}
-        self._layout: tuple[int, list[str]] | None = None
+        # The index of the row on each line under the heading.
+        self._row_at: list[int] = []
+        self._snug: tuple[int, int] | None = None
+        self._wrapped_lines = 0
         self._reversed = False
         self._steered = False
         self._gone: Banner | None = None
@@ -78,10 +72,15 @@ class RowTable(Scrolling, Generic[Row]):
         self._update(keep_gone=self._steered)
 
     def narrow(self, wanted: str) -> None:
-        self._needs = self._needs if wanted == self.wanted else {}
+        self._layout = self._layout if wanted == self.wanted else Layout()
         self.wanted, self._steered = wanted, False
         self.rows = ()
         self._update(keep_gone=False)
+
+    def fit_height(self, most: int, spare: int = 0) -> None:
+        """From now on it is as tall as its heading, its rows and `spare` blank lines, up to `most`."""
+        self._snug = most, spare
+        self.set_height(min(most, 1 + len(self.rows) + self._wrapped_lines + spare))
 
     def rearrange(self) -> None:
         self._update(keep_gone=False)
@@ -157,65 +156,73 @@ class RowTable(Scrolling, Generic[Row]):
         self.post_message(Moved())
         return moved
 
+    def action_page(self, pages: int) -> None:
+        self.move(pages * max(1, len(set(self._row_at)) - 1))
+
     def on_focus(self) -> None:
         self.post_message(Moved())
 
     def on_click(self, event: events.Click) -> None:
-        if event.y > 0:
-            self.move(self.first + (event.y - 1) // self._row_height - self.cursor)
+        if 0 < event.y <= len(self._row_at):
+            self.move(self._row_at[event.y - 1] - self.cursor)
             if event.chain > 1:
                 self.post_message(Chosen())
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
+        self._row_at = []
         if not self.rows:
             text = f"{self._unmatched} matches “{self.wanted}”. Esc clears the filter." if self._all else self._empty
             return [[], *([(" ", ""), *line] for line in wrap(spans([(text, "dim")]), width - 2))][height < 3 :]
-        room = max(1, (height - 1) // self._row_height)
-        self.scroll_to_show(self.cursor, room, len(self.rows))
-        visible = self.rows[self.first : self.first + room]
-        widths = self._lay_out([row for row in visible if not isinstance(row, Banner)], width - 2)
+        room, total = max(1, height - 1), len(self.rows)
+        self.first = max(0, min(max(self.first, self.cursor - room + 1), self.cursor))
+        start = max(0, min(self.first, total - room))
+        drawn = self._lines_of(self.rows[start : self.first + room], width - 2)
+        in_view = self._in_view({start + offset: len(lines) for offset, lines in enumerate(drawn)}, room)
+        if self._snug:
+            self._wrapped_lines = max(self._wrapped_lines, sum(len(lines) - 1 for lines in drawn))
+            self.fit_height(*self._snug)
+        widths = self._layout.widths
         self._shown = [column for column, size in zip(self._columns, widths, strict=True) if size]
         titles = [[(self._title(column), "heading")] for column in self._columns]
-        lines = [[(" ", ""), *aligned(self._columns, widths, titles, self.gap)]]
-        for index, (row, mark) in enumerate(zip(visible, scroll_marks(self.first, room, len(self.rows)), strict=False)):
-            here = self.first + index == self.cursor and self.has_focus
-            for number, line in enumerate(self._row_lines(row)):
+        lines = []
+        for index in in_view:
+            here = index == self.cursor and self.has_focus
+            for number, line in enumerate(drawn[index - start]):
                 line = fit([("▸" if here and not number else " ", "accent"), *line], width - 1)
-                lines.append([*(backed(line, "cursor") if here else line), mark])
-        return lines
+                lines.append(backed(line, "cursor") if here else line)
+                self._row_at.append(index)
+        # The marks go by rows, as though all were as tall as those in view.
+        scale = len(lines) / len(in_view)
+        if len(lines) < room and (more := total - in_view.stop):
+            lines.append(fit([(f" ↓ {more:,} more", "dim")], width - 1))
+        marks = scroll_marks(round(self.first * scale), len(lines), round(total * scale))
+        heading = [(" ", ""), *aligned(self._columns, widths, titles, self.gap)]
+        return [heading, *([*line, mark] for line, mark in zip(lines, marks, strict=True))]
 
-    @property
-    def _row_height(self) -> int:
-        return 2 if self.below else 1
+    def _in_view(self, heights: dict[int, int], room: int) -> range:
+        """Scrolls to show the cursor's row. Only whole rows are in view, and no room is left after the last."""
 
-    def _row_lines(self, row: Row | Banner) -> list[list[Span]]:
-        if isinstance(row, Banner):
-            return [spans(row.line), []][: self._row_height]
-        line = self._laid[id(row)].line
-        return [line, [("  ", ""), *spans(self.below(row))]] if self.below else [line]
+        def fits(first: int, last: int) -> bool:
+            return sum(heights.get(index, room + 1) for index in range(first, last + 1)) <= room
 
-    def _lay_out(self, rows: Sequence[Row], room: int) -> list[int]:
-        """Returns the widths of the columns."""
-        layout = (self.gap, [column.title for column in self._columns])
-        earlier = self._laid if self._needs and layout == self._layout else {}
-        cells = {id(row): [column.cell(row) for column in self._columns] for row in rows}
-        self._laid = {key: laid for key, laid in earlier.items() if laid.cells == cells.get(key)}
-        widths, self._layout = self._widths([row for row in rows if id(row) not in self._laid], room), layout
-        stretches = any(column.stretched for column in self._columns)
-        for row in rows:
-            if stretches or id(row) not in self._laid or self._laid[id(row)].widths != widths:
-                drawn = [c.drawn(row, size) if size else "" for c, size in zip(self._columns, widths, strict=True)]
-                self._laid[id(row)] = _Laid(cells[id(row)], widths, aligned(self._columns, widths, drawn, self.gap))
-        return widths
+        while self.first < self.cursor and not fits(self.first, self.cursor):
+            self.first += 1
+        while len(self.rows) - 1 in heights and fits(self.first - 1, len(self.rows) - 1):
+            self.first -= 1
+        last = self.cursor
+        while fits(self.first, last + 1):
+            last += 1
+        return range(self.first, last + 1)
+
+    def _lines_of(self, rows: Sequence[Row | Banner], room: int) -> list[list[list[Span]]]:
+        titles = [self._title(column) for column in self._columns]
+        if not self._layout.widths:
+            sample = self.rows[:: 1 + len(self.rows) // _SAMPLE]
+            self._layout.measure(self._columns, titles, [row for row in sample if not isinstance(row, Banner)])
+        own = [row for row in rows if not isinstance(row, Banner)]
+        laid = iter(self._layout.lines(self._columns, titles, own, room, self.gap))
+        return [[spans(row.line)] if isinstance(row, Banner) else next(laid) for row in rows]
 
     def _title(self, column: Column[Row]) -> str:
         falling = (column.right and not column.rising) != self._reversed
         return column.title + ("▼" if falling else "▲") * (column.title == self.sorted_by)
-
-    def _widths(self, visible: Sequence[Row | Banner], room: int) -> list[int]:
-        """Columns only ever grow, so that they do not shift as rows come and go."""
-        sample = visible if self._needs else [*visible, *self.rows[:: 1 + len(self.rows) // _SAMPLE]]
-        needs = needed(self._columns, [row for row in sample if not isinstance(row, Banner)])
-        for column, need in zip(self._columns, needs, strict=True):
-            self._needs[column.title] = max(need, len(self._title(column)), self._needs.get(column.title, 0))
-        return allot(self._columns, [self._needs[column.title] for column in self._columns], room, self.gap)

@@ -56,23 +56,12 @@ def _head(line: Sequence[Span], width: int) -> list[Span]:
     return kept
 
 
-def _mirrored(line: Sequence[Span]) -> list[Span]:
-    return [(text[::-1], tone) for text, tone in reversed(line)]
-
-
-_HOST_NAME = re.compile(r"([a-z][a-z0-9-]*\d)(\.[a-z][a-z0-9-]*){2,}")
-
-
-def fit(line: Sequence[Span], width: int, right: bool = False, middle: bool = False) -> list[Span]:
-    """Exactly `width` cells. With `middle`, a cut keeps both ends, which is where names differ."""
+def fit(line: Sequence[Span], width: int, right: bool = False) -> list[Span]:
+    """Exactly `width` cells. What is too long is cut at its end."""
     if width <= 0:
         return []
-    if middle and len(line) == 1 and width_of(line) > width and (host := _HOST_NAME.fullmatch(line[0][0])):
-        # Hosts share their domain, and differ most at the end of their own name.
-        line = [(host[1] if len(host[1]) <= width else "…" + host[1][len(host[1]) - width + 1 :], line[0][1])]
     if width_of(line) > width:
-        tail = (width - 1) // 2 if middle else 0
-        line = [*_head(line, width - 1 - tail), ("…", "dim"), *_mirrored(_head(_mirrored(line), tail))]
+        line = [*_head(line, width - 1), ("…", "dim")]
     padding = (" " * (width - width_of(line)), "")
     return [padding, *line] if right else [*line, padding]
 
@@ -94,6 +83,8 @@ def wrap(line: Sequence[Span], width: int) -> Iterator[list[Span]]:
                 current, used = [(" " * hang, "")], hang
             while used + cell_len(word.rstrip()) > width:
                 part = _head([(word, tone)], max(0, width - used))[0][0]
+                # A long name reads best when it is broken between its words.
+                part = part[: max(map(part.rfind, "-/")) + 1] if re.search("[-/].{0,12}$", part[1:]) else part
                 yield _trimmed([*current, (part, tone)])
                 word, current, used = word[len(part) :], [(" " * hang, "")], hang
             current.append((word, tone))

@@ -1,5 +1,6 @@
 """A lane for each GPU, and in it a bar for each placement. Idle stretches are thin, and faults are drawn over them."""
 
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,13 +11,21 @@ from poolwatch.core.model.window import Window, held_at
 from poolwatch.widgets.canvas import backed
 from poolwatch.widgets.filters import read_filter
 from poolwatch.widgets.keys import bindings
+from poolwatch.widgets.names import Names, name_room
 from poolwatch.widgets.palette import holder_tone
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.table import Moved
-from poolwatch.widgets.text import Span, fit, in_ascii, local_time, spans
+from poolwatch.widgets.text import Span, fit, in_ascii, local_time, plain, spans
 
-LABEL_WIDTH = 23
 GAP, FAULT, MAINTENANCE = "/", "×", "░"
+_GPU_WIDTH = 8
+# In less room than this, a name's start says more than its pieces.
+_TELLING = 16
+
+
+def label_width(width: int) -> int:
+    """Of the labels to the left of the time axis."""
+    return name_room(width) + 1 + _GPU_WIDTH
 
 
 class _Lane(NamedTuple):
@@ -62,6 +71,8 @@ class Timeline(Scrolling):
         self._faults: dict[str, list[FaultSpan]] = {}
         self._mark: float | None = None
         self._lanes: list[_Lane] = []
+        self._node_names, self._workloads = Names(), Names()
+        self._named = False
         self._lane = 0
         self._bar: Placement | None = None
         self._aim: float | None = None
@@ -84,6 +95,9 @@ class Timeline(Scrolling):
         if past is not self._past:
             here = self._lanes[self._lane][:2] if self._lanes else None
             self._past, self._window, self._lanes, self._faults = past, past.window, _lanes(past, self.wanted), {}
+            self._node_names.learn(lane.node for lane in self._lanes)
+            self._workloads = Names()
+            self._named = any(lane.gpu for lane in self._lanes)
             for fault in sorted(past.faults, key=lambda fault: not fault.maintenance):
                 self._faults.setdefault(fault.node, []).append(fault)
             if self._lane >= len(self._lanes) or self._lanes[self._lane][:2] != here:
@@ -112,12 +126,25 @@ class Timeline(Scrolling):
         return max(0, min(cells - 1, int((at - window.since) / (window.until - window.since) * cells)))
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
-        cells = max(1, width - LABEL_WIDTH - 2)
+        cells = max(1, width - label_width(width) - 3)
         self.scroll_to_show(self._lane, max(1, height - 1), len(self._lanes))
         lanes = range(self.first, min(len(self._lanes), self.first + height - 1))
         none = " No GPU matches in this span." if self.wanted.strip() else " No GPU was held in this span."
-        lines = [self._draw_lane(index, cells) for index in lanes] or [[(none, "dim")]]
-        return [self._axis(cells), *self.framed(lines, width, height - 1, len(self._lanes))]
+        labels = self._labels(lanes, width)
+        lines = [[*label, *self._draw_lane(index, cells)] for index, label in zip(lanes, labels, strict=True)]
+        heading = fit([(" NODE AND GPU" if self._named else " NODE", "heading")], label_width(width) + 2)
+        lines = self.framed(lines or [[(none, "dim")]], width, height - 1, len(self._lanes))
+        return [[*heading, *self._axis(cells)], *lines]
+
+    def _labels(self, lanes: range, width: int) -> Iterator[list[Span]]:
+        """Where no card has an identity, the nodes have all the room."""
+        room = name_room(width) if self._named else label_width(width)
+        nodes = self._node_names.fitted([spans(self._lanes[index].node) for index in lanes], room)
+        for index, node in zip(lanes, nodes, strict=True):
+            here, gpu = index == self._lane and self.has_focus, self._lanes[index].gpu or ""
+            card = spans([(f" {gpu.removeprefix('GPU-')[:_GPU_WIDTH]}", "dim")])
+            label = fit([("▸" if here else " ", "accent"), *fit(node, room), *card], label_width(width) + 2)
+            yield backed(label, "cursor") if here else label
 
     def _axis(self, cells: int) -> list[Span]:
         window = self._window
@@ -129,7 +156,7 @@ class Timeline(Scrolling):
             label = "│" + local_time(tick, "%H:%M" if step < 86400 else "%m-%d")
             if (column := self._column(tick, cells)) + len(label) <= cells:
                 text[column : column + len(label)] = label
-        line = [*fit([(" NODE AND GPU", "heading")], LABEL_WIDTH + 1), ("".join(text), "dim")]
+        line = [("".join(text), "dim")]
         if self._mark is not None and window.since <= self._mark <= window.until:
             column = self._column(self._mark, cells)
             line[-1:] = [("".join(text[:column]), "dim"), ("▼", "warn bold"), ("".join(text[column + 1 :]), "dim")]
@@ -151,6 +178,12 @@ class Timeline(Scrolling):
                     ):
                         painted[column] = (MAINTENANCE, "dim") if fault.maintenance else (FAULT, "bad bold")
 
+    def _bar_name(self, placement: Placement, room: int) -> str:
+        name = in_ascii(plain(placement.workload.partition("/")[2]))
+        if room < _TELLING:
+            return name[:room] if room > 3 else ""
+        return plain(self._workloads.fitted([[(name, "")]], room)[0])
+
     def _draw_lane(self, index: int, cells: int) -> list[Span]:
         lane, here = self._lanes[index], index == self._lane and self.has_focus
         painted: list[Span] = [(" ", "")] * cells
@@ -161,8 +194,7 @@ class Timeline(Scrolling):
         for placement in (*lane.bars, selected) if selected else lane.bars:
             first = self._column(placement.placed_at or 0, cells)
             size = self._column(placement.released_at or self._window.until, cells) + 1 - first
-            name = in_ascii(spans(placement.workload.partition("/")[2])[0][0])
-            label = (f"[{name}" if size > 5 else "[")[: max(1, size - 1)]
+            label = "[" + self._bar_name(placement, size - 2)
             tone = "bold" if placement is selected else holder_tone(f"{placement.namespace}/{placement.workload}")
             tail = [("━", f"{tone} cursor" if placement is selected else tone)] * (size - len(label))
             painted[first : first + size] = [(character, f"{tone} badge") for character in label] + tail
@@ -171,8 +203,4 @@ class Timeline(Scrolling):
                     if painted[column][0] == "━":
                         painted[column] = ("─", painted[column][1])
         self._draw_faults(lane, painted)
-        gpu = lane.gpu.removeprefix("GPU-")[:8] if lane.gpu else "unknown"
-        node = fit(spans(lane.node), LABEL_WIDTH - 10, middle=True)
-        head = [("▸" if here else " ", "accent"), *node, *fit(spans([(f" {gpu}", "dim")]), 10)]
-        bars = [("".join(c for c, _ in run), tone) for tone, run in groupby(painted, key=lambda cell: cell[1])]
-        return [*(backed(head, "cursor") if here else head), *bars]
+        return [("".join(c for c, _ in run), tone) for tone, run in groupby(painted, key=lambda cell: cell[1])]

@@ -1,9 +1,12 @@
 """The state and the totals of a fleet, as every screen and export heads them."""
 
-from poolwatch.core.model.fleet import Fleet, Origin
-from poolwatch.core.words import counted, number
-from poolwatch.widgets.text import Span
+from collections.abc import Sequence
 
+from poolwatch.core.model.fleet import Fleet, Origin, Pool
+from poolwatch.core.words import counted, number
+from poolwatch.widgets.text import Span, width_of
+
+_UNITS = ("gpu", "slice", "share")
 _BADGE_TONES = {"LIVE": "good", "STALE": "bad", "REPLAY": "warn", "DEMO": "warn"}
 
 
@@ -12,19 +15,27 @@ def badge(origin: Origin) -> list[Span]:
     return [(" ".join(words), f"{_BADGE_TONES.get(origin.badge, 'accent')} bold")]
 
 
-def totals(fleet: Fleet) -> list[Span]:
-    """Of whole GPUs. Slices and shares are not cards, and so are never added to them."""
+def totals(fleet: Fleet, room: int | None = None) -> list[Span]:
+    """As fully as fits in `room`. Slices and shares are not cards, and so each unit is added up apart."""
     if "Node" in fleet.origin.blind:
         return [("GPUs unknown", "dim")]
-    whole = [pool for pool in fleet.pools if pool.unit == "gpu"]
-    units = sorted({pool.unit for pool in fleet.pools})
-    unit = "gpu" if whole or not units else units[0]
-    pools = [pool for pool in fleet.pools if pool.unit == unit]
+    by_unit = {unit: pools for unit in _UNITS if (pools := [pool for pool in fleet.pools if pool.unit == unit])}
+    (unit, pools), *others = (by_unit or {"gpu": []}).items()
+    total, held, free = _sums(fleet, unit, pools)
+    rest = [_sums(fleet, *other) for other in others]
+    in_full = [span for size, *figures in rest for span in (("  + ", "dim"), size, *figures)]
+    in_brief = [(f" +{size[0]}", "dim") for size, _, _ in rest]
+    ways = ([total, held, free, *in_full], [total, held, free, (" " * bool(rest), ""), *in_brief])
+    briefest = [total, free, *in_brief] if rest else ways[0]
+    return next((way for way in ways if room is None or width_of(way) <= room), briefest)
+
+
+def _sums(fleet: Fleet, unit: str, pools: Sequence[Pool]) -> tuple[Span, Span, Span]:
     known = all(pool.free is not None for pool in pools)
     held = f"{sum(pool.held for pool in pools):,}{'' if known else '+'} held"
     free = sum(pool.free or 0 for pool in pools)
-    return [
+    return (
         (counted(sum(pool.total for pool in pools), unit), "bold"),
         ("" if fleet.origin.kind == "containarium" else f"  {held}", ""),
         (f"  {number(free)} free", "good bold") if known else ("  free unknown", "warn"),
-    ]
+    )

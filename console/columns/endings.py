@@ -16,4 +16,4 @@ def ending_columns(failure_order: Mapping[object, str]) -> list[Column[Placement
         word = failure_order.get((placement.key, placement.placed_at), "")
         return toned(word, "bad" if word == "first" else "dim")
 
-    return [Column("EXIT", code, True, rank=3), Column("FAILED", order, rank=1)] if failure_order else []
+    return [Column("EXIT", code, True, rank=3), Column("FAILED", order, rank=2)] if failure_order else []

@@ -20,15 +20,18 @@ def fault_columns(until: float, clock: Callable[[float], str]) -> list[Column[Fa
     def text(f: FaultSpan) -> Cell:
         return toned(f.text, "dim" if f.maintenance else "bad")
 
+    def holders(f: FaultSpan) -> str:
+        return some([p.holder for p in f.holders], 2)
+
     return [
         Column("STARTED", lambda f: "~" * f.started_approximate + clock(f.started_at), True, lambda f: -f.started_at),
         Column("ENDED", ended, True, lambda f: -(f.ended_at or until), rank=3),
         Column("FOR", lambda f: duration(length(f)) + "+" * (f.ended_at is None), True, lambda f: -length(f)),
-        Column("NODE", lambda f: f.node),
+        Column("NODE", lambda f: f.node, least=15, name=True),
         Column("GPU", lambda f: "-".join((f.gpu or "").split("-")[:2]), rank=2),
         Column("KIND", lambda f: f.kind, rank=4),
-        Column("FAULT", text, least=18),
-        Column("HOLDERS", lambda f: some([p.holder for p in f.holders], 2), rank=1, least=12),
+        Column("HOLDERS", holders, rank=3, least=24, name=True),
+        Column("FAULT", text, least=28, answer=True),
     ]
 
 

@@ -19,8 +19,8 @@ def gang_columns(at: float) -> list[Column[Gang]]:
         return duration(gang.deadline_at - at) if gang.deadline_at and gang.state is not GangState.FINISHED else ""
 
     return [
-        Column("GANG", lambda g: [(f"{g.namespace}/", "dim"), g.name]),
-        Column("KIND", lambda g: g.kind, rank=1),
+        Column("GANG", lambda g: [(f"{g.namespace}/", "dim"), g.name], least=30, name=True),
+        Column("KIND", lambda g: g.kind, rank=3),
         Column("STATE", gang_state, order=gravity),
         Column(
             "READY",
@@ -30,9 +30,9 @@ def gang_columns(at: float) -> list[Column[Gang]]:
             rising=True,
         ),
         Column("GPUS", lambda g: str(g.held), True, lambda g: -g.held),
-        Column("LOST H", wasted, True, lambda g: -(g.gpu_hours_waiting(at) or 0)),
+        Column("WASTED GPU-H", wasted, True, lambda g: -(g.gpu_hours_waiting(at) or 0)),
         Column("DEADLINE", left, True, lambda g: g.deadline_at or float("inf"), rank=2, rising=True),
-        Column("WAITS ON", gang_summary, least=20),
+        Column("WAITS ON", gang_summary, rank=4, least=40, answer=True),
     ]
 
 
@@ -45,8 +45,8 @@ def _blocked(quota: Quota) -> Cell:
 
 
 QUOTAS: list[Column[Quota]] = [
-    Column("QUOTA", lambda q: [(f"{q.namespace or q.kind}/", "dim"), q.name]),
+    Column("QUOTA", lambda q: [(f"{q.namespace or q.kind}/", "dim"), q.name], least=24, name=True),
     Column("RESOURCE", lambda q: q.resource + (f" ({q.flavor})" if q.flavor else ""), rank=1),
     Column("USED", lambda q: f"{'?' if q.used is None else q.used}/{q.hard}", True, lambda q: -(q.used or 0)),
-    Column("BLOCKED DEMAND", _blocked, order=lambda q: -q.blocked, least=24),
+    Column("BLOCKED DEMAND", _blocked, order=lambda q: -q.blocked, least=34, answer=True),
 ]

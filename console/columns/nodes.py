@@ -38,8 +38,8 @@ def node_columns(free_known: bool) -> list[Column[NodeState]]:
         return Column(field.upper().replace("ABLE", ""), cell, True, lambda state: -of(state))
 
     return [
-        Column("NODE", lambda s: s.name),
-        Column("POOLS", lambda s: ", ".join(offer.supply.pool for offer in s.offers), rank=1),
+        Column("NODE", lambda s: s.name, least=20, name=True),
+        Column("POOLS", lambda s: ", ".join(offer.supply.pool for offer in s.offers), rank=1, least=25, name=True),
         *map(total, ("total", "held", "free", "unavailable")),
-        Column("STATUS", status, least=12),
+        Column("STATUS", status, least=24, answer=True),
     ]

@@ -101,14 +101,14 @@ def pending_columns(moment: Moment) -> list[Column[Row]]:
 
     at = moment.fleet.at
     return [
-        Column("POD", lambda row: [(f"{row_key(row)[0]}/", "dim"), row_key(row)[1]]),
-        Column("WORKLOAD", workload, rank=2),
+        Column("POD", lambda row: [(f"{row_key(row)[0]}/", "dim"), row_key(row)[1]], least=30, name=True),
+        Column("WORKLOAD", workload, rank=2, least=24, name=True),
         Column("GPUS", lambda row: str(_asks(row)[0]), True, lambda row: -_asks(row)[0]),
         Column("PRIO", lambda row: number(_asks(row)[1].priority), True, lambda row: -_asks(row)[1].precedence, rank=1),
         Column("AGE", lambda row: age(_since(row), at), True, lambda row: _since(row) or at),
         Column("VERDICT", verdict),
-        Column("GENTLEST FIX", fix),
-        Column("WHY", why, least=40),
+        Column("GENTLEST FIX", fix, least=20, answer=True),
+        Column("WHY", why, rank=3, least=50, answer=True),
     ]
 
 

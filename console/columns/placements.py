@@ -44,16 +44,22 @@ def holder_name(placement: Placement) -> Cell:
 def placement_columns(at: float, short: bool = False, wanted: str = "") -> list[Column[Placement]]:
     return [
         Column("HOLDER", holder_name, order=lambda p: (p.namespace, p.pod or p.workload), least=26, name=True),
-        Column("WORKLOAD", lambda p: p.workload, order=lambda p: p.workload, rank=3),
+        Column("WORKLOAD", lambda p: p.workload, order=lambda p: p.workload, rank=3, least=24, name=True),
         Column("NODE", lambda p: p.node, order=lambda p: p.node, least=15, name=True),
-        Column("POOL", lambda p: p.pool or UNKNOWN, order=lambda p: p.pool or "", rank=4),
+        Column("POOL", lambda p: p.pool or UNKNOWN, order=lambda p: p.pool or "", rank=4, least=21, name=True),
         Column("GPUS", held_amount, True, lambda p: -p.count),
-        Column("UUID", lambda p: identities(p, short, wanted), order=lambda p: (not p.gpus, p.gpus), rank=1),
+        Column(
+            "UUID",
+            lambda p: identities(p, short, wanted),
+            order=lambda p: (not p.gpus, p.gpus),
+            rank=1,
+            blank=(UNKNOWN,),
+        ),
         Column("FOR", lambda p: age(p.placed_at, at), True, lambda p: p.placed_at or at, rank=2),
         Column(
             "PRIO", lambda p: number(p.movability.need.priority), True, lambda p: -p.movability.need.precedence, rank=5
         ),
-        Column("STATUS", placement_status, order=lambda p: not (p.trouble or p.stale), least=8),
+        Column("STATUS", placement_status, order=lambda p: not (p.trouble or p.stale), least=6, answer=True),
     ]
 
 
@@ -85,7 +91,7 @@ def _history_columns(until: float, clock: Callable[[float], str], held: Cell) ->
         Column("PLACED", placed),
         Column("RELEASED", released),
         Column("FOR", lambda p: "~" * p.approximate + duration(length(p)), True, lambda p: -length(p), rank=2),
-        Column("END", end, rank=1, least=9),
+        Column("END", end, least=17, answer=True),
     ]
     return {column.title: column for column in columns}
 
@@ -99,9 +105,10 @@ def released_columns(now: float) -> list[Column[Placement]]:
 
     columns = _history_columns(now, clock, toned("still held", "good"))
     return [
-        *(columns[title] for title in ("HOLDER", "WORKLOAD", "NODE", "POOL", "GPUS")),
-        replace(columns["UUID"], rank=2),
-        replace(columns["PLACED"], right=True, order=lambda p: -(p.placed_at or 0)),
+        *(columns[title] for title in ("HOLDER", "WORKLOAD", "NODE", "POOL")),
+        replace(columns["GPUS"], rank=1),
+        replace(columns["UUID"], rank=3),
+        replace(columns["PLACED"], right=True, rank=2, order=lambda p: -(p.placed_at or 0)),
         replace(columns["RELEASED"], right=True, order=lambda p: -(p.released_at or now)),
         columns["FOR"],
         replace(columns["END"], title="WHY"),

@@ -7,7 +7,7 @@ from poolwatch.console.moment import Moment
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import Pool
 from poolwatch.core.planning.fragmentation import Fragmentation
-from poolwatch.core.words import UNKNOWN, number
+from poolwatch.core.words import UNKNOWN, counted, number
 from poolwatch.widgets.bars import stacked
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.text import Cell, toned
@@ -28,13 +28,16 @@ def pool_columns(moment: Moment) -> list[Column[Pool]]:
             return [("?", "dim"), (f"/{pool.total:,}", "dim")]
         return [f"{pool.held:,}{'+' * (pool.free is None)}", (f"/{pool.total:,}", "dim")]
 
-    def outlook(pool: Pool) -> Cell:
+    def outlook(pool: Pool, width: int | None = None) -> Cell:
         found = analysis.outlooks.get(pool.name)
         if pool.unit != "gpu":
             return toned(f"{pool.unit}s only", "dim")
         if found is None:
             return toned(UNKNOWN if moment.judged else "…", "dim")
-        return toned(str(found), "dim" if found.moves is None else "warn" if found.moves else "good")
+        text = str(found)
+        if width and len(text) > width:
+            text = f"{counted(found.moves, 'move') if found.moves else 'yes'}, {counted(found.nodes, 'node')}"
+        return toned(text, "dim" if found.moves is None else "warn" if found.moves else "good")
 
     def score(title: str, field: str, rank: int) -> Column[Pool]:
         def share(pool: Pool) -> float | None:
@@ -43,7 +46,7 @@ def pool_columns(moment: Moment) -> list[Column[Pool]]:
         return Column(title, lambda p: percent(share(p)), True, lambda p: -or_least(share(p)), rank)
 
     return [
-        Column("POOL", lambda p: toned(p.name, "bold")),
+        Column("POOL", lambda p: toned(p.name, "bold"), least=22, name=True),
         Column("UNIT", lambda p: toned(p.unit, "dim"), rank=4),
         Column("NODES", lambda p: f"{len(p.nodes):,}", True, lambda p: -len(p.nodes), rank=3),
         Column("", bar, rank=2, least=8, stretched=bar),
@@ -51,10 +54,16 @@ def pool_columns(moment: Moment) -> list[Column[Pool]]:
         Column("FREE", lambda p: count_cell(p.free, "good bold"), True, lambda p: -or_least(p.free)),
         Column("UNAVAIL", lambda p: count_cell(p.unavailable, "warn"), True, lambda p: -p.unavailable),
         Column("LARGEST", lambda p: number(p.largest_free), True, lambda p: -or_least(p.largest_free), rank=1),
-        Column(f"{moment.fleet.rules.sizes[-1]}-GPU JOB", outlook, right=True, least=14),
+        Column(f"{moment.fleet.rules.sizes[-1]}-GPU JOB", outlook, right=True, least=16, stretched=outlook),
         score("RECLAIMABLE", "reclaimable", 5),
         score("STUCK", "stuck", 5),
     ]
+
+
+SCORES_MEAN = (
+    "URGENCY rises while pods wait that moves would seat. WORTH REPACKING joins it with RECLAIMABLE, and is nil where"
+    " no move would help."
+)
 
 
 def score_columns(sizes: Sequence[int]) -> list[Column[tuple[str, Fragmentation]]]:
@@ -67,17 +76,17 @@ def score_columns(sizes: Sequence[int]) -> list[Column[tuple[str, Fragmentation]
 
     return [
         Column("POOL", lambda row: row[0]),
-        Column("OBSERVED", lambda row: percent(row[1].observed), True),
-        Column("RECLAIMABLE", lambda row: percent(row[1].reclaimable), True),
-        Column("STUCK", lambda row: percent(row[1].stuck), True),
-        Column("PRESSURE", lambda row: percent(row[1].pending_pressure), True),
-        Column("SCORE", lambda row: percent(row[1].score), True),
+        Column("FREE BUT UNUSABLE", lambda row: percent(row[1].observed), True),
+        Column("= RECLAIMABLE", lambda row: percent(row[1].reclaimable), True),
+        Column("+ STUCK", lambda row: percent(row[1].stuck), True),
+        Column("URGENCY", lambda row: percent(row[1].pending_pressure), True),
+        Column("WORTH REPACKING", lambda row: percent(row[1].score), True),
         *(slots(*entry) for entry in enumerate(sizes)),
     ]
 
 
 def problem_line(problem: Problem) -> Cell:
-    name, space, rest = problem.text.partition(" ")
+    name, space, rest = problem.text.partition(": " if problem.parts else " ")
     return [(name, "bold"), space + rest]
 
 
@@ -85,5 +94,5 @@ PROBLEMS: list[Column[Problem]] = [
     Column(
         "GPUS", lambda p: toned(f"{p.gpus:,}", "warn bold") if p.gpus else toned("-", "dim"), True, lambda p: -p.gpus
     ),
-    Column("NEEDS ATTENTION", problem_line, least=20),
+    Column("NEEDS ATTENTION", problem_line, least=20, answer=True),
 ]

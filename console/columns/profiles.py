@@ -47,8 +47,8 @@ def profile_columns(moment: Moment) -> list[Column[NodeState]]:
         return age(facts(state).profiled_at, moment.fleet.at) if profile_of(state) else toned("never", "dim")
 
     return [
-        Column("NODE", lambda s: s.name),
-        Column("MEASURED AS", lambda s: facts(s).measured_class or toned("-", "dim"), rank=1),
+        Column("NODE", lambda s: s.name, least=20, name=True),
+        Column("MEASURED AS", lambda s: facts(s).measured_class or toned("-", "dim"), rank=1, least=21, name=True),
         Column("AGE", measured, True, lambda s: facts(s).profiled_at or 0),
         Column(
             "CORES",
@@ -61,7 +61,7 @@ def profile_columns(moment: Moment) -> list[Column[NodeState]]:
         speed("CPU MOPS", "cpu_ops_per_sec", 1e6, 2),
         speed("MEM GB/S", "mem_bytes_per_sec", 1e9, 3),
         Column("DRIVER", lambda s: next((gpu.driver for gpu in facts(s).gpus if gpu.driver), "-"), rank=5),
-        Column("FINDINGS", verdict, order=lambda s: s.name not in findings, least=32),
+        Column("FINDINGS", verdict, order=lambda s: s.name not in findings, least=40, answer=True),
     ]
 
 

@@ -12,6 +12,7 @@ from poolwatch.console.moment import Moment
 from poolwatch.core.accounting.usage import GROUPINGS, held_together, in_words
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.explain import explain
+from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import Placement, Pool
 from poolwatch.core.wording.outcomes import no_pools
@@ -70,19 +71,20 @@ def _overview(moment: Moment) -> list[_Block]:
         fix = f" Fix: {_code(problem.command)}" if problem.command else ""
         if problem.kind == "pending" and problem.subject in waiting:
             found = explain(fleet, analyst, waiting[problem.subject])
-            steps = "".join(f" {_code(command.text)}" for command in found.commands[:1])
+            steps = "".join(f" {_code(command.text)}" for command in found.commands[: not problem.parts])
             fix = f" Verdict: {found.verdict.verdict}. {escaped(found.advice)}{steps}"
         return f"- **{counted(problem.gpus, 'gpu')}** {escaped(problem.text)}.{fix}"
 
     columns = [
         *pool_columns(moment),
-        Column("OBSERVED / PRESSURE / SCORE", scores, True),
+        Column("FREE BUT UNUSABLE / URGENCY / WORTH REPACKING", scores, True),
         Column(f"SLOTS (UNUSABLE) OF {' / '.join(map(str, fleet.rules.sizes))}", slots, True),
     ]
-    title = "### Needs attention" if moment.problems else "Nothing needs attention."
+    problems = folded(moment.problems)
+    title = "### Needs attention" if problems else "Nothing needs attention."
     return [
         _table(report.Table("Pools", columns, fleet.pools, no_pools(fleet))),
-        _Block(["", title], [bullet(problem) for problem in moment.problems[:MOST_LINES]], len(moment.problems)),
+        _Block(["", title], [bullet(problem) for problem in problems[:MOST_LINES]], len(problems)),
         _table(report.Table("Quotas", QUOTAS, [quota for quota in moment.quotas() if quota.blocked])),
     ]
 

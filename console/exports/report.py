@@ -8,10 +8,11 @@ from poolwatch.console.columns.gangs import QUOTAS, gang_columns
 from poolwatch.console.columns.nodes import CARDS, node_columns
 from poolwatch.console.columns.pending import pending_columns
 from poolwatch.console.columns.placements import placement_columns
-from poolwatch.console.columns.pools import PROBLEMS, pool_columns, score_columns
+from poolwatch.console.columns.pools import PROBLEMS, SCORES_MEAN, pool_columns, score_columns
 from poolwatch.console.columns.profiles import profile_columns
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import SIMULATED
+from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.planning.fragmentation import Fragmentation
 from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.core.words import timestamp
@@ -26,6 +27,7 @@ class Table(NamedTuple):
     rows: Sequence[Any]
     # What to say in its place if it has no rows. With None, nothing is said.
     empty: str | None = None
+    legend: str | None = None
 
 
 _UNUSABLE: Column[tuple[str, Fragmentation]] = Column(
@@ -73,10 +75,11 @@ def tables(moment: Moment, view: str | None) -> list[Table]:
         case "profiles":
             return [Table("Profiles", profile_columns(moment), [*fleet.nodes.values()], "There are no nodes.")]
     pools = [column for column in pool_columns(moment) if column.rank < 5]
+    scores = [*moment.analysis.scores.items()]
     return [
         Table("Pools", pools, fleet.pools, no_pools(fleet)),
-        Table("Fragmentation", [*score_columns(fleet.rules.sizes), _UNUSABLE], [*moment.analysis.scores.items()]),
-        Table("Problems", PROBLEMS, moment.problems, "Nothing needs attention."),
+        Table("Fragmentation", [*score_columns(fleet.rules.sizes), _UNUSABLE], scores, legend=SCORES_MEAN),
+        Table("Problems", PROBLEMS, folded(moment.problems), "Nothing needs attention."),
     ]
 
 
@@ -87,5 +90,6 @@ def lines(moment: Moment, view: str | None) -> Iterator[Cell]:
         if table.rows:
             yield ""
             yield from tabulate(table.columns, table.rows)
+            yield from [toned(table.legend, "dim")] if table.legend else []
         elif table.empty:
             yield from ("", table.empty)

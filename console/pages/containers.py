@@ -151,7 +151,7 @@ class PlacementPage(ContainerPage):
             Column("ROLE", lambda c: toned(c.role, "dim"), rank=1),
             Column("STATE", state_cell),
             Column("RESTARTS", lambda c: str(c.restarts), True, rank=2),
-            Column("DETAIL", lambda c: self.state_of(pod, c)[1], least=40),
+            Column("DETAIL", lambda c: self.state_of(pod, c)[1], least=30, answer=True),
         ]
         self.facts.show(about_placement(current, self.moment.fleet.at))
         recorded = "A past moment has containers only for pods that were not ready." * self.moment.fleet.origin.replay

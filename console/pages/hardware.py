@@ -172,7 +172,7 @@ class NodePage(Page):
             Column("UUID", lambda row: row.card.uuid or toned(UNKNOWN, "dim"), least=13),
             Column("STATE", word),
             *(gauges if self._readings else ()),
-            Column("HOLDER OR REASON", lambda row: card_holders(row.card)),
+            Column("HOLDER OR REASON", lambda row: card_holders(row.card), least=30, answer=True),
         ]
 
     def inspect(self) -> None:

@@ -1,38 +1,22 @@
 """The pools, and then what needs attention."""
 
+from collections.abc import Sequence
+
 from textual.app import ComposeResult
 
-from poolwatch.console.columns.pools import PROBLEMS, pool_columns, problem_line
-from poolwatch.console.moment import Moment
-from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.columns.pools import PROBLEMS, pool_columns
+from poolwatch.console.pages.base import Navigator
+from poolwatch.console.pages.problems import ProblemsPage
 from poolwatch.console.wording.subjects import pool_gist
+from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.diagnosis.problems import Problem
-from poolwatch.core.model.fleet import NodeState, Pool
+from poolwatch.core.model.fleet import Pool
 from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.widgets.keys import hints
 from poolwatch.widgets.table import RowTable
-from poolwatch.widgets.text import toned
 
 
-def _pool_of(problem: Problem, moment: Moment) -> str | None:
-    fleet, subject = moment.fleet, problem.subject
-    match problem.kind:
-        case "pool":
-            return subject
-        case "placement":
-            return next((p.pool for p in fleet.placements() if p.key == subject), None)
-        case "gang":
-            pods = {r.pod.key for gang in fleet.gangs if gang.title == subject for r in gang.ranks if r.pod}
-            return next((p.pool for p in fleet.placements() if (p.namespace, p.pod) in pods), None)
-        case "pending":
-            namespace, _, name = subject.partition("/")
-            verdict = moment.analysis.verdicts.get((namespace, name))
-            return verdict.pool if verdict else None
-    state = fleet.nodes.get(subject)
-    return state.first_pool if state else None
-
-
-class Overview(Page):
+class Overview(ProblemsPage):
     HINTS = hints(
         ("open", "open"),
         ("split", "split"),
@@ -45,10 +29,7 @@ class Overview(Page):
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(navigator)
         self.pools: RowTable[Pool] = RowTable(lambda pool: pool.name, lambda pool: pool.name, unmatched="No pool")
-        self.problems: RowTable[Problem] = RowTable(
-            lambda problem: problem.key, lambda problem: problem.text, unmatched="No problem"
-        )
-        self.inspector = Inspector()
+        self._folded: tuple[Sequence[Problem], list[Problem]] = ((), [])
 
     def compose(self) -> ComposeResult:
         yield from (self.pools, self.problems, self.inspector)
@@ -74,34 +55,36 @@ class Overview(Page):
             if moment.fleet.origin.loading
             else "Looking for problems…"
         )
-        self.problems.show(PROBLEMS, moment.problems, calm)
+        if self._folded[0] is not moment.problems:
+            self._folded = moment.problems, folded(moment.problems)
+        # A filter looks for one problem, which a fold would hide.
+        self.problems.show(PROBLEMS, moment.problems if self.wanted else self._folded[1], calm)
 
-    def _problem(self) -> Problem | None:
+    def narrow(self, wanted: str) -> None:
+        self.wanted = wanted
+        self.update()
+        super().narrow(wanted)
+
+    def problem(self) -> Problem | None:
         return self.problems.selected if self.problems.has_focus else None
 
     def inspect(self) -> None:
-        if problem := self._problem():
-            fix = [toned(problem.command, "command")] if problem.command else []
-            self.inspector.show([problem_line(problem), *fix])
+        if self.problem():
+            super().inspect()
         else:
             pool = self.pools.selected
             self.inspector.show([pool_gist(self.moment, pool)] if pool else [])
 
     async def action_choose(self) -> None:
-        if problem := self._problem():
-            await self.navigator.follow(problem.kind, problem.subject)
-        elif not self.problems.has_focus and (pool := self.pools.selected):
+        if self.problems.has_focus:
+            await super().action_choose()
+        elif pool := self.pools.selected:
             await self.navigator.follow("pool", pool.name)
 
     def clipboard(self) -> str | None:
-        problem = self._problem()
-        return (problem.command or problem.text) if problem else self.pool()
+        return super().clipboard() or self.pool()
 
     def pool(self) -> str | None:
-        if problem := self._problem():
-            return _pool_of(problem, self.moment)
+        if self.problem():
+            return super().pool()
         return self.pools.selected.name if self.pools.selected else None
-
-    def node(self) -> NodeState | None:
-        problem = self._problem()
-        return self.moment.fleet.nodes.get(problem.subject) if problem and problem.kind in ("node", "profile") else None

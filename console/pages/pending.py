@@ -23,9 +23,8 @@ from poolwatch.core.model.records import Event, Key
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import RowTable
-from poolwatch.widgets.text import Cell, plain, toned
+from poolwatch.widgets.text import Cell, plain
 
-_ONE_LINE_FROM = 150
 _EVENTS_EVERY = 30.0
 
 
@@ -110,13 +109,7 @@ class Pending(Page):
     def update(self) -> None:
         none = self.no_pods("No GPU pod is waiting. Press n to ask whether a job would fit.")
         self._columns = pending_columns(self.moment)
-        *columns, why = self._columns
-        narrow = self.app.size.width < _ONE_LINE_FROM
-        self.table.below = (lambda row: toned(plain(why.cell(row)), "dim")) if narrow else None
-        self.table.show(columns if narrow else [*columns, why], pending_rows(self.moment), none)
-
-    def on_resize(self) -> None:
-        self.update()
+        self.table.show(self._columns, pending_rows(self.moment), none)
 
     def inspect(self) -> None:
         row, fleet = self.table.selected, self.moment.fleet

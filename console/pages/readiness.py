@@ -50,8 +50,8 @@ class Readiness(Page):
         moment, quotas = self.moment, self.moment.quotas()
         none = "There are no gangs: no Job, JobSet or pod group asks for GPUs. The settings can name others."
         self.gangs.show(gang_columns(moment.fleet.at), moment.gangs(), self.no_pods(none))
-        self.quotas.set_height(min(len(quotas) + 1, self.app.size.height // 4))
         self.quotas.show(QUOTAS, quotas, "" if moment.fleet.origin.loading else "No GPU quota is known.")
+        self.quotas.fit_height(self.app.size.height // 4)
 
     def inspect(self) -> None:
         if self.quotas.has_focus and (quota := self.quotas.selected):
@@ -129,7 +129,7 @@ class GangPage(ContainerPage):
         return [
             Column("RANK", lambda rank: [rank.name, (" lead" * rank.lead, "dim")]),
             Column("STATE", lambda rank: state_word(rank.state)),
-            Column("NODE", lambda rank: (rank.pod and rank.pod.node) or "-", rank=2),
+            Column("NODE", lambda rank: (rank.pod and rank.pod.node) or "-", rank=2, least=15, name=True),
             Column("GPUS", lambda rank: str(rank.held), True, rank=3),
             *map(column, self._names),
         ]

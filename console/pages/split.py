@@ -82,8 +82,8 @@ class SplitPage(Page):
         fresh = not self.parts.rows
         self.heading.show([words.headline(chosen), *words.by_domain(levels(self.moment.fleet, found.pool))])
         self.bars.show(found.splits, found.size)
-        self.parts.set_height(min(len(parts) + 2, self.app.size.height // 2 - 2))
         self.parts.show(words.PARTS, parts)
+        self.parts.fit_height(self.app.size.height // 2 - 1, spare=1)
         if fresh and chosen.reclaimable:
             self.parts.select("reclaimable")
         self.nodes.show(chosen.nodes)

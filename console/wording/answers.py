@@ -1,26 +1,35 @@
 """Why a pod waits, whether a job would fit, and the moves that open a seat."""
 
 from poolwatch.console.columns.cells import priority_text, state_word
-from poolwatch.console.wording.parts import Lines, commands, fact, facts, section
+from poolwatch.console.wording.parts import Lines, by_pool, commands, fact, facts
 from poolwatch.core.diagnosis.explain import Explanation
 from poolwatch.core.diagnosis.trial import Fit
 from poolwatch.core.model.fleet import Quota, Waiting
 from poolwatch.core.model.quantity import describe
-from poolwatch.core.model.verdicts import VerdictKind
+from poolwatch.core.model.verdicts import Verdict, VerdictKind
 from poolwatch.core.wording.verdicts import obstacle_text, preemption_text, refusals_text, summary
 from poolwatch.core.words import age, counted, number, some
-from poolwatch.widgets.text import Cell, spans, toned
+from poolwatch.widgets.text import Cell, Line, spans, toned
+
+
+def _in_words(verdict: Verdict) -> Line:
+    return [*spans(state_word(verdict.verdict)), f": {summary(verdict)}"]
 
 
 def _verdict(explanation: Explanation) -> Cell:
     verdict = explanation.verdict
     also = f" (also: {', '.join(verdict.causes[1:])})" if verdict.causes[1:] else ""
-    return fact("Verdict", [*spans(state_word(verdict.verdict)), f": {summary(verdict)}", (also, "dim")])
+    return fact("Verdict", [*_in_words(verdict), (also, "dim")])
 
 
 def _preemption(explanation: Explanation) -> Lines:
     if preemption := explanation.verdict.preemption:
         yield fact("Preemption", toned(f"it {preemption_text(preemption)}", "warn"))
+
+
+def _nearest(explanation: Explanation) -> Lines:
+    refusals = ((each.state.name, refusals_text(each.refusals, each.offer.supply.unit)) for each in explanation.nearest)
+    yield from facts("Nearest", map(": ".join, refusals))
 
 
 def _remedy(explanation: Explanation) -> Lines:
@@ -33,13 +42,7 @@ def gist(explanation: Explanation) -> Lines:
     yield _verdict(explanation)
     yield from _preemption(explanation)
     yield from _remedy(explanation)
-    yield from facts(
-        "Nearest",
-        (
-            f"{found.state.name}: {refusals_text(found.refusals, found.offer.supply.unit)}"
-            for found in explanation.nearest
-        ),
-    )
+    yield from _nearest(explanation)
 
 
 def _asks(waiting: Waiting) -> Cell:
@@ -65,13 +68,7 @@ def why_it_waits(explanation: Explanation, at: float) -> Lines:
     if explanation.verdict.obstacle:
         yield fact("In the way", obstacle_text(explanation.verdict.obstacle))
     yield from _preemption(explanation)
-    yield from facts(
-        "Nearest",
-        (
-            f"{found.state.name}: {refusals_text(found.refusals, found.offer.supply.unit)}"
-            for found in explanation.nearest
-        ),
-    )
+    yield from _nearest(explanation)
     if pod.nominated and not explanation.verdict.preemption:
         yield fact("Nominated", f"to {pod.nominated}, where the scheduler is making room by preemption")
     if pod.unschedulable:
@@ -102,9 +99,5 @@ def whether_it_fits(fit: Fit) -> Lines:
     if job.namespace and not fit.has_quota:
         yield fact("Quota", toned(f"no GPU quota is known in a namespace named {job.namespace}", "warn"))
     yield from gist(best)
-    if len(fit.by_pool) > 1:
-        yield from section("BY POOL")
-        width = max(len(name) for name, _ in fit.by_pool)
-        for name, found in fit.by_pool:
-            quota = ("over quota; otherwise " if name in barred else "", "bad")
-            yield [f"{name:<{width}}  ", quota, *spans(state_word(found.verdict)), f": {summary(found)}"]
+    over = ("over quota; otherwise ", "bad")
+    yield from by_pool([(name, [*[over] * (name in barred), *_in_words(found)]) for name, found in fit.by_pool])

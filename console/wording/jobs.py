@@ -1,10 +1,10 @@
 """Whether a whole job would start, and what is in its way."""
 
 from poolwatch.console.columns.cells import state_word
-from poolwatch.console.wording.parts import Lines, fact, facts, section
+from poolwatch.console.wording.parts import Lines, by_pool, fact, facts
 from poolwatch.core.diagnosis.job_answers import JobAnswer, Variant
 from poolwatch.core.model.fleet import Fleet, NodeState
-from poolwatch.core.model.jobs import BarKind, Job, Ranks
+from poolwatch.core.model.jobs import BarKind, Job, JobVerdict, Ranks
 from poolwatch.core.model.levels import level_name
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.verdicts import Obstacle
@@ -70,9 +70,13 @@ def _beyond_the_cluster(fleet: Fleet, job: Job) -> Lines:
             yield f"even empty, this cluster would seat at most {most:,} of its {ranks.count:,} pods"
 
 
+def _verdict(found: JobVerdict) -> Cell:
+    return [*spans(state_word(found.verdict)), f": {job_summary(found)}"]
+
+
 def job_gist(fleet: Fleet, answer: JobAnswer) -> Lines:
     found = answer.found
-    yield fact("Verdict", [*spans(state_word(found.verdict)), f": {job_summary(found)}"])
+    yield fact("Verdict", _verdict(found))
     if found.obstacle is Obstacle.GPUS and not found.alone:
         yield from facts("Too large", _beyond_the_cluster(fleet, answer.job))
     if found.place:
@@ -100,8 +104,4 @@ def about_job(fleet: Fleet, answer: JobAnswer) -> Lines:
         yield fact("Seats", f"{seats_text(found)}: {some(nodes, 12)}")
     if names := [name for ranks in answer.job.ranks for name in ranks.names]:
         yield fact("Waiting", some(names, 12))
-    if answer.by_pool[1:]:
-        yield from section("BY POOL")
-        width = max(len(name) for name, _ in answer.by_pool)
-        for name, each in answer.by_pool:
-            yield [f"{name:<{width}}  ", *spans(state_word(each.verdict)), f": {job_summary(each)}"]
+    yield from by_pool([(name, _verdict(each)) for name, each in answer.by_pool])

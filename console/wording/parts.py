@@ -1,6 +1,6 @@
 """The pieces that pages of text are made of."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from poolwatch.core.planning.steering import Command
 from poolwatch.widgets.text import Cell, spans, toned
@@ -21,6 +21,15 @@ def facts(label: str, values: Iterable[Cell]) -> Lines:
 def section(title: str) -> Lines:
     yield ""
     yield toned(title, "heading")
+
+
+def by_pool(answers: Sequence[tuple[str, Cell]]) -> Lines:
+    """Nothing where there is only one pool."""
+    if answers[1:]:
+        yield from section("BY POOL")
+        width = max(len(name) for name, _ in answers)
+        for name, answer in answers:
+            yield [f"{name:<{width}}  ", *spans(answer)]
 
 
 def commands(listed: Iterable[Command]) -> Lines:

@@ -36,11 +36,11 @@ class Part(NamedTuple):
 
 
 PARTS: list[Column[Part]] = [
-    Column("FREE GPUS", lambda part: part.name, least=27),
+    Column("FOR THAT SIZE", lambda part: part.name, least=27),
     Column(
         "GPUS", lambda part: "" if part.gpus is None else toned(f"{part.gpus:,}", "" if part.cause else "bold"), True
     ),
-    Column("MEANING", lambda part: toned(part.detail, "dim" if part.cause else ""), least=40),
+    Column("MEANING", lambda part: toned(part.detail, "dim" if part.cause else ""), least=40, answer=True),
 ]
 
 

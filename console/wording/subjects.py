@@ -14,6 +14,7 @@ from poolwatch.core.model.fleet import Gang, NodeState, Placement, Pool
 from poolwatch.core.model.outcomes import CardState, ContainerState, GangState
 from poolwatch.core.model.quantity import describe
 from poolwatch.core.model.records import Container
+from poolwatch.core.planning.fragmentation import Fragmentation
 from poolwatch.core.scheduling.topology import levels
 from poolwatch.core.wording.outcomes import closed_because, fault_text, gang_summary, holdup_text, pin_text, reason_text
 from poolwatch.core.words import UNKNOWN, age, counted, duration, number, some
@@ -27,9 +28,9 @@ def _unavailable(pool: Pool) -> list[str]:
     for state in pool.nodes:
         if (offer := state.offer(pool.name)).unavailable:
             blocked = [reason for _, reason in offer.blocked_devices]
-            reasons[next(iter((*closed_because(state.host) * (not offer.open), *blocked)), "withdrawn")] += (
-                offer.unavailable
-            )
+            # A condition is named without its message, which differs from node to node.
+            closed = [why.partition(" (")[0] for why in closed_because(state.host) if not offer.open]
+            reasons[next(iter((*closed, *blocked)), "withdrawn")] += offer.unavailable
     return [f"{count:,} {reason}" for reason, count in reasons.most_common()]
 
 
@@ -41,6 +42,16 @@ def pool_gist(moment: Moment, pool: Pool) -> Cell:
     return [(pool.name, "bold"), f": {counted(pool.total, pool.unit)} on {nodes}{split}.{unavailable}{domain}"]
 
 
+def _fragmentation(scores: Fragmentation) -> Lines:
+    shares = map(percent, (scores.observed, scores.reclaimable, scores.stuck))
+    yield fact("Unusable", "{} of what is free: moves would reclaim {}, and {} is stuck".format(*shares))
+    if scores.pending_pressure:
+        why = f"pods wait that it would seat (urgency {percent(scores.pending_pressure)})"
+    else:
+        why = "no pod waits for it" if scores.reclaimable else "no allowed move would help"
+    yield fact("A repack", f"is worth {percent(scores.score)}: {why}")
+
+
 def about_pool(moment: Moment, pool: Pool) -> Lines:
     sums = f"{pool.held:,} held + {number(pool.free)} free + {pool.unavailable:,} unavailable"
     yield [(pool.name, "bold"), f": {counted(pool.total, pool.unit)} = {sums}"]
@@ -50,9 +61,7 @@ def about_pool(moment: Moment, pool: Pool) -> Lines:
     domains = (f"{level.domains} by {level.label}; {largest_job(level)}" for level in levels(moment.fleet, pool))
     yield from facts("Domains", domains)
     if scores := moment.analysis.scores.get(pool.name):
-        shares = (scores.observed, scores.reclaimable, scores.stuck, scores.pending_pressure, scores.score)
-        text = "{} observed = {} reclaimable + {} stuck; pressure {}, score {}"
-        yield fact("Fragments", text.format(*map(percent, shares)))
+        yield from _fragmentation(scores)
     if pool.adopted:
         lacking = f"{some(pool.adopted)} {'lack' if pool.adopted[1:] else 'lacks'} the product label"
         yield fact(
@@ -110,7 +119,7 @@ def release_gist(placement: Placement) -> list[Cell]:
     if p.released_after is not None:
         end = f"some time between {local_time(p.released_after, short)} and {end}"
     why = f" ({p.end_reason})" if p.end_reason else ""
-    return [[(p.holder, "bold"), f" from {start} to {end}{why}", (f" {some(p.gpus, 1)}", "accent")]]
+    return [[(p.holder, "bold"), f" from {start} to {end}{why}", (f" {some(p.gpus, 1)}".rstrip(), "accent")]]
 
 
 def about_placement(placement: Placement, at: float) -> Lines:

@@ -1,6 +1,7 @@
 """What needs attention, ranked by the GPUs that it affects."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -12,18 +13,26 @@ from poolwatch.core.health.fault_signs import is_silent
 from poolwatch.core.health.findings import Finding
 from poolwatch.core.model import vendors
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Waiting
-from poolwatch.core.model.outcomes import UNOFFERED, GangState, ReasonKind
+from poolwatch.core.model.outcomes import UNOFFERED, GangState, Reason, ReasonKind
 from poolwatch.core.model.verdicts import VerdictKind
 from poolwatch.core.planning.holds import HOLD
 from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.kubectl import kubectl
-from poolwatch.core.wording.outcomes import closed_because, fault_text, gang_trouble, holdup_text
+from poolwatch.core.wording.outcomes import closed_because, fault_text, gang_trouble, holdup_text, reason_text
 from poolwatch.core.wording.verdicts import summary
 from poolwatch.core.words import age, counted, duration, some
 
 # A gang that is merely starting gets this long before it counts as stalled.
 _STARTING_GRACE = 300
 _FAILED_LATELY = 2 * 3600
+
+
+class Likeness(NamedTuple):
+    """What a problem can have in common with others, and the name that sets it apart."""
+
+    noun: str
+    what: str
+    name: str
 
 
 class Problem(Struct, frozen=True):
@@ -36,28 +45,36 @@ class Problem(Struct, frozen=True):
     topic: str = ""
     command: str | None = None
     namespace: str | None = None
+    likeness: Likeness | None = None
+    # The problems that it stands for, if it is a fold.
+    parts: "tuple[Problem, ...]" = ()
 
     @property
     def key(self) -> str:
-        return f"{self.kind}/{self.subject}/{self.topic}"
+        return (self.parts and self.fold_key) or f"{self.kind}/{self.subject}/{self.topic}"
+
+    @property
+    def fold_key(self) -> str | None:
+        """The same for problems that are alike."""
+        return self.likeness and f"{self.kind} {self.likeness.noun} {self.likeness.what}"
 
 
 def problems(fleet: Fleet, analysis: Analysis, profile_findings: tuple[Finding, ...] | None = None) -> list[Problem]:
     unseated = {gang.title: gang for gang in fleet.gangs if waits_as_one(gang, analysis)}
     stalled = [gang for gang in fleet.gangs if _is_stalled(gang, fleet.at) and gang.title not in unseated]
     told = {rank.pod.key for gang in (*stalled, *unseated.values()) for rank in gang.ranks if rank.pod}
-    found = [
-        Problem(g.held or g.unmet, f"{g.name} {gang_trouble(g)}", "gang", g.title, namespace=g.namespace)
-        for g in stalled
-    ]
+    found = [*map(_stalled, stalled)]
     found += (_job(gang, analysis, fleet.at) for gang in unseated.values())
     found += _waiting(fleet, analysis, told)
     found += _failures(fleet)
     for pool in fleet.pools:
         for state, resource, has, usual in lacking_fabric(pool):
             text = f"{state.name} offers {has} {resource}, where the rest of its pool offers {usual}"
-            found.append(Problem(state.offer(pool.name).total, text, "node", state.name, f"{resource} {pool.name}"))
-    found += (Problem(h.gpus, h.text, "node", h.node, "a hold", h.command) for h in held_nodes(fleet))
+            gpus, what = state.offer(pool.name).total, f"fewer {resource} than the rest of the pool"
+            found.append(_of_node(state.name, gpus, what, f"{resource} {pool.name}", text))
+    for hold in held_nodes(fleet):
+        like = Likeness("node", "held by a plan", hold.node)
+        found.append(Problem(hold.gpus, hold.text, "node", hold.node, "a hold", hold.command, likeness=like))
     found += (_labels(fleet, pool) for pool in fleet.pools if pool.adopted)
     for state in fleet.nodes.values():
         found += _node(fleet, state, told)
@@ -75,13 +92,32 @@ def waits_as_one(gang: Gang, analysis: Analysis) -> bool:
     return not lone and not paused and analysis.obstacle_of(gang) is not None and gang.title in analysis.jobs
 
 
+def _of_node(name: str, gpus: int, what: str, topic: str, text: str | None = None, kind: str = "node") -> Problem:
+    return Problem(gpus, text or f"{name}: {what}", kind, name, topic, likeness=Likeness("node", what, name))
+
+
+def _of_gang(gang: Gang, gpus: int, text: str, what: str, kind: str = "gang") -> Problem:
+    return Problem(gpus, text, kind, gang.title, namespace=gang.namespace, likeness=Likeness("job", what, gang.name))
+
+
+def _in_common(reason: Reason) -> str:
+    """Without the count of restarts, in which pods with one fault differ."""
+    if reason.kind is ReasonKind.CRASH_LOOP:
+        return "crash loop" + (f" ({reason.subject})" if reason.subject else "")
+    return reason_text(reason)
+
+
+def _stalled(gang: Gang) -> Problem:
+    reason = gang.note or next((holdup.reason for holdup in gang.waiting_on), None)
+    what = f"{gang.state}: {_in_common(reason)}" if reason else gang.state
+    return _of_gang(gang, gang.held or gang.unmet, f"{gang.name} {gang_trouble(gang)}", what)
+
+
 def _job(gang: Gang, analysis: Analysis, at: float) -> Problem:
     holds = f" holds {counted(gang.held, 'gpu')} and" if gang.held else ""
     waits = f"has waited {age(gang.waiting_since, at)}" if gang.waiting_since else "waits"
-    text = f"{gang.name}{holds} {waits}: {job_summary(analysis.jobs[gang.title])}"
-    return Problem(
-        gang.held or (gang.job.gpus if gang.job else 0), text, "pending", gang.title, namespace=gang.namespace
-    )
+    why, gpus = job_summary(analysis.jobs[gang.title]), gang.held or (gang.job.gpus if gang.job else 0)
+    return _of_gang(gang, gpus, f"{gang.name}{holds} {waits}: {why}", f"waiting: {why}", "pending")
 
 
 def _failures(fleet: Fleet) -> Iterator[Problem]:
@@ -92,7 +128,7 @@ def _failures(fleet: Fleet) -> Iterator[Problem]:
             why = "; ".join(filter(None, (gang.failure, first)))
             when = f" {age(gang.failed_at, fleet.at)} ago" if gang.failed_at else ""
             text = f"{gang.name} failed{when}" + (f": {why}" if why else "")
-            yield Problem(gang.failed_gpus, text, "gang", gang.title, namespace=gang.namespace)
+            yield _of_gang(gang, gang.failed_gpus, text, ": ".join(filter(None, ("failed", gang.failure))))
 
 
 def _is_stalled(gang: Gang, at: float) -> bool:
@@ -115,7 +151,8 @@ def _waiting(fleet: Fleet, analysis: Analysis, told: set[tuple[str, str]]) -> It
         who = f"{oldest.name} has" if len(pods) == 1 else f"{len(pods)} pods of {workload} have"
         text = f"{who} waited {age(oldest.created_at, fleet.at)}: {why}"
         gpus = sum(waiting.count for waiting in pods)
-        yield Problem(gpus, text, "pending", "/".join(oldest.key), namespace=oldest.namespace)
+        like = Likeness("workload", f"waiting: {why}", workload.partition("/")[2] or oldest.name)
+        yield Problem(gpus, text, "pending", "/".join(oldest.key), namespace=oldest.namespace, likeness=like)
 
 
 def _is_new(waiting: Waiting, at: float) -> bool:
@@ -153,35 +190,38 @@ def _node(fleet: Fleet, state: NodeState, told: set[tuple[str, str]]) -> Iterato
         if not offer.open and not all(fault.subject.startswith(HOLD) for fault in host.closures):
             # Holders of a broken node are affected too; those of a cordoned one are not.
             affected = sum(o.total if host.faults else o.unavailable for o in state.offers)
-            yield Problem(affected, f"{name}: {'; '.join(closed_because(host))}", "node", name, "closed")
+            yield _of_node(name, affected, "; ".join(closed_because(host)), "closed")
             break
     unoffered = any(fault.kind in UNOFFERED for fault in host.faults)
     if unoffered and not state.offers:
-        yield Problem(0, f"{name}: {'; '.join(closed_because(host))}", "node", name, "closed")
+        yield _of_node(name, 0, "; ".join(closed_because(host)), "closed")
     for caution in host.cautions:
         idle = sum(offer.room for offer in state.offers)
-        yield Problem(idle, f"{name}: {fault_text(caution)}", "node", name, caution.kind)
+        yield _of_node(name, idle, fault_text(caution), caution.kind)
     for offer in () if unoffered else state.offers:
         if offer.supply.capacity > offer.supply.allocatable:
             text = f"{name} is degraded: {offer.withdrawn} of {counted(offer.total, offer.supply.unit)} withdrawn"
-            yield Problem(offer.withdrawn, text, "node", name, f"withdrawn {offer.supply.pool}")
+            what = f"degraded, with {counted(offer.withdrawn, offer.supply.unit)} withdrawn on each"
+            yield _of_node(name, offer.withdrawn, what, f"withdrawn {offer.supply.pool}", text)
     for note in host.notes:
-        yield Problem(host.cards or 0, f"{name}: {note}", "node", name, note)
+        yield _of_node(name, host.cards or 0, note, note)
     for placement in state.placements:
         if placement.stale:
             text = f"{placement.holder} holds {counted(placement.count, placement.unit)} with no pod"
-            yield _of_holder(placement, placement.count, text)
+            yield _of_holder(placement, placement.count, text, "holding GPUs with no pod")
         elif placement.trouble and (placement.namespace, placement.pod) not in told:
             young = fleet.at - (placement.placed_at or 0) < _STARTING_GRACE
             reason = placement.trouble.reason
             if reason.failing or (not young and reason.kind is not ReasonKind.TERMINATING):
-                yield _of_holder(placement, placement.count, f"{placement.pod}: {holdup_text(placement.trouble)}")
+                text = f"{placement.pod}: {holdup_text(placement.trouble)}"
+                yield _of_holder(placement, placement.count, text, _in_common(reason))
     if state.report and state.report.cards:
         yield from _activity(fleet, state)
 
 
-def _of_holder(placement: Placement, gpus: int, text: str, topic: str = "") -> Problem:
-    return Problem(gpus, text, "placement", placement.key, topic, namespace=placement.namespace)
+def _of_holder(placement: Placement, gpus: int, text: str, what: str, topic: str = "") -> Problem:
+    like = Likeness("pod" if placement.pod else "holder", what, placement.workload.partition("/")[2])
+    return Problem(gpus, text, "placement", placement.key, topic, namespace=placement.namespace, likeness=like)
 
 
 def report_is_fresh(state: NodeState, at: float) -> bool:
@@ -192,19 +232,15 @@ def _activity(fleet: Fleet, state: NodeState) -> Iterator[Problem]:
     assert state.report is not None
     if not report_is_fresh(state, fleet.at):
         silent = age(state.report.reported_at, fleet.at)
-        yield Problem(
-            0,
-            f"{state.name}: its {state.report.source} has been silent for {silent}",
-            "node",
-            state.name,
-            "silent",
-        )
+        text = f"{state.name}: its {state.report.source} has been silent for {silent}"
+        yield _of_node(state.name, 0, f"the {state.report.source} is silent", "silent", text)
         return
     cards = {card.uuid: card for card in state.report.cards}
     for card in state.report.cards:
         if card.faults:
             text = f"{state.name}: {card.uuid or f'GPU {card.index}'} has {', '.join(card.faults)}"
-            yield Problem(1, text, "node", state.name, f"fault {card.uuid or card.index}")
+            like = Likeness("gpu", ", ".join(card.faults), f"on {state.name}")
+            yield Problem(1, text, "node", state.name, f"fault {card.uuid or card.index}", likeness=like)
     for placement in state.placements:
         starts = filter(None, (cards[uuid].idle_since for uuid in placement.gpus if uuid in cards))
         idle = [fleet.at - max(start, placement.placed_at or 0) for start in starts]
@@ -212,20 +248,15 @@ def _activity(fleet: Fleet, state: NodeState) -> Iterator[Problem]:
         if idle and not placement.trouble and not placement.stale:
             unused = f"{counted(len(idle), 'gpu')} idle for {duration(min(idle))}"
             text = f"{placement.pod or placement.workload} holds {unused}"
-            yield _of_holder(placement, len(idle), text, "idle")
+            yield _of_holder(placement, len(idle), text, "holding idle GPUs", "idle")
     # Only where every holder's cards are known can a card be said to have none.
     if fleet.complete and all(p.gpus and p.unit != "slice" for p in state.placements):
         held = {uuid for placement in state.placements for uuid in placement.gpus}
         settled = (card for card in state.report.cards if card.busy_since and fleet.at - card.busy_since >= 60)
         stray = [card.uuid for card in settled if card.uuid and card.uuid not in held]
         if stray and held <= cards.keys():
-            yield Problem(
-                len(stray),
-                f"{state.name}: busy but held by nobody: {some(stray, 1)}",
-                "node",
-                state.name,
-                "stray",
-            )
+            text = f"{state.name}: busy but held by nobody: {some(stray, 1)}"
+            yield _of_node(state.name, len(stray), "GPUs are busy but held by nobody", "stray", text)
 
 
 def review_profiles(fleet: Fleet) -> tuple[Finding, ...]:
@@ -252,4 +283,4 @@ def _profiles(found: tuple[Finding, ...]) -> Iterator[Problem]:
             yield Problem(0, text, "profile", alike[0].backend, kind)
     for finding in found:
         if finding.kind not in ("missing", "old"):
-            yield Problem(finding.gpus, f"{finding.backend}: {finding.text}", "profile", finding.backend, finding.text)
+            yield _of_node(finding.backend, finding.gpus, finding.text, finding.text, kind="profile")

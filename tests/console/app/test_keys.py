@@ -167,7 +167,7 @@ async def test_help_and_the_palette():
         await console.loses("Fragmentation split")
         await console.sees("Readiness 5")
         await console.press("enter")
-        await console.sees("[5 Readiness]", "llm-pretrain failing")
+        await console.sees("[5 Readiness]", "llm-pretrain Job failing")
 
 
 async def test_a_namespace_filters_the_lists_and_not_the_totals():

@@ -109,14 +109,14 @@ async def test_text_from_a_cluster_stays_text(tmp_path):
             assert all(line.isprintable() for line in (*console.lines, *console.app.clipboard.split("\n")))
 
 
-@given(st.lists(st.text(max_size=30), max_size=4), st.integers(8, 40), st.booleans())
-def test_any_text_can_be_fitted_and_wrapped(texts, width, middle):
+@given(st.lists(st.text(max_size=30), max_size=4), st.integers(8, 40))
+def test_any_text_can_be_fitted_and_wrapped(texts, width):
     line = spans(texts)
-    assert width_of(fit(line, width, middle=middle)) <= width + sum(not c.isascii() for c in plain(line))
+    assert width_of(fit(line, width)) <= width + sum(not c.isascii() for c in plain(line))
     assert in_ascii(plain(line)).isascii()
     assert "".join("".join(map(plain, wrap(line, width))).split()) == "".join(plain(line).split())
 
 
 @pytest.mark.parametrize("text", ["short", "a-very-long-name-with-a-tail-7f9c", "日本語のとても長い名前です"])
 def test_a_fitted_text_is_exactly_as_wide_as_its_column(text):
-    assert {width_of(fit(spans(text), width, middle=True)) - width for width in range(1, 40)} == {0}
+    assert {width_of(fit(spans(text), width)) - width for width in range(1, 40)} == {0}

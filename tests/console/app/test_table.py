@@ -1,6 +1,7 @@
 """The cursor stays with its row, and only what changed is repainted."""
 
 import random
+import re
 
 from textual.app import App
 
@@ -87,6 +88,26 @@ async def test_lines_that_are_reused_equal_lines_that_are_laid_out_afresh():
             app.show(shown)
             app.table.move(chance.randrange(-4, 6))
             reused = app.table.painted
-            app.table._laid.clear()
+            app.table._layout._laid.clear()
             app.table.redraw()
             assert app.table.painted == reused
+
+
+async def test_answers_wrap_whole_and_the_cursor_and_clicks_follow_their_rows():
+    app = OneTable()
+    tall = [(f"row-{n}", " ".join(["because"] * (n % 3 * 4) + [f"end-{n}"])) for n in range(30)]
+    columns = [Column("NAME", lambda row: row[0]), Column("WHY", lambda row: row[1], least=8, answer=True)]
+    async with app.run_test(size=(40, 10)) as pilot:
+        app.table.show(columns, tall)
+        for step in (*[1] * 29, *[-1] * 29):
+            app.table.move(step)
+            text = " ".join(map(plain, app.table.painted))
+            assert re.findall(r"row-(\d+)", text) == re.findall(r"end-(\d+)", text)
+            assert app.cursor()[1].split()[0] == app.table.selected[0]
+        await pilot.click(offset=(5, next(y for y, line in enumerate(app.table.painted) if "end-2" in plain(line))))
+        assert app.table.selected == tall[2]
+        seen = set()
+        for _ in range(15):
+            seen.update(re.findall(r"row-\d+", " ".join(map(plain, app.table.painted))))
+            await pilot.press("pagedown")
+        assert len(seen) == 30

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.decoding.node_reports import encode_report
 from poolwatch.console.exports.formats import FORMATS, VIEWS, render
+from poolwatch.core.diagnosis.folding import folded
 from poolwatch.console.moment import analysed_moment
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.telemetry import NodeReport
@@ -123,7 +124,7 @@ def test_markdown_is_at_most_40_lines_for_a_huge_fleet_and_counts_what_it_leaves
     for n in range(120):
         objects += [node(f"n{n}", product=f"model-{n}", unschedulable=n % 2 == 0), replica(f"r{n}", 1, f"n{n}")]
         space = {"namespace": f"team-{n}"}
-        objects += [pod(f"p{n}", 16), edit(quota(2, 2), metadata=space), job(f"j{n}", metadata=space)]
+        objects += [pod(f"p{n}", nodeSelector={"rack": f"r{n}"}), edit(quota(2, 2), metadata=space), job(f"j{n}", metadata=space)]
     fleet = fleet_of(*objects)
     moment = analysed_moment(replace(fleet, warnings=tuple(f"warning\n{n}" for n in range(50))))
     for view in (None, *VIEWS):
@@ -131,7 +132,7 @@ def test_markdown_is_at_most_40_lines_for_a_huge_fleet_and_counts_what_it_leaves
     summary = render(moment, "markdown", None)
     left_out = [int(count) for count in re.findall(r"^[|-] and (\d+) more(?: \|)?$", summary, re.M)]
     shown = [len(re.findall(start, summary, re.M)) for start in ("^- warning", r"^\| model", r"^- \*\*", r"^\| team")]
-    assert [a + b for a, b in zip(shown, left_out, strict=True)] == [50, 120, len(moment.problems), 120]
+    assert [a + b for a, b in zip(shown, left_out, strict=True)] == [50, 120, len(folded(moment.problems)), 120]
     assert min(shown) >= 5
 
 

@@ -1,0 +1,91 @@
+"""Lists of problems, and the page of those that one row stands for."""
+
+from textual.app import ComposeResult
+
+from poolwatch.console.columns.pools import PROBLEMS, problem_line
+from poolwatch.console.moment import Moment
+from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.model.fleet import NodeState
+from poolwatch.widgets.keys import hints
+from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import Cell, toned
+
+
+def _pool_of(problem: Problem, moment: Moment) -> str | None:
+    fleet, subject = moment.fleet, problem.subject
+    match problem.kind:
+        case "pool":
+            return subject
+        case "placement":
+            return next((p.pool for p in fleet.placements() if p.key == subject), None)
+        case "gang":
+            pods = {r.pod.key for gang in fleet.gangs if gang.title == subject for r in gang.ranks if r.pod}
+            return next((p.pool for p in fleet.placements() if (p.namespace, p.pod) in pods), None)
+        case "pending":
+            namespace, _, name = subject.partition("/")
+            verdict = moment.analysis.verdicts.get((namespace, name))
+            return verdict.pool if verdict else None
+    state = fleet.nodes.get(subject)
+    return state.first_pool if state else None
+
+
+def problem_gist(problem: Problem) -> list[Cell]:
+    if problem.parts:
+        return [
+            problem_line(problem.parts[0]),
+            toned(f"and {len(problem.parts) - 1:,} like it: Enter lists them", "dim"),
+        ]
+    return [problem_line(problem), *([toned(problem.command, "command")] if problem.command else [])]
+
+
+class ProblemsPage(Page):
+    """A page on which the cursor can be on a problem."""
+
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
+        self.problems: RowTable[Problem] = RowTable(
+            lambda problem: problem.key, lambda problem: problem.text, unmatched="No problem"
+        )
+        self.inspector = Inspector()
+
+    def problem(self) -> Problem | None:
+        return self.problems.selected
+
+    def inspect(self) -> None:
+        problem = self.problem()
+        self.inspector.show(problem_gist(problem) if problem else [])
+
+    async def action_choose(self) -> None:
+        if (problem := self.problem()) and problem.parts:
+            await self.navigator.open(FoldPage(self.navigator, problem))
+        elif problem:
+            await self.navigator.follow(problem.kind, problem.subject)
+
+    def clipboard(self) -> str | None:
+        problem = self.problem()
+        return "\n".join(each.command or each.text for each in problem.parts or [problem]) if problem else None
+
+    def pool(self) -> str | None:
+        return _pool_of(problem, self.moment) if (problem := self.problem()) else None
+
+    def node(self) -> NodeState | None:
+        problem = self.problem()
+        if problem and not problem.parts and problem.kind in ("node", "profile"):
+            return self.moment.fleet.nodes.get(problem.subject)
+        return None
+
+
+class FoldPage(ProblemsPage):
+    HINTS = hints(("open", "open"), ("copy", "copy"), ("filter", "filter"), ("sort", "sort"))
+
+    def __init__(self, navigator: Navigator, fold: Problem) -> None:
+        super().__init__(navigator)
+        self._fold = fold.fold_key
+
+    def compose(self) -> ComposeResult:
+        yield from (self.problems, self.inspector)
+
+    def update(self) -> None:
+        parts = [problem for problem in self.moment.problems if problem.fold_key == self._fold]
+        self.problems.show(PROBLEMS, parts, "None of these problems is left." if self.moment.judged else "")
