@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from poolwatch.backends.decoding.node_reports import encode_report
 from poolwatch.console.exports.formats import FORMATS, VIEWS, render
-from poolwatch.core.diagnosis.folding import folded
 from poolwatch.console.moment import analysed_moment
+from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.telemetry import NodeReport
 from tests.console.exports.sources import H100, INCIDENT, document, exported, output, rows, samples
@@ -124,7 +124,11 @@ def test_markdown_is_at_most_40_lines_for_a_huge_fleet_and_counts_what_it_leaves
     for n in range(120):
         objects += [node(f"n{n}", product=f"model-{n}", unschedulable=n % 2 == 0), replica(f"r{n}", 1, f"n{n}")]
         space = {"namespace": f"team-{n}"}
-        objects += [pod(f"p{n}", nodeSelector={"rack": f"r{n}"}), edit(quota(2, 2), metadata=space), job(f"j{n}", metadata=space)]
+        objects += [
+            pod(f"p{n}", nodeSelector={"rack": f"r{n}"}),
+            edit(quota(2, 2), metadata=space),
+            job(f"j{n}", metadata=space),
+        ]
     fleet = fleet_of(*objects)
     moment = analysed_moment(replace(fleet, warnings=tuple(f"warning\n{n}" for n in range(50))))
     for view in (None, *VIEWS):
