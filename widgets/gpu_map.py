@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from textual import events
@@ -24,6 +25,7 @@ _PER_TILE = 8
 # Two nodes with names this long fit side by side in 80 columns.
 _NAME_BESIDE_ANOTHER = 20
 _NARROWEST_HOLDERS = 12
+# A holder's name is not shortened below this to make room for another.
 _HOLDER = 20
 _OTHER_LINES = 7
 _IDLE = {"free": ("·", "good bold"), "unavailable": ("×", "warn"), "unknown": ("?", "dim")}
@@ -269,7 +271,9 @@ class GpuMap(Scrolling):
     def _holders(self, tones: dict[str, str]) -> list[Span]:
         """As many as can be read, and a count of the rest."""
         names, room = [spans([each]) for each in tones.items()], self._holders_width + 1
-        count = len(names) if sum(width_of(name) + 1 for name in names) <= room else max(1, room // _HOLDER)
+        ends = [*accumulate(width_of(name) + 1 for name in names)]
+        whole = sum(end <= (room if end == ends[-1] else room - len("+9 ")) for end in ends)
+        count = min(len(names), max(1, whole, room // _HOLDER))
         more = [(f"+{len(names) - count}", "dim")] * (count < len(names))
         names, room = names[:count], room - width_of(more) - len(more)
         if sum(width_of(name) + 1 for name in names) > room:

@@ -132,7 +132,7 @@ class Timeline(Scrolling):
         none = " No GPU matches in this span." if self.wanted.strip() else " No GPU was held in this span."
         labels = self._labels(lanes, width)
         lines = [[*label, *self._draw_lane(index, cells)] for index, label in zip(lanes, labels, strict=True)]
-        heading = fit([(" NODE AND GPU" if self._named else " NODE", "heading")], label_width(width) + 2)
+        heading = fit([(" NODE AND GPU", "heading")], label_width(width) + 2)
         lines = self.framed(lines or [[(none, "dim")]], width, height - 1, len(self._lanes))
         return [[*heading, *self._axis(cells)], *lines]
 

@@ -1,5 +1,7 @@
 """Lists of problems, and the page of those that one row stands for."""
 
+from collections.abc import Sequence
+
 from textual.app import ComposeResult
 
 from poolwatch.console.columns.pools import PROBLEMS, problem_line
@@ -65,6 +67,10 @@ class ProblemsPage(Page):
     def clipboard(self) -> str | None:
         problem = self.problem()
         return "\n".join(each.command or each.text for each in problem.parts or [problem]) if problem else None
+
+    def under_cursor(self) -> Sequence[object]:
+        """A fold has no one subject."""
+        return [] if (problem := self.problem()) and problem.parts else super().under_cursor()
 
     def pool(self) -> str | None:
         return _pool_of(problem, self.moment) if (problem := self.problem()) else None
