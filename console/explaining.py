@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from poolwatch.console.exports.document import Json, explanation_json, fit_json, marks
+from poolwatch.console.exports.estimate_document import estimate_json
 from poolwatch.console.exports.job_document import job_json, verdict_json
 from poolwatch.console.flags.options import Options
 from poolwatch.console.flags.subjects import find_subject
@@ -12,10 +13,12 @@ from poolwatch.console.opening import read_with_events
 from poolwatch.console.output import SIMULATED, print_answer, print_json, print_lines, tell_warnings
 from poolwatch.console.wording.answers import whether_it_fits, why_it_waits
 from poolwatch.console.wording.clusters import Reply, each_reply, same_job_lines, where_it_starts
+from poolwatch.console.wording.estimates import estimated
 from poolwatch.console.wording.jobs import about_job
 from poolwatch.console.wording.parts import section
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.diagnosis.elsewhere import verdict_in, whole_job
+from poolwatch.core.diagnosis.estimate import estimate
 from poolwatch.core.diagnosis.explain import explain
 from poolwatch.core.diagnosis.job_answers import Sized, explain_gang, explain_manifest, explain_size
 from poolwatch.core.diagnosis.trial import would_fit
@@ -23,6 +26,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Waiting
 from poolwatch.core.model.jobs import JobVerdict, Manifest
 from poolwatch.core.model.records import Event
+from poolwatch.core.model.verdicts import Obstacle
 from poolwatch.widgets.text import Cell, toned
 
 
@@ -43,6 +47,18 @@ class Question(NamedTuple):
     pool: str | None
 
     def answer(self, fleet: Fleet, analyst: Analyst, namespace: str | None, events: Sequence[Event] = ()) -> Answer:
+        """Where the pods that would decide it cannot be seen, a recorder's summary gives an approximate one."""
+        guess = estimate(fleet, self.gpus, self.pods or 1, self.pool, namespace) if self.gpus else None
+        if guess is None:
+            return self._exact(fleet, analyst, namespace, events)
+        unknown = {"fits": None, "verdict": "unknown", "obstacle": Obstacle.NOT_EVALUATED.value, "seats": None}
+        exact = Answer(unknown | {"pods": guess.pods} | marks(fleet), [])
+        exact = self._exact(fleet, analyst, namespace, events) if fleet.pools else exact
+        if exact.document["fits"] is not None:
+            return exact
+        return Answer(exact.document | {"approximate": estimate_json(guess)}, [*estimated(guess)])
+
+    def _exact(self, fleet: Fleet, analyst: Analyst, namespace: str | None, events: Sequence[Event]) -> Answer:
         subject = find_subject(fleet, namespace, self.subject) if self.subject else None
         if isinstance(subject, Waiting):
             found = explain(fleet, analyst, subject, [e for e in events if e.namespace == subject.pod.namespace])

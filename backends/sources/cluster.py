@@ -20,6 +20,7 @@ from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden,
 from poolwatch.backends.kube.kubeconfig import Target
 from poolwatch.backends.kube.one_object import read_object
 from poolwatch.backends.kube.reflector import Reflector, Timing
+from poolwatch.backends.kube.summary import read_summary
 from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.backends.sources.exporters import Exporters
 from poolwatch.core.errors import PoolwatchError
@@ -28,6 +29,7 @@ from poolwatch.core.model.fleet import NodeState, Origin
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.records import Event, Pod, Report
 from poolwatch.core.model.references import Reference
+from poolwatch.core.model.summary import Summary
 from poolwatch.core.model.telemetry import Reading
 from poolwatch.core.words import some
 
@@ -69,6 +71,8 @@ class ClusterSource(Source):
         self._exporters = Exporters(self.api) if exporters and only is None else None
         self._reflectors: dict[Kind, Reflector] = {}
         self._cluster_uid: str | None = None
+        self._summary: Summary | None = None
+        self._summary_fault: str | None = None
         self._loaded = False
         self._progressed = asyncio.Event()
         self._emit: Emit = lambda changes: None
@@ -103,6 +107,7 @@ class ClusterSource(Source):
             namespace=self.namespace if any(r.namespace for r in blind) else None,
             version=int(pods.version) if pods and pods.version.isdecimal() and len(pods.version) < 19 else None,
             warnings=tuple(self._warnings()),
+            summary=self._summary,
         )
 
     @staticmethod
@@ -133,6 +138,8 @@ class ClusterSource(Source):
             yield f"No permission to list {some(lesser, 20)} cluster-wide; `poolwatch doctor` says what that hides"
         if self._exporters and self._exporters.problem:
             yield self._exporters.problem
+        if self._summary_fault and not self._is_down():
+            yield f"Cannot read the recorder's pool totals: {self._summary_fault}"
 
     def _is_down(self) -> bool:
         return any(reflector.error and not reflector.forbidden for reflector in self._vital())
@@ -156,6 +163,7 @@ class ClusterSource(Source):
                     with suppress(KubeError):
                         self._start(await discover(self.api), tasks)
                     await self._notice_rebuild(False)
+                    await self._read_summary()
             finally:
                 for task in tasks.values():
                     task.cancel()
@@ -230,8 +238,18 @@ class ClusterSource(Source):
             )
         if self._exporters and self._once:
             await self._exporters.sweep(self._emit)
+        await self._read_summary()
         self._loaded = True
         self._emit(())
+
+    async def _read_summary(self) -> None:
+        """If it cannot be read just now, the last one stays, and grows old."""
+        if self._only is None and any(each.namespace or each.forbidden == "list" for each in self._vital()):
+            try:
+                self._summary, self._summary_fault = await read_summary(self.api), None
+            except PoolwatchError as error:
+                self._summary_fault = str(error)
+            self._emit(())
 
     async def sign_in(self) -> None:
         await self.api.sign_in()

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from poolwatch.console.exports.estimate_document import summary_json
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import warnings_of
 from poolwatch.core.diagnosis.analysis import Analysis
@@ -42,6 +43,7 @@ def snapshot_json(moment: Moment) -> Json:
         "replay": origin.replay,
         "warnings": warnings_of(fleet),
         "pools": [_pool(pool, analysis.scores.get(pool.name), levels(fleet, pool)) for pool in fleet.pools],
+        "published": summary_json(fleet.published),
         "nodes": [_node(state) for state in fleet.gpu_nodes()],
         "placements": [placement_json(placement) for placement in moment.placements()],
         "pending": [pending_json(waiting, analysis.verdicts[waiting.pod.key]) for waiting in moment.pending()],

@@ -12,6 +12,7 @@ from poolwatch.console.columns.pools import PROBLEMS, SCORES_MEAN, pool_columns,
 from poolwatch.console.columns.profiles import profile_columns
 from poolwatch.console.moment import Moment
 from poolwatch.console.output import SIMULATED
+from poolwatch.console.wording.estimates import published_columns
 from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.planning.fragmentation import Fragmentation
 from poolwatch.core.wording.outcomes import no_pools
@@ -78,6 +79,7 @@ def tables(moment: Moment, view: str | None) -> list[Table]:
     scores = [*moment.analysis.scores.items()]
     return [
         Table("Pools", pools, fleet.pools, no_pools(fleet)),
+        Table("Published pools", published_columns(fleet), fleet.published.pools if fleet.published else ()),
         Table("Fragmentation", [*score_columns(fleet.rules.sizes), _UNUSABLE], scores, legend=SCORES_MEAN),
         Table("Problems", PROBLEMS, folded(moment.problems), "Nothing needs attention."),
     ]

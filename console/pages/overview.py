@@ -7,13 +7,17 @@ from textual.app import ComposeResult
 from poolwatch.console.columns.pools import PROBLEMS, pool_columns
 from poolwatch.console.pages.base import Navigator
 from poolwatch.console.pages.problems import ProblemsPage
+from poolwatch.console.wording.estimates import published_columns
 from poolwatch.console.wording.subjects import pool_gist
 from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import Pool
+from poolwatch.core.model.summary import PoolSummary
 from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.widgets.keys import hints
 from poolwatch.widgets.table import RowTable
+
+_MOST_PUBLISHED = 6
 
 
 class Overview(ProblemsPage):
@@ -29,10 +33,12 @@ class Overview(ProblemsPage):
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(navigator)
         self.pools: RowTable[Pool] = RowTable(lambda pool: pool.name, lambda pool: pool.name, unmatched="No pool")
+        self.published: RowTable[PoolSummary] = RowTable(lambda pool: pool.name, unmatched="No pool")
+        self.published.display = False
         self._folded: tuple[Sequence[Problem], list[Problem]] = ((), [])
 
     def compose(self) -> ComposeResult:
-        yield from (self.pools, self.problems, self.inspector)
+        yield from (self.pools, self.published, self.problems, self.inspector)
 
     def on_resize(self) -> None:
         self._share_height()
@@ -48,6 +54,7 @@ class Overview(ProblemsPage):
         none = no_pools(moment.fleet) + " For other resource names, see `gpu_resources` in the settings." * (not blind)
         self._share_height()
         self.pools.show(pool_columns(moment), moment.fleet.pools, self.empty(none))
+        self._show_published()
         calm = (
             "Nothing needs attention."
             if moment.judged
@@ -59,6 +66,13 @@ class Overview(ProblemsPage):
             self._folded = moment.problems, folded(moment.problems)
         # A filter looks for one problem, which a fold would hide.
         self.problems.show(PROBLEMS, moment.problems if self.wanted else self._folded[1], calm)
+
+    def _show_published(self) -> None:
+        fleet = self.moment.fleet
+        self.published.display = fleet.published is not None
+        if fleet.published:
+            self.published.set_height(min(len(fleet.published.pools), _MOST_PUBLISHED) + 1)
+            self.published.show(published_columns(fleet), fleet.published.pools)
 
     def narrow(self, wanted: str) -> None:
         self.wanted = wanted

@@ -12,6 +12,7 @@ from poolwatch.core.model.outcomes import Fault, FaultKind, GangState, Holdup, P
 from poolwatch.core.model.records import Container, Node, Owner, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.snapshot import Snapshot
+from poolwatch.core.model.summary import Summary
 from poolwatch.core.model.telemetry import NodeReport
 from poolwatch.core.words import near_names
 
@@ -302,6 +303,8 @@ class Origin(Value, frozen=True, kw_only=True):
     # The pods' resource version, which orders the views of several recorders.
     version: int | None = None
     warnings: tuple[str, ...] = ()
+    # Read only by those who cannot see every pod and node.
+    summary: Summary | None = None
 
     @property
     def outage(self) -> str | None:
@@ -336,6 +339,11 @@ class Fleet(Struct, frozen=True, kw_only=True):
     def complete(self) -> bool:
         unseen = not {"Pod", "Node"}.isdisjoint(self.origin.blind)
         return not unseen and all(pool.free is not None for pool in self.pools)
+
+    @property
+    def published(self) -> Summary | None:
+        """The recorder's totals, where they say more than this view does."""
+        return None if self.origin.replay or self.complete else self.origin.summary
 
     def pool(self, name: str) -> Pool:
         pools = {pool.name: pool for pool in self.pools}
