@@ -110,8 +110,8 @@ class FleetScreen(MainScreen):
         """Why the cluster under the cursor has no views to show."""
         if self.page is self.fleet_page and self.fleet_page.context is None:
             return "Put the cursor on a cluster's row first"
-        failure = self.current.failure
-        return failure and f"{self.current.context}: {failure.detail}"
+        absence = None if self.current.has_views else self.current.seen().absence
+        return f"{self.current.context}: {absence.detail}" if absence else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         allowed = super().check_action(action, parameters)

@@ -40,6 +40,10 @@ class Watched:
         self.session = self._stand_in = Session(replace(self._options, demo=False), Unread(self.context))
         self.task = asyncio.create_task(self._keep())
 
+    @property
+    def has_views(self) -> bool:
+        return self.session is not self._stand_in
+
     def seen(self) -> Seen:
         if self.twin:
             return Seen(self.context, None, Absence(TWIN, f"It is the same cluster as {self.twin}, and counts once"))
@@ -50,12 +54,11 @@ class Watched:
         self.twin = other
         if not self._options.files:
             self.task.cancel()
-            self.failure = self.seen().absence
             self._show(self._stand_in)
 
     async def sign_in(self) -> None:
         self._may_prompt = True
-        if self.failure:
+        if not self.has_views:
             self._again.set()
         else:
             await self.session.source.sign_in()
@@ -134,5 +137,8 @@ class Clusters:
         origins = {name: each.session.live.origin for name, each in self.watched.items() if not each.twin}
         for name, first in twins({name: origin for name, origin in origins.items() if not origin.loading}).items():
             if not self.watched[name].twin:
+                for each in self.watched.values():
+                    if each.twin == name:
+                        each.twin = first
                 self.watched[name].repeats(first)
         self.changed(watched)
