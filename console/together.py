@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from poolwatch.console.moment import Moment
+from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import Fleet, Origin, Pool
 from poolwatch.core.words import counted, some
@@ -89,8 +90,10 @@ def left_out(clusters: Sequence[Seen]) -> str:
     return f"These totals leave out {some(names, 5)}." if names else ""
 
 
-def problems_of(clusters: Sequence[Seen]) -> list[ProblemIn]:
-    found = (ProblemIn(each.context, problem) for each in clusters if each.moment for problem in each.moment.problems)
+def problems_of(clusters: Sequence[Seen], fold: bool = True) -> list[ProblemIn]:
+    """Those that repeat fold within their own cluster."""
+    moments = ((each.context, each.moment.problems) for each in clusters if each.moment)
+    found = (ProblemIn(context, each) for context, own in moments for each in (folded(own) if fold else own))
     return sorted(found, key=lambda row: -row.problem.gpus)
 
 

@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 
 from poolwatch.console.app.watched import Clusters
 from poolwatch.console.columns.clusters import MODELS, pools_across, problems_across
-from poolwatch.console.columns.pools import problem_line
 from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.pages.problems import node_of, open_problem, problem_gist, remedies_of
 from poolwatch.console.together import (
     TWIN,
     ModelTotal,
@@ -113,10 +113,15 @@ class FleetPage(Page):
         self.totals.show([*[toned(missing, "warn")] * bool(missing), *summed])
         judged = any(each.moment and each.moment.judged for each in seen)
         calm = "Nothing needs attention" + " in the clusters that can be read" * bool(missing) + "."
-        self.problems.show(problems_across(), problems_of(seen), calm if judged else "")
+        self.problems.show(problems_across(), problems_of(seen, fold=not self.wanted), calm if judged else "")
         room = (self.size.height or self.app.size.height - 3) - 5
         for table in (self.pools, self.models):
             table.set_height(max(3, min(len(table.rows) + 1, max(room // 2, room - 12))))
+
+    def narrow(self, wanted: str) -> None:
+        self.wanted = wanted
+        self.update()
+        super().narrow(wanted)
 
     def _problem(self) -> ProblemIn | None:
         return self.problems.selected if self.problems.has_focus else None
@@ -137,8 +142,7 @@ class FleetPage(Page):
         if seen:
             self._screen.turn_to(seen.context)
         if row := self._problem():
-            fix = [toned(row.problem.command, "command")] if row.problem.command else []
-            self.inspector.show([problem_line(row.problem), *fix])
+            self.inspector.show(problem_gist(row.problem))
         elif (pool := self._pool()) and seen and seen.moment:
             self.inspector.show([pool_gist(seen.moment, pool.pool)])
         else:
@@ -154,7 +158,7 @@ class FleetPage(Page):
 
     async def action_choose(self) -> None:
         if row := self._problem():
-            await self.navigator.follow(row.problem.kind, row.problem.subject)
+            await open_problem(self.navigator, row.problem)
         elif model := self.models.has_focus and self.models.selected:
             self.action_other_way()
             self.narrow(model.model)
@@ -162,16 +166,14 @@ class FleetPage(Page):
             await self._screen.show_view(0)
 
     def under_cursor(self) -> Sequence[object]:
-        return [row.problem] if (row := self._problem()) else []
+        return [row.problem] if (row := self._problem()) and not row.problem.parts else []
 
     def clipboard(self) -> str | None:
         row = self._problem()
-        return (row.problem.command or f"{row.context}: {row.problem.text}") if row else self.context
+        return remedies_of(row.problem) if row else self.context
 
     def pool(self) -> str | None:
         return row.pool.name if (row := self._pool()) else None
 
     def node(self) -> NodeState | None:
-        row = self._problem()
-        on_node = row and row.problem.kind in ("node", "profile")
-        return self.moment.fleet.nodes.get(row.problem.subject) if row and on_node else None
+        return node_of(row.problem, self.moment) if (row := self._problem()) else None

@@ -41,6 +41,22 @@ def problem_gist(problem: Problem) -> list[Cell]:
     return [problem_line(problem), *([toned(problem.command, "command")] if problem.command else [])]
 
 
+def remedies_of(problem: Problem) -> str:
+    return "\n".join(each.command or each.text for each in problem.parts or [problem])
+
+
+def node_of(problem: Problem, moment: Moment) -> NodeState | None:
+    on_one_node = not problem.parts and problem.kind in ("node", "profile")
+    return moment.fleet.nodes.get(problem.subject) if on_one_node else None
+
+
+async def open_problem(navigator: Navigator, problem: Problem) -> None:
+    if problem.parts:
+        await navigator.open(FoldPage(navigator, problem))
+    else:
+        await navigator.follow(problem.kind, problem.subject)
+
+
 class ProblemsPage(Page):
     """A page on which the cursor can be on a problem."""
 
@@ -59,14 +75,11 @@ class ProblemsPage(Page):
         self.inspector.show(problem_gist(problem) if problem else [])
 
     async def action_choose(self) -> None:
-        if (problem := self.problem()) and problem.parts:
-            await self.navigator.open(FoldPage(self.navigator, problem))
-        elif problem:
-            await self.navigator.follow(problem.kind, problem.subject)
+        if problem := self.problem():
+            await open_problem(self.navigator, problem)
 
     def clipboard(self) -> str | None:
-        problem = self.problem()
-        return "\n".join(each.command or each.text for each in problem.parts or [problem]) if problem else None
+        return remedies_of(problem) if (problem := self.problem()) else None
 
     def under_cursor(self) -> Sequence[object]:
         """A fold has no one subject."""
@@ -76,10 +89,7 @@ class ProblemsPage(Page):
         return _pool_of(problem, self.moment) if (problem := self.problem()) else None
 
     def node(self) -> NodeState | None:
-        problem = self.problem()
-        if problem and not problem.parts and problem.kind in ("node", "profile"):
-            return self.moment.fleet.nodes.get(problem.subject)
-        return None
+        return node_of(problem, self.moment) if (problem := self.problem()) else None
 
 
 class FoldPage(ProblemsPage):
