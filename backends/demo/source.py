@@ -5,7 +5,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from poolwatch.backends.demo import measurements, narration
@@ -18,6 +20,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import NodeState, Origin
 from poolwatch.core.model.profiles import Profile
 from poolwatch.core.model.records import Event, Pod
+from poolwatch.core.model.references import Reference
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.telemetry import Reading
 from poolwatch.core.words import near_names
@@ -81,6 +84,14 @@ class DemoSource(Source):
             *(e for run in self._world.runs(at) for e in narration.pod_events(run, at)),
         ]
         return [event for event in events if event.namespace == namespace and event.about in about]
+
+    async def fetch(self, asked: Reference) -> dict[str, Any] | None:
+        for each in self._world.objects_at(self.now()):
+            if asked.is_of(each.kind, each.api_version.rpartition("/")[0]):
+                whole: dict[str, Any] = msgspec.json.decode(each.json)
+                if (whole["metadata"].get("namespace", ""), whole["metadata"]["name"]) == (asked.namespace, asked.name):
+                    return whole
+        return None
 
     def _run_of(self, pod: Pod) -> Run:
         at = self.now()

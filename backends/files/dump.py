@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from poolwatch.backends.decoding.common import Wire, moment
 from poolwatch.backends.decoding.json_stream import BrokenJson, Document, Item, JsonSplitter
-from poolwatch.backends.decoding.kinds import MalformedObject, kind_of, name_in
+from poolwatch.backends.decoding.kinds import Kind, MalformedObject, kind_of, name_in
 from poolwatch.backends.files import limits, pasted
 from poolwatch.backends.files.bundles import Bundle, Member
 from poolwatch.backends.files.limits import NoObjects, OverLimit, Refused
@@ -67,6 +67,8 @@ class Dump:
         self._notes: list[str] = []
         self._objects = 0
         self._progress = progress
+        # Told of each object as it is kept, with its JSON, which is otherwise dropped.
+        self.on_kept: Callable[[Kind, Record, bytes], None] = lambda kind, record, raw: None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -226,6 +228,7 @@ class Dump:
                 return
             self._versions[kind.table, record.key] = int(version)
         self.tables.setdefault(kind.table, {})[record.key] = record
+        self.on_kept(kind, record, raw)
         if deleted:
             del self.tables[kind.table][record.key]
 

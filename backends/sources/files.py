@@ -2,20 +2,41 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from poolwatch.backends.files.dump import Dump
+from poolwatch.backends.files.one_object import saved_object
 from poolwatch.backends.files.saved_clusters import detail_of, is_set
 from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.backends.storage.snapshot import restore
+from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.changes import Listed
 from poolwatch.core.model.fleet import Origin
 from poolwatch.core.model.records import Event
+from poolwatch.core.model.references import Reference
 from poolwatch.core.words import counted, some
+
+_Answer = TypeVar("_Answer")
+
+
+def _in_background(work: Callable[[], _Answer]) -> asyncio.Future[_Answer]:
+    """On a daemon, so that quitting does not wait for a large file or an idle pipe."""
+    done: Future[_Answer] = Future()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    done.set_running_or_notify_cancel()
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(done)
 
 
 class FileSource(Source):
@@ -54,22 +75,14 @@ class FileSource(Source):
 
     async def _load(self, emit: Emit) -> None:
         dump = Dump(lambda count: setattr(self, "_count", count))
-        done: Future[None] = Future()
 
         def read() -> None:
-            try:
-                if self._cluster and not self._paths[1:] and is_set(self._paths[0]):
-                    dump.snapshot = detail_of(self._paths[0], self._cluster)
-                else:
-                    dump.read(self._paths)
-                done.set_result(None)
-            except BaseException as error:
-                done.set_exception(error)
+            if self._cluster and not self._paths[1:] and is_set(self._paths[0]):
+                dump.snapshot = detail_of(self._paths[0], self._cluster)
+            else:
+                dump.read(self._paths)
 
-        # A daemon, so that quitting does not wait for a large file or an idle pipe.
-        done.set_running_or_notify_cancel()
-        threading.Thread(target=read, daemon=True).start()
-        reading = asyncio.wrap_future(done)
+        reading = _in_background(read)
         while not (await asyncio.wait([reading], timeout=0.3))[0]:
             emit(())
         reading.result()
@@ -89,3 +102,8 @@ class FileSource(Source):
 
     async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
         return [event for event in self._events if event.namespace == namespace and event.about in about]
+
+    async def fetch(self, asked: Reference) -> dict[str, Any] | None:
+        if self.parts:
+            raise PoolwatchError("A Poolwatch snapshot holds no whole objects: open the output of kubectl for those")
+        return await _in_background(lambda: saved_object(self._paths, asked))

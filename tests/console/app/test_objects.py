@@ -1,15 +1,20 @@
 """`o` opens the node, pod or job under the cursor."""
 
+import json
+import os
+
 import pytest
 import yaml
 
 from poolwatch.backends.decoding.redaction import redacted, redacted_text
+from poolwatch.backends.sources.files import FileSource
 from poolwatch.console.pages.selection import selection_of
 from poolwatch.console.wording.objects import replacement
+from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.references import Reference
 from tests.console.app.driving import console as open_console
-from tests.console.app.driving import incident
-from tests.support.objects import NOW, node, pod, pod_spec
+from tests.console.app.driving import incident, still_demo
+from tests.support.objects import NOW, node, pod, pod_spec, save
 from tests.support.paths import ROOT
 
 TALL = (120, 60)
@@ -94,6 +99,34 @@ async def test_each_page_offers_what_its_cursor_is_on():
             found = [each.kind for each in selection_of(console.app.main_screen.page).objects]
             found = [kind if kind in ("Pod", "Node") else "Job" for kind in found]
             assert found[:1] == kinds.split()[:1] and {*found} >= {*kinds.split()}, keys
+
+
+async def test_the_demo_gives_its_own_objects_and_says_so():
+    async with still_demo(size=TALL) as console:
+        await console.press("5", "enter", "o")
+        await console.sees("simulated, fetched at", "Scheduled Assigned")
+        await console.press("right", "g")
+        await console.sees("apiVersion:", "spec:")
+        assert "kind: Pod" not in console.text and "EVENTS" not in console.text
+
+
+async def test_a_file_is_read_again_and_a_pipe_or_a_snapshot_says_why_not(tmp_path):
+    asked = Reference("Pod", "p", "default")
+    newer, older = pod("p", labels={"copy": "newer"}), pod("p")
+    newer["metadata"]["resourceVersion"], older["metadata"]["resourceVersion"] = "2", "1"
+    del newer["kind"], newer["apiVersion"]
+    (tmp_path / "pods.json").write_text(json.dumps({"kind": "PodList", "apiVersion": "v1", "items": [newer]}))
+    source = FileSource([str(tmp_path / "pods.json"), str(save(tmp_path / "more.json", node("p"), older))])
+    assert await source.fetch(asked) == {"kind": "Pod", **newer}
+    with pytest.raises(PoolwatchError, match="Job default/p is not among the saved objects"):
+        await source.fetch(Reference("Job", "p", "default", None))
+    os.mkfifo(tmp_path / "pipe")
+    for path in ("-", str(tmp_path / "pipe")):
+        with pytest.raises(PoolwatchError, match="cannot be read a second time"):
+            await FileSource([path]).fetch(asked)
+    async with open_console(files=(str(ROOT / "tests/fixtures/snapshot-v2.json"),)) as console:
+        await console.press("2", "o")
+        await console.sees("A Poolwatch snapshot holds no whole objects", "LABELS, AS LAST SEEN")
 
 
 def test_with_no_uid_an_object_made_after_the_moment_is_another():
