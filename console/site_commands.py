@@ -74,7 +74,7 @@ class SiteCommand(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
             return value
 
         if _FLAGS in self.placeholders and not values.get("context"):
-            raise PoolwatchError(f"{self.name} needs a Kubernetes cluster")
+            raise PoolwatchError(f"{self.name} needs a Kubernetes cluster that can be reached")
         filled: list[str] = []
         for argument in self.run:
             filled += kubectl_flags if argument == f"{{{_FLAGS}}}" else [_PLACEHOLDER.sub(value_of, argument)]

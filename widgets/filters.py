@@ -15,6 +15,7 @@ _Row = TypeVar("_Row")
 Labels = Sequence[Mapping[str, str]] | None
 LabelsOf = Callable[[Any], Labels]
 
+_MOST_SEARCHES = 8
 _SELECTOR_FLAG = re.compile(r"(?:^|\s)(?:-l|--selector)(?:[\s=]+|$)")
 # A space ends a term, but for those of `tier in (a, b)` and those around a bar.
 _TERM = re.compile(r"(?:\s+(?:in|notin)\s*\([^)]*\)?|\s*\|\s*|\S)+")
@@ -50,6 +51,14 @@ class Filter(NamedTuple):
     def words(self) -> list[str]:
         """Those that are looked for, in lower case."""
         return [word for term in self.terms if not term.negated for word in term.words]
+
+    @property
+    def searches(self) -> list[str]:
+        """For a search that knows only words: whatever this keeps has all the words of one of these."""
+        choices = [term.words for term in self.terms if not term.negated and not term.selectors]
+        required = [words[0] for words in choices if not words[1:]]
+        either = min((words for words in choices if 1 < len(words) <= _MOST_SEARCHES), key=len, default=("",))
+        return [" ".join((*required, word)).strip() for word in either]
 
     @property
     def reads_labels(self) -> bool:

@@ -14,7 +14,7 @@ from poolwatch.core.model.levels import domain_name, level_name
 from poolwatch.core.scheduling.topology import levels
 from poolwatch.core.words import counted, number
 from poolwatch.widgets.filters import labels_on, matches
-from poolwatch.widgets.keys import bindings
+from poolwatch.widgets.keys import bindings, shown
 from poolwatch.widgets.names import Names, name_room
 from poolwatch.widgets.palette import holder_tone
 from poolwatch.widgets.scrolling import Scrolling
@@ -222,7 +222,9 @@ class GpuMap(Scrolling):
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
         if not self._tiles:
-            text = f"Nothing matches “{self.wanted}”. Esc clears the filter." if self._pools else self._empty
+            text = (
+                f"Nothing matches “{self.wanted}”. {shown('back')} clears the filter." if self._pools else self._empty
+            )
             return [[], spans([(f" {text}", "dim")])]
         if self._laid_out_for != self.app.size:
             self._lay_out()

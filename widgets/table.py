@@ -9,6 +9,7 @@ from textual.message import Message
 from poolwatch.widgets.canvas import backed, scroll_marks
 from poolwatch.widgets.columns import GAP, Column, Row, aligned
 from poolwatch.widgets.filters import read_filter
+from poolwatch.widgets.keys import shown
 from poolwatch.widgets.layout import Layout
 from poolwatch.widgets.scrolling import Scrolling
 from poolwatch.widgets.text import Cell, Span, fit, plain, spans, wrap
@@ -171,7 +172,11 @@ class RowTable(Scrolling, Generic[Row]):
     def draw(self, width: int, height: int) -> list[list[Span]]:
         self._row_at = []
         if not self.rows:
-            text = f"{self._unmatched} matches “{self.wanted}”. Esc clears the filter." if self._all else self._empty
+            text = (
+                f"{self._unmatched} matches “{self.wanted}”. {shown('back')} clears the filter."
+                if self._all
+                else self._empty
+            )
             return [[], *([(" ", ""), *line] for line in wrap(spans([(text, "dim")]), width - 2))][height < 3 :]
         room, total = max(1, height - 1), len(self.rows)
         self.first = max(0, min(max(self.first, self.cursor - room + 1), self.cursor))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from textual import events
 from textual.app import SystemCommand
 from textual.filter import LineFilter
+from textual.markup import escape
 from textual.screen import Screen
 from textual.theme import Theme
 
@@ -136,7 +137,7 @@ class Console(DiscreetApp, inherit_bindings=False):
                 yield SystemCommand(title, ": ".join(filter(None, (shown(name), detail))), run)
         for pressed, name in self.main_screen.site_commands:
             detail = ": ".join(filter(None, (pressed, "a command from the settings")))
-            yield SystemCommand(name, detail, partial(self.main_screen.run_site_command, name))
+            yield SystemCommand(escape(name), detail, partial(self.main_screen.run_site_command, name))
 
     def action_other_theme(self) -> None:
         self.theme = "light" if self.current_theme.dark else "dark"

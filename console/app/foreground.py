@@ -30,7 +30,7 @@ def command_line(command: SiteCommand, selection: Selection, origin: Origin) -> 
         raise PoolwatchError(f"{command.name} runs only on what is live, and this placement has ended")
     pod, job, node = selection.pod, selection.job, selection.node
     values = {
-        "context": origin.name if origin.kind == "cluster" else None,
+        "context": origin.name if origin.kind == "cluster" and origin.server else None,
         "namespace": pod.namespace if pod else job.namespace if job else None,
         "pod": pod.name if pod else None,
         "container": selection.container,

@@ -118,9 +118,11 @@ class PageScreen(Screen[None]):
         self.update_header()
         if self.question:
             self.status.show([toned(self.question.label, "bold")])
-            self.keys.show(hints(("open", "done"), ("back", "cancel")))
+            self.keys.show([("Enter", "done"), ("Esc", "cancel")])
             return
-        filtered = [[("/", "accent bold"), (f" {page.wanted}", ""), ("  Esc clears", "dim")]] if page.wanted else []
+        filtered = [
+            [(shown("filter"), "accent bold"), (f" {page.wanted}", ""), (f"  {shown('back')} clears", "dim")]
+        ] * bool(page.wanted)
         self.status.show([self._message] if self._message else filtered)
         # As ASCII the arrows would read as the keys < and >.
         arrows = "Left/Right" if self.session.options.ascii else "←→"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from poolwatch.backends.storage.history.reader import HistoryReader
 from poolwatch.console.app.session import Session
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.widgets.keys import shown
 from poolwatch.widgets.text import local_time
 
 SPEEDS = (1, 10, 60, 300, 1800)
@@ -79,6 +80,6 @@ class Replay:
         try:
             while self.at is not None and (at := self.at + self.speed * _FRAME) < self._session.source.now():
                 await asyncio.gather(self.seek(at), asyncio.sleep(_FRAME))
-            self._tell("The replay has reached the present. r goes back to live.")
+            self._tell(f"The replay has reached the present. {shown('replay')} goes back to live.")
         except PoolwatchError as error:
             self._tell(str(error))

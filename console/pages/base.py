@@ -15,6 +15,7 @@ from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.widgets.canvas import Caption
+from poolwatch.widgets.filters import Labels
 from poolwatch.widgets.keys import Hint, bindings, hints
 from poolwatch.widgets.scrolling import Prose, Scrolling
 from poolwatch.widgets.table import Chosen, Moved
@@ -63,7 +64,11 @@ class Page(Widget):
 
     def on_mount(self) -> None:
         for pane in self.query(Scrolling):
-            pane.labels_of = lambda row: row_labels(self.moment.fleet, row)
+            pane.labels_of = self.labels_of
+
+    def labels_of(self, row: object) -> Labels:
+        """What a selector in the filter reads of a row."""
+        return row_labels(self.moment.fleet, row)
 
     def hints(self) -> Sequence[Hint]:
         return self.HINTS

@@ -14,7 +14,7 @@ from poolwatch.core.model.fleet import NodeState, Placement
 from poolwatch.core.model.records import Container, Pod
 from poolwatch.widgets.ansi import coloured_lines
 from poolwatch.widgets.columns import Column
-from poolwatch.widgets.keys import bindings, hints
+from poolwatch.widgets.keys import bindings, hints, shown
 from poolwatch.widgets.scrolling import Prose
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, local_time, toned
@@ -82,7 +82,7 @@ class ContainerPage(Page):
 
     def _live_container(self) -> tuple[Pod, Container] | None:
         if self.moment.fleet.origin.replay:
-            self.navigator.tell("Logs and probes are of the present. r goes back to live.", "warn")
+            self.navigator.tell(f"Logs and probes are of the present. {shown('replay')} goes back to live.", "warn")
         elif found := self.container():
             return found
         else:
@@ -137,7 +137,12 @@ class PlacementPage(ContainerPage):
         current = next((p for p in state.placements if p.key == known.key), None) if known and state else None
         if current is None:
             self.facts.show(
-                [toned(f"{known.holder if known else 'It'} holds no GPU now. h shows its history.", "warn")]
+                [
+                    toned(
+                        f"{known.holder if known else 'It'} holds no GPU now. {shown('history')} shows its history.",
+                        "warn",
+                    )
+                ]
             )
             self.table.show((), ())
             return

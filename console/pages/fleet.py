@@ -9,6 +9,7 @@ from poolwatch.console.app.watched import Clusters
 from poolwatch.console.columns.clusters import MODELS, pools_across, problems_across
 from poolwatch.console.pages.base import Inspector, Navigator, Page
 from poolwatch.console.pages.problems import node_of, open_problem, problem_gist, remedies_of
+from poolwatch.console.pages.row_labels import row_labels
 from poolwatch.console.together import (
     TWIN,
     ModelTotal,
@@ -23,6 +24,7 @@ from poolwatch.console.together import (
 from poolwatch.console.wording.subjects import pool_gist
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.widgets.canvas import Caption
+from poolwatch.widgets.filters import Labels
 from poolwatch.widgets.keys import bindings, hints, shown
 from poolwatch.widgets.table import Banner, RowTable
 from poolwatch.widgets.text import Cell, Span, toned
@@ -164,6 +166,12 @@ class FleetPage(Page):
             self.narrow(model.model)
         elif self.context:
             await self._screen.show_view(0)
+
+    def labels_of(self, row: object) -> Labels:
+        if not isinstance(row, PoolIn | ProblemIn):
+            return None
+        context, subject = row
+        return row_labels(self._screen.clusters.watched[context].session.moment.fleet, subject)
 
     def under_cursor(self) -> Sequence[object]:
         return [row.problem] if (row := self._problem()) and not row.problem.parts else []

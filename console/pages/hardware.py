@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from textual.app import ComposeResult
@@ -20,6 +21,7 @@ from poolwatch.core.words import UNKNOWN, age
 from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.charts import Gauges
 from poolwatch.widgets.columns import Column
+from poolwatch.widgets.filters import Labels
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.scrolling import Prose
 from poolwatch.widgets.table import RowTable
@@ -197,6 +199,12 @@ class NodePage(Page):
 
     def clipboard(self) -> str | None:
         return (self.table.selected and self.table.selected.card.uuid) or self._node
+
+    def labels_of(self, row: object) -> Labels:
+        return super().labels_of(row.card if isinstance(row, _Row) else row)
+
+    def under_cursor(self) -> Sequence[object]:
+        return [self.table.selected.card] if self.table.selected else []
 
     def node(self) -> NodeState | None:
         return self.moment.fleet.nodes.get(self._node)

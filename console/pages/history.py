@@ -11,6 +11,7 @@ from poolwatch.console.columns.faults import fault_columns
 from poolwatch.console.columns.placements import released_columns
 from poolwatch.console.flags.times import parse_time
 from poolwatch.console.pages.base import Inspector, Latest, Navigator, Page
+from poolwatch.console.pages.past_filter import NO_LABELS, filtered_past
 from poolwatch.console.pages.post_mortem import PostMortemPage
 from poolwatch.console.wording.subjects import release_gist
 from poolwatch.core.accounting.past import Past
@@ -22,7 +23,8 @@ from poolwatch.core.model.window import held_at
 from poolwatch.core.words import duration, some
 from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.charts import Trend
-from poolwatch.widgets.keys import bindings, hints
+from poolwatch.widgets.filters import read_filter
+from poolwatch.widgets.keys import bindings, hints, shown
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, local_time, spans, toned
 from poolwatch.widgets.timeline import Timeline
@@ -93,7 +95,9 @@ class HistoryPage(Page):
             # A young history fills the width, instead of standing at the end of one long gap.
             since = max(until - span, min(extent[0], until - _SPANS[0]) if extent else 0)
             return await session.archive.ask(
-                lambda history, cluster: past(history, cluster, since, until, words, _MOST_PLACEMENTS)
+                lambda history, cluster: filtered_past(
+                    lambda text: past(history, cluster, since, until, text, _MOST_PLACEMENTS), words, session.live
+                )
             )
 
         self._windows.ask(read)
@@ -136,7 +140,7 @@ class HistoryPage(Page):
             await self.navigator.open(PostMortemPage(self.navigator, placement))
             self.navigator.tell("Nothing under the cursor failed, so this is the latest run that did.")
         else:
-            self.navigator.tell("No failure is recorded in this span. - looks further back.", "warn")
+            self.navigator.tell(f"No failure is recorded in this span. {shown('less')} looks further back.", "warn")
 
     def _show(self, found: Past | PoolwatchError) -> None:
         self._first_read.set()
@@ -159,6 +163,7 @@ class HistoryPage(Page):
         unwatched = at is not None and any(start <= at < end for start, end in window.gaps)
         notes = [f"Holders at {local_time(at)}" + ", when nothing was watching" * unwatched] if at else []
         notes += [f"Only the newest {_MOST_PLACEMENTS:,} placements are shown: filter, or zoom in."] * window.cut
+        notes += [NO_LABELS] * read_filter(self._words).reads_labels
         self.heading.show([toned(note, "warn") for note in notes])
         self.trend.show(window)
         columns = released_columns(self.navigator.session.source.now())
@@ -172,7 +177,7 @@ class HistoryPage(Page):
         if self._bad_time or self._held_at is not None:
             return self._bad_time or "No holder is recorded at that moment."
         if self.wanted:
-            return "Nothing in this span matches. - looks further back."
+            return f"Nothing in this span matches. {shown('less')} looks further back."
         return "No GPU was released in this span."
 
     def _selected(self) -> Placement | None:

@@ -11,6 +11,7 @@ from poolwatch.backends.decoding.redaction import redacted
 from poolwatch.console.pages.base import Latest, Navigator, TextPage
 from poolwatch.console.pages.selection import Selection
 from poolwatch.console.wording import objects as words
+from poolwatch.console.wording.events import event_lines
 from poolwatch.console.wording.parts import section
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import NodeState
@@ -89,7 +90,7 @@ class ObjectPage(TextPage):
         if not isinstance(whole, dict):
             known = [*words.label_lines(asked.labels, "LABELS, AS LAST SEEN")] * bool(asked.labels)
             trouble = str(whole or f"{asked} is gone.")
-            return _Fetched(asked, at, [*known, *title, *words.event_lines(events, at)], trouble)
+            return _Fetched(asked, at, [*known, *title, *event_lines(events, at)], trouble)
 
         def written() -> _Fetched:
             try:
@@ -97,7 +98,7 @@ class ObjectPage(TextPage):
                 text = words.as_yaml(safe)
             except RecursionError:
                 return _Fetched(asked, at, [], f"{asked} is nested too deeply to be shown.")
-            lines = [*words.summary(safe, at), *title, *words.event_lines(events, at, words.created_at(safe))]
+            lines = [*words.summary(safe, at), *title, *event_lines(events, at, words.created_at(safe))]
             return _Fetched(asked, at, lines, words.replacement(asked, safe), text)
 
         return await asyncio.to_thread(written)

@@ -21,7 +21,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Gang, Waiting
 from poolwatch.core.model.records import Event, Key
 from poolwatch.widgets.columns import Column
-from poolwatch.widgets.keys import bindings, hints
+from poolwatch.widgets.keys import bindings, hints, shown
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, plain
 
@@ -107,7 +107,7 @@ class Pending(Page):
         return " ".join((*cells, *ranks))
 
     def update(self) -> None:
-        none = self.no_pods("No GPU pod is waiting. Press n to ask whether a job would fit.")
+        none = self.no_pods(f"No GPU pod is waiting. Press {shown('fit')} to ask whether a job would fit.")
         self._columns = pending_columns(self.moment)
         self.table.show(self._columns, pending_rows(self.moment), none)
 

@@ -9,7 +9,7 @@ from poolwatch.console.moment import Moment
 from poolwatch.console.pages.base import Inspector, Navigator, Page
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import NodeState
-from poolwatch.widgets.keys import hints
+from poolwatch.widgets.keys import hints, shown
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, toned
 
@@ -36,7 +36,7 @@ def problem_gist(problem: Problem) -> list[Cell]:
     if problem.parts:
         return [
             problem_line(problem.parts[0]),
-            toned(f"and {len(problem.parts) - 1:,} like it: Enter lists them", "dim"),
+            toned(f"and {len(problem.parts) - 1:,} like it: {shown('open')} lists them", "dim"),
         ]
     return [problem_line(problem), *([toned(problem.command, "command")] if problem.command else [])]
 

@@ -12,7 +12,7 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.core.words import counted, some
 from poolwatch.widgets.bars import stacked
-from poolwatch.widgets.keys import Hint, bindings, hints
+from poolwatch.widgets.keys import Hint, bindings, hints, shown
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, toned
 
@@ -134,7 +134,7 @@ class RunPage(TextPage):
             *[toned("This is the demo: a real agent in this process answers with simulated figures.", "warn")]
             * origin.simulated,
             "",
-            [("Enter", "accent bold"), " starts, ", ("Esc", "accent bold"), " goes back."],
+            [(shown("open"), "accent bold"), " starts, ", (shown("back"), "accent bold"), " goes back."],
         ]
 
     def _progress(self) -> list[Cell]:

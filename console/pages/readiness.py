@@ -9,6 +9,7 @@ from poolwatch.console.columns.cells import state_word
 from poolwatch.console.columns.gangs import QUOTAS, gang_columns
 from poolwatch.console.pages.base import Inspector, Latest, Navigator, Page
 from poolwatch.console.pages.containers import ContainerPage
+from poolwatch.console.wording.events import event_lines
 from poolwatch.console.wording.parts import section
 from poolwatch.console.wording.subjects import about_gang
 from poolwatch.core.errors import PoolwatchError
@@ -17,7 +18,6 @@ from poolwatch.core.model.fleet import Gang, NodeState, Quota, Rank
 from poolwatch.core.model.outcomes import ContainerState
 from poolwatch.core.model.records import Container, Event, Pod
 from poolwatch.core.wording.outcomes import gang_summary, reason_text
-from poolwatch.core.words import age
 from poolwatch.widgets.canvas import Caption
 from poolwatch.widgets.columns import Column
 from poolwatch.widgets.keys import bindings, hints
@@ -26,7 +26,6 @@ from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, plain, spans, toned
 
 _EVENTS_EVERY = 10.0
-_MOST_EVENTS = 20
 
 
 class Readiness(Page):
@@ -165,20 +164,7 @@ class GangPage(ContainerPage):
             self._reader.ask(lambda: self.navigator.session.source.events(gang.namespace, about))
 
     def _show_events(self, found: list[Event] | PoolwatchError) -> None:
-        if isinstance(found, PoolwatchError):
-            self._events = [toned(str(found), "warn")]
-        else:
-            newest = sorted(found, key=lambda event: -(event.at or 0))[:_MOST_EVENTS]
-            at = self.moment.fleet.at
-            self._events = [
-                [
-                    (f"{age(e.at, at):>5}  ", "dim"),
-                    (e.reason, "bold"),
-                    (f" x{e.count}" * (e.count > 1), "dim"),
-                    f" {e.message}",
-                ]
-                for e in newest
-            ] or [toned("There are none.", "dim")]
+        self._events = event_lines(found, self.moment.fleet.at)
         self.inspect()
 
     def action_aside(self, step: int) -> None:

@@ -32,8 +32,9 @@ def row_labels(fleet: Fleet, row: object) -> Labels:
             return row_labels(fleet, fleet.nodes.get(row.name)) or []
         case Problem():
             return row_labels(fleet, subject_of(fleet, row)) or []
-    card = getattr(row, "card", None)
-    return _of_all(fleet, card.holders) if isinstance(card, Card) else None
+        case Card():
+            return _of_all(fleet, row.holders)
+    return None
 
 
 def _of_all(fleet: Fleet, rows: Iterable[object]) -> list[Mapping[str, str]]:

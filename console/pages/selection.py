@@ -87,8 +87,6 @@ class _Reader:
                 self.take(row.gang)
             case Gang():
                 self._gang(row)
-            case _ if isinstance(card := getattr(row, "card", None), Card):
-                self.take(card)
 
     def _note(self, reference: Reference) -> Reference:
         self.found.first = self.found.first or reference

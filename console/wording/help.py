@@ -11,11 +11,16 @@ from poolwatch.widgets.text import toned
 _QUESTIONS = (
     ("Overview", "how many GPUs are really free, and whether a large job can start"),
     ("split", "free GPUs as usable, reclaimable or stuck; {open} gives the plan"),
-    ("Pending", "why each pod waits, and the gentlest fix; {moves} gives the moves"),
+    ("Pending", "why each pod or job waits, and whom it would preempt"),
+    ("fleet", "under --contexts: all clusters, and where else a job would fit"),
     ("fit", "whether a job would fit, before it is submitted"),
+    ("drain", "whether a rack or a node can be drained: type its name"),
+    ("History post-mortem", "which node killed the last failed run, and whether it did before"),
+    ("report", "what each team used and wasted this week"),
     ("Placements filter", "who holds a UUID, or what a workload holds"),
     ("History filter", "who held it before: type the UUID, and @1h or @03:10 for a moment"),
     ("Readiness", "which container holds up a gang, and which quota blocks a Job"),
+    ("object", "the labels, events and YAML of a node, pod or job"),
     ("profile", "what a pool or node can really do; it asks before it runs"),
     ("export", "all of it as a file: Markdown for a ticket, or any other format"),
 )

@@ -1,23 +1,19 @@
 """One Kubernetes object in full: its labels, conditions, events and YAML."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
 from poolwatch.backends.decoding.common import moment
-from poolwatch.backends.decoding.redaction import HIDDEN, redacted_text
+from poolwatch.backends.decoding.redaction import HIDDEN
+from poolwatch.console.wording.events import NONE, ago
 from poolwatch.console.wording.parts import Lines, section
-from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.model.records import Event
 from poolwatch.core.model.references import Reference
-from poolwatch.core.words import age
-from poolwatch.widgets.text import Cell, local_time, toned
+from poolwatch.widgets.text import local_time
 
 Whole = Mapping[str, Any]
-_MOST_EVENTS = 20
-_NONE = toned("There are none.", "dim")
 _FIELD = re.compile(r"( *(?:- )*)([\w./-]+:)( .*|)")
 
 
@@ -74,7 +70,7 @@ def label_lines(labels: object, title: str = "LABELS") -> Lines:
     pairs = sorted(labels.items()) if isinstance(labels, Mapping) else []
     for key, value in pairs:
         yield [(str(key), "accent"), f"={value}"]
-    yield from [_NONE] * (not pairs)
+    yield from [NONE] * (not pairs)
 
 
 def summary(whole: Whole, at: float) -> Lines:
@@ -85,25 +81,5 @@ def summary(whole: Whole, at: float) -> Lines:
     for each in conditions:
         since = _time(each.get("lastTransitionTime"))
         said = ": ".join(str(each[key]) for key in ("reason", "message") if each.get(key))
-        yield [_age(since, at), (f"{each.get('type')}={each.get('status')}", "bold"), f" {said}"]
-    yield from [_NONE] * (not conditions)
-
-
-def _age(since: float | None, at: float) -> tuple[str, str]:
-    return f"{'-' if since is None else age(since, at):>5}  ", "dim"
-
-
-def event_lines(events: Sequence[Event] | PoolwatchError, at: float, since: float | None = None) -> list[Cell]:
-    """The newest first. Events go by name, so those before `since` were of an earlier object."""
-    if isinstance(events, PoolwatchError):
-        return [toned(str(events), "warn")]
-    return [
-        [
-            _age(event.at, at),
-            (event.reason, "bold"),
-            (f" x{event.count}" * (event.count > 1), "dim"),
-            f" {redacted_text(event.message)}",
-            (" (of an earlier object of this name)" * bool(since and event.at and event.at < since - 1), "dim"),
-        ]
-        for event in sorted(events, key=lambda event: -(event.at or 0))[:_MOST_EVENTS]
-    ] or [_NONE]
+        yield [ago(since, at), (f"{each.get('type')}={each.get('status')}", "bold"), f" {said}"]
+    yield from [NONE] * (not conditions)

@@ -11,6 +11,7 @@ from poolwatch.core.model.quantity import size_in_bytes
 from poolwatch.core.model.telemetry import CardHealth
 from poolwatch.core.words import UNKNOWN, age
 from poolwatch.widgets.columns import tabulate
+from poolwatch.widgets.keys import shown
 from poolwatch.widgets.text import local_time, toned
 
 NO_AGENT = "To profile nodes, install the agent: kubectl apply -f deploy/agent.yaml"
@@ -19,7 +20,7 @@ NO_AGENT = "To profile nodes, install the agent: kubectl apply -f deploy/agent.y
 def why_no_profile(state: NodeState) -> str:
     if state.report and state.report.nvml_detail:
         return f"Its agent cannot read the GPUs: {state.report.nvml_detail}. See `poolwatch doctor`."
-    return "Press p to measure it." if state.can_be_profiled else NO_AGENT
+    return f"Press {shown('profile')} to measure it." if state.can_be_profiled else NO_AGENT
 
 
 def card_faults(card: CardHealth, at: float) -> str:

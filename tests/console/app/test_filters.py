@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from poolwatch.console.together import PoolIn
 from poolwatch.widgets.filters import matches, read_filter
-from tests.console.app.driving import saved
+from tests.console.app.driving import console as open_console
+from tests.console.app.driving import saved, still_demo
 from tests.support.objects import node, pod
+from tests.support.waiting import eventually
 
 ROWS = {
     "train-0": [{"app": "train", "tier": "Gold"}],
@@ -49,6 +52,8 @@ def test_a_filter_keeps_these_rows(wanted, kept):
 def test_any_text_can_be_typed_and_tables_agree_with_other_lists(wanted):
     sifted = read_filter(wanted).sift(((name, name) for name in ROWS), ROWS.get)
     assert sifted == [name for name, labels in ROWS.items() if matches(name, wanted, labels)]
+    searches = [words.split() for words in read_filter(wanted).searches]
+    assert all(any(all(word in name for word in words) for words in searches) for name in sifted)
 
 
 async def test_selectors_narrow_every_kind_of_list_and_a_bad_one_is_asked_again(tmp_path):
@@ -77,3 +82,28 @@ async def test_selectors_narrow_every_kind_of_list_and_a_bad_one_is_asked_again(
         await console.press("/", *",(", "enter")
         await console.sees("is not a label selector: cannot read '('", "delta")
         assert console.app.main_screen.question
+
+
+async def test_the_history_takes_alternatives_negation_and_the_labels_of_what_still_runs():
+    async with still_demo() as console:
+        await console.press("7")
+        page = console.app.main_screen.page
+        for wanted, namespaces in (
+            ("serving/|vision/", {"serving", "vision"}),
+            ("serving/|search/ !research|serving", {"search"}),
+            ("llm-pretrain batch.kubernetes.io/job-completion-index=2", {"training"}),
+        ):
+            page.narrow(wanted)
+            await eventually(lambda: {row.namespace for row in page.table.rows} == namespaces)  # noqa: B023
+        assert len(page.table.rows) == 1
+        await console.sees("A selector finds only pods that still hold GPUs")
+
+
+async def test_a_selector_reads_each_clusters_own_labels():
+    async with open_console(demo=True, contexts="all") as console:
+        page = console.app.main_screen.page
+        await eventually(lambda: len({row.context for row in page.pools.rows if isinstance(row, PoolIn)}) > 1)
+        rows = [row for row in page.pools.rows if isinstance(row, PoolIn)]
+        page.narrow(f"kubernetes.io/hostname={rows[-1].pool.nodes[0].name}")
+        kept = [(row.context, row.pool.name) for row in page.pools.rows if isinstance(row, PoolIn)]
+        assert (rows[-1].context, rows[-1].pool.name) in kept and len(kept) < len(rows)

@@ -9,6 +9,7 @@ import sys
 import pytest
 from msgspec.structs import replace
 
+from poolwatch.backends.sources.unread import Unread
 from poolwatch.console.app.foreground import command_line
 from poolwatch.console.pages.selection import Selection
 from poolwatch.console.settings import Settings
@@ -22,7 +23,7 @@ from tests.support.installed import POOLWATCH
 from tests.support.objects import node, pod
 from tests.support.terminal import on_terminal
 
-LIVE = Origin(kind="cluster", name="prod", kubectl_flags=("--context=prod", "--as=me"))
+LIVE = Origin(kind="cluster", name="prod", server="https://prod", kubectl_flags=("--context=prod", "--as=me"))
 ON_A_POD = Selection(pod=Reference("Pod", "p", "team"), node=Reference("Node", "n"), pool="NVIDIA H100")
 
 
@@ -106,6 +107,7 @@ def test_a_hostile_name_is_refused(name):
         (["echo"], ON_A_POD, Origin(kind="demo", name="demo", simulated=True), "this is simulated"),
         (["echo", "{pod}"], Selection(pod=ON_A_POD.pod, ended=True), LIVE, "this placement has ended"),
         (["echo", "{kubectl_flags}"], ON_A_POD, Origin(kind="local", name="host"), "needs a Kubernetes cluster"),
+        (["echo", "{kubectl_flags}"], ON_A_POD, Unread("down").origin(), "needs a Kubernetes cluster"),
         (["echo", "{uuid}"], ON_A_POD, LIVE, "needs a GPU whose UUID is known"),
         (["no-such-program"], ON_A_POD, LIVE, "there is no program 'no-such-program'"),
         (["echo hello"], ON_A_POD, LIVE, "Give each argument as a string of its own"),
