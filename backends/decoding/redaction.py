@@ -42,6 +42,8 @@ _SHAPES = re.compile(
     r"|(?:github_pat_|glpat-|nvapi-|xox[a-z]-)[\w-]{20,}|sk-(?=[\w-]{0,200}[A-Z])[\w-]{20,})"
 )
 _USER_IN_URL = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)|(://)[^\s/:@]{20,500}(?=@)")
+# An environment variable in YAML that is itself the value of a field.
+_PAIR = re.compile(r"""(name: {1,9}["']?([\w.-]{1,100})["']?\s{1,80}value: {1,9})([^\n]+)""")
 _RANDOM = re.compile(r"(?!/|GPU-|MIG-)(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{32,}={0,2}")
 
 
@@ -52,6 +54,7 @@ def redacted(whole: dict[str, Any]) -> dict[str, Any]:
 
 def redacted_text(text: str) -> str:
     text = _USER_IN_URL.sub(lambda match: (match[1] or match[2]) + HIDDEN, _SHAPES.sub(HIDDEN, text))
+    text = _PAIR.sub(lambda pair: pair[1] + _hidden(pair[3]) if _is_secret(pair[2]) else pair[0], text)
     kept, end = [], 0
     for name in _NAME.finditer(text):
         if name.start() >= end and _is_secret(name[1] or name[2]) and (value := _VALUE.match(text, name.end())):
@@ -82,13 +85,15 @@ def _cleaned(value: object) -> Any:
         ]
     if not isinstance(value, str):
         return value
-    try:
-        inner = json.loads(value) if value.lstrip().startswith(("{", "[")) else None
-    except ValueError:
-        inner = None
-    if inner is None:
+    if not value.lstrip().startswith(("{", "[")):
         return redacted_text(value)
-    return value if (cleaned := _cleaned(inner)) == inner else json.dumps(cleaned)
+    try:
+        inner = json.loads(value)
+        return value if (cleaned := _cleaned(inner)) == inner else json.dumps(cleaned)
+    except ValueError:
+        return redacted_text(value)
+    except RecursionError:
+        return HIDDEN
 
 
 def _is_secret_flag(argument: object) -> bool:

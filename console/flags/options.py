@@ -83,7 +83,7 @@ _FLAGS = (
         help="Read this recorder's history, or none. By default the cluster's own is looked for.",
     ),
     click.option("--settings", "settings_file", type=FILE, help="The settings file."),
-    click.option("--read-only", is_flag=True, help="Never start a profile or apply a plan."),
+    click.option("--read-only", is_flag=True, help="Never start a profile, apply a plan or run a site command."),
     click.option("--ascii/--no-ascii", default=None, help="Draw in ASCII. By default the locale decides."),
     click.option("-v", "--verbose", count=True, help="Log what is done; -vv logs every request."),
     click.option("--log-file", type=FILE, help="Append the log to this file."),

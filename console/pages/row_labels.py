@@ -10,6 +10,8 @@ from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, 
 from poolwatch.core.planning.split import NodeChange
 from poolwatch.widgets.filters import Labels
 
+_indexed: dict[str, tuple[object, dict[str, Placement]]] = {}
+
 
 def row_labels(fleet: Fleet, row: object) -> Labels:
     """A pool has those of each of its nodes, a job those of each of its pods, and a problem those of its subject."""
@@ -30,6 +32,8 @@ def row_labels(fleet: Fleet, row: object) -> Labels:
             return row_labels(fleet, fleet.nodes.get(row.node)) or []
         case NodeChange():
             return row_labels(fleet, fleet.nodes.get(row.name)) or []
+        case Problem() if row.parts:
+            return _of_all(fleet, row.parts)
         case Problem():
             return row_labels(fleet, subject_of(fleet, row)) or []
         case Card():
@@ -47,10 +51,19 @@ def subject_of(fleet: Fleet, problem: Problem) -> Pool | NodeState | Placement |
         case "pool":
             return next((pool for pool in fleet.pools if pool.name == subject), None)
         case "placement":
-            return next((placement for placement in fleet.placements() if placement.key == subject), None)
+            return _by_key(fleet).get(subject)
         case "gang" | "pending":
             return gang_or_pod(fleet, subject)
     return fleet.nodes.get(subject)
+
+
+def _by_key(fleet: Fleet) -> dict[str, Placement]:
+    """A selector asks about every problem in turn, and a large fleet has hundreds."""
+    nodes, placements = _indexed.get(fleet.origin.name, (None, {}))
+    if nodes is not fleet.nodes:
+        placements = {placement.key: placement for placement in fleet.placements()}
+        _indexed[fleet.origin.name] = fleet.nodes, placements
+    return placements
 
 
 def gang_or_pod(fleet: Fleet, title: str) -> Gang | Waiting | None:

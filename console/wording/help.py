@@ -28,7 +28,7 @@ _WORDS = (
     ("free", "not held, and on a node that takes new pods"),
     ("unavail", "idle, but withdrawn or on a cordoned, unready or tainted node"),
     ("largest", "the most free GPUs on one node"),
-    ("lost h", "GPU-hours held while the gang has waited for a rank"),
+    ("wasted", "of a gang, the GPU-hours that it has held while waiting for a rank"),
     ("unverified", "Ready and serving a port, but with no readiness probe"),
     ("~ +", "a time that is approximate; a count that may be higher"),
 )

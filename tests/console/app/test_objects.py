@@ -150,12 +150,14 @@ def test_with_no_uid_an_object_made_after_the_moment_is_another():
         {"args": ["--wandb.api_key=hunter2"]},
         {"command": ["sh", "-c", "export A=1 TOKEN='a hunter2'; login --password hunter2"]},
         {"command": ["curl", "-H", "Authorization: Bearer hunter2"]},
+        {"template": "env:\n- name: HF_TOKEN\n  value: hunter2\n"},
+        {"deep": "[" * 20_000 + '"hunter2"'},
         {"runtimeEnvYAML": "env_vars:\n  HF_TOKEN: hunter2\n"},
         {"annotations": {"example.com/original": '{"env": [{"name": "DB_PASS", "value": "hunter2"}]}'}},
         {"annotations": {"example.com/api-token": "hunter2"}},
         {"file": "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n"},
     ],
-    ids=str,
+    ids=lambda secret: str(secret)[:40],
 )
 def test_what_looks_like_a_credential_is_hidden(secret):
     shown = str(redacted({"spec": [secret]}))

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from msgspec.structs import replace
+from textual.content import Content
 
 from poolwatch.backends.sources.unread import Unread
 from poolwatch.console.app.foreground import command_line
@@ -77,12 +78,13 @@ def test_on_a_terminal_a_command_gets_the_selection_and_the_keyboard_and_gives_t
 
 @pytest.mark.parametrize("read_only", [False, True])
 async def test_help_and_palette_show_commands_unless_read_only_and_none_runs_on_a_file(tmp_path, read_only):
-    settings = Settings(commands=(command("touch", str(tmp_path / "ran"), key="z"),))
+    settings = Settings(commands=(SiteCommand(name="Mine [/b]", run=("touch", str(tmp_path / "ran")), key="z"),))
     async with incident(settings=settings, read_only=read_only) as console:
         await console.press("?")
         await console.sees("TO FIND OUT")
-        assert ("YOUR COMMANDS z Mine" in console.text) != read_only
-        assert ("Mine" in [each.title for each in console.app.get_system_commands(console.app.screen)]) != read_only
+        assert ("YOUR COMMANDS z Mine [/b]" in console.text) != read_only
+        titles = [each.title for each in console.app.get_system_commands(console.app.screen)]
+        assert ("Mine [/b]" in [Content.from_markup(title).plain for title in titles]) != read_only
         await console.press("z")
         await console.sees("the console is read-only" if read_only else "runs only on what is live, and this is a file")
     assert not (tmp_path / "ran").exists()
