@@ -1,17 +1,21 @@
 """`poolwatch faults`."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from poolwatch.console.commands.recorded import Opened, check_span, opened, word
+from poolwatch.console.commands.across import Answers, ask_each
+from poolwatch.console.commands.recorded import Opened, check_span, word
 from poolwatch.console.flags.options import Options, format_flag, with_options
 from poolwatch.console.flags.times import TIME
-from poolwatch.console.output import print_filled, print_json, print_lines, tell
+from poolwatch.console.output import print_json, print_lines, tell
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.health.outages import FAULT_GROUPINGS, FaultSpan, fault_sums
+from poolwatch.core.health.outages import FAULT_GROUPINGS, FaultSpan, FaultSum, fault_sums
 from poolwatch.core.words import counted, timestamp
+from poolwatch.widgets.text import toned
+
+if TYPE_CHECKING:
+    from poolwatch.backends.storage.history.faults import PostMortem
 
 
 @click.command()
@@ -41,27 +45,32 @@ def faults(
     check_span(options, since, until)
     if job and (node or gpu or by or maintenance):
         raise click.UsageError("--post-mortem is about one job: give it without --node, --gpu, --by and --maintenance")
-    with opened(options) as source:
+    if job:
+        return _post_mortems(options, job, since, until, form)
+
+    def ask(source: Opened) -> list[FaultSpan]:
         source.tell_coverage(since, until)
-        if job:
-            return _post_mortem(source, job, since, until, form)
         source.tell_untracked(since)
         matching = [f for f in faults_in(source.history, source.cluster, since, until, node) if _is_of(f, gpu)]
         found = [fault for fault in matching if fault.maintenance == maintenance]
         if options.namespace or not by:
             found = with_holders(source.history, source.cluster, found)
-    if apart := sum(fault.maintenance and not maintenance for fault in matching):
-        tell(f"Not counted: {counted(apart, 'period')} of maintenance, which --maintenance lists")
-    if options.namespace:
-        found = [fault for fault in found if any(p.namespace == options.namespace for p in fault.holders)]
-    if not found:
-        tell(f"No {'maintenance' if maintenance else 'fault'} matches")
-    elif source.known_until < source.now and any(fault.ended_at is None for fault in found):
-        tell(f"warning: What has no end was still open when last seen, at {timestamp(source.known_until)}")
-    end = min(until or source.now, source.known_until)
+        if apart := sum(fault.maintenance and not maintenance for fault in matching):
+            source.say(f"Not counted: {counted(apart, 'period')} of maintenance, which --maintenance lists")
+        if options.namespace:
+            found = [fault for fault in found if any(p.namespace == options.namespace for p in fault.holders)]
+        if not found:
+            source.say(f"No {'maintenance' if maintenance else 'fault'} matches")
+        elif source.known_until < source.now and any(fault.ended_at is None for fault in found):
+            source.say(f"warning: What has no end was still open when last seen, at {timestamp(source.known_until)}")
+        return found
+
+    answers = ask_each(options, ask)
     if by:
-        return _print_sums(source, found, by, since, end, form, "periods" if maintenance else "outages")
-    return _print_faults(source, found, form)
+        _print_sums(answers, by, since, until, form, "periods" if maintenance else "outages")
+    else:
+        _print_faults(answers, form)
+    return answers.finish()
 
 
 def _is_of(fault: FaultSpan, gpu: str | None) -> bool:
@@ -69,26 +78,34 @@ def _is_of(fault: FaultSpan, gpu: str | None) -> bool:
 
 
 def _print_sums(
-    source: Opened, found: Sequence[FaultSpan], by: str, since: float | None, until: float, form: str, what: str
+    answers: Answers[list[FaultSpan]], by: str, since: float | None, until: float | None, form: str, what: str
 ) -> None:
     from poolwatch.console.columns.faults import fault_sum_columns
 
-    sums = fault_sums(found, by, since, until)
+    def sums(source: Opened, found: list[FaultSpan]) -> list[FaultSum]:
+        return fault_sums(found, by, since, min(until or source.now, source.known_until))
+
+    def document(source: Opened, found: list[FaultSpan]) -> list[dict[str, Any]]:
+        return [each._asdict() | {"hours": round(each.hours, 4)} | source.marks for each in sums(source, found)]
+
     if form == "json":
-        print_json([each._asdict() | {"hours": round(each.hours, 4)} | source.marks for each in sums])
-    elif sums:
-        print_filled(fault_sum_columns(by, what), sums)
+        print_json(answers.document("faults", document))
+    else:
+        columns = fault_sum_columns(by, what)
+        answers.print_table(lambda *each: (columns, sums(*each)), lambda each: (-each.faults, -each.hours))
 
 
-def _print_faults(source: Opened, found: Sequence[FaultSpan], form: str) -> None:
+def _print_faults(answers: Answers[list[FaultSpan]], form: str) -> None:
     from poolwatch.console.columns.faults import fault_columns
 
     if form == "json":
-        print_json([_fault_json(fault) | source.marks for fault in found])
-    elif found:
-        print_filled(fault_columns(source.known_until, timestamp), found)
-        if any(fault.started_approximate or fault.ended_after for fault in found):
-            tell("~ marks when something was noticed: it may have happened earlier")
+        print_json(answers.document("faults", lambda source, found: [_fault_json(f) | source.marks for f in found]))
+        return
+    shown = answers.print_table(
+        lambda source, found: (fault_columns(source.known_until, timestamp), found), lambda fault: fault.started_at
+    )
+    if any(fault.started_approximate or fault.ended_after for fault in shown):
+        tell("~ marks when something was noticed: it may have happened earlier")
 
 
 def _fault_json(fault: FaultSpan) -> dict[str, Any]:
@@ -108,21 +125,35 @@ def _fault_json(fault: FaultSpan) -> dict[str, Any]:
     }
 
 
-def _post_mortem(source: Opened, job: str, since: float | None, until: float | None, form: str) -> None:
+def _post_mortems(options: Options, job: str, since: float | None, until: float | None, form: str) -> None:
     from poolwatch.backends.storage.history.faults import last_failure, post_mortem
     from poolwatch.backends.storage.history.reader import Query
-    from poolwatch.console.commands.history import ended_json
     from poolwatch.console.wording.post_mortem import post_mortem_lines
 
-    history, cluster, namespace = source.history, source.cluster, source.options.namespace
-    last = last_failure(history, Query(cluster=cluster, workload=job, namespace=namespace, since=since, until=until))
-    found = last and post_mortem(history, cluster, last, source.known_until)
-    if not found:
+    def ask(source: Opened) -> "PostMortem | None":
+        source.tell_coverage(since, until)
+        query = Query(cluster=source.cluster, workload=job, namespace=options.namespace, since=since, until=until)
+        last = last_failure(source.history, query)
+        return post_mortem(source.history, source.cluster, last, source.known_until) if last else None
+
+    answers = ask_each(options, ask)
+    failures = {context: found for context, (_, found) in answers.found.items() if found}
+    if answers.found and not failures:
         raise PoolwatchError(f"No failure of {job} is recorded")
-    if form != "json":
-        return print_lines(post_mortem_lines(found, timestamp), source.options.ascii)
+    if form == "json":
+        print_json(answers.document("faults", lambda source, found: found and _post_mortem_json(found) | source.marks))
+    else:
+        for number, (context, found) in enumerate(failures.items()):
+            heading = [*[""] * bool(number), toned(f"In {context}", "heading")] if context else []
+            print_lines([*heading, *post_mortem_lines(found, timestamp)], options.ascii)
+    answers.finish()
+
+
+def _post_mortem_json(found: "PostMortem") -> dict[str, Any]:
+    from poolwatch.console.commands.history import ended_json
+
     run = found.run
-    document = {
+    return {
         "job": found.job,
         "failed_at": timestamp(run.failed_at),
         "first": ended_json(run.first, "first"),
@@ -131,4 +162,3 @@ def _post_mortem(source: Opened, job: str, since: float | None, until: float | N
         "faults": [*map(_fault_json, found.around)] if found.tracked or found.around else None,
         "node_outages": len(found.record),
     }
-    return print_json(document | source.marks)

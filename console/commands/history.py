@@ -2,19 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 from msgspec.structs import asdict, replace
 
-from poolwatch.console.commands.recorded import check_span, opened, word
+from poolwatch.console.commands.across import ask_each
+from poolwatch.console.commands.recorded import Opened, check_span, word
 from poolwatch.console.flags.options import FILE, Options, format_flag, with_options
 from poolwatch.console.flags.times import TIME
-from poolwatch.console.output import print_filled, print_json, tell
+from poolwatch.console.output import print_json, tell
 from poolwatch.core.accounting.usage import GROUPINGS, Usage
 from poolwatch.core.health.failed_runs import exit_of
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.words import counted, timestamp
+from poolwatch.widgets.columns import Column
+
+if TYPE_CHECKING:
+    from poolwatch.backends.storage.history.reader import Query
+
+
+class _Listing(NamedTuple):
+    placements: Sequence[Placement]
+    order: Mapping[object, str]
 
 
 @click.command()
@@ -47,9 +57,7 @@ def history(
     form: str,
 ) -> None:
     """List who held which GPU, released placements too."""
-    from poolwatch.backends.storage.history.faults import failure_order
     from poolwatch.backends.storage.history.reader import Query
-    from poolwatch.backends.storage.history.sums import hours_by
 
     if copy_to:
         return _copy(options, copy_to, filtered=any((gpu, node, workload, run, ended, since, until, at, by)))
@@ -59,30 +67,73 @@ def history(
         raise click.UsageError("--by adds up hours, so it needs --since and --until in place of --at")
     since, until = (since, until) if at is None else (at, at)
     check_span(options, since, until)
-    with opened(options, at) as source:
-        history, cluster, known_until = source.history, source.cluster, source.known_until
-        names = Query(gpu=gpu, node=node, workload=workload, run=run, namespace=options.namespace, ended=ended)
-        query = replace(names, cluster=cluster, since=since, until=until)
-        found = [] if by else history.placements(query)
-        order = failure_order(history, cluster, found)
-        groups = hours_by(history, query, by, min(until or known_until, known_until)) if by else []
-        source.tell_coverage(since, until)
-        if gpu and not (found or groups) and (blank := history.unidentified(cluster, since, until)):
-            tell(f"warning: --gpu cannot match {counted(blank, 'placement')} with unknown GPUs: try --node")
-    if not (found or groups):
-        tell("No placement matches")
-    elif known_until < source.now and any(p.released_at is None for p in found):
-        tell(f"warning: What has no release was still held when last seen, at {timestamp(known_until)}")
-    if by:
-        if form == "json":
-            print_json([{by: group.name} | _rounded(group) | source.marks for group in groups])
-        elif groups:
-            _print_usage(by, groups)
-    elif form == "json":
-        print_json([ended_json(p, order.get((p.key, p.placed_at))) | source.marks for p in found])
-    elif found:
-        _print_placements(found, order, known_until, whole_uuids=gpu is not None)
-    return None
+    names = Query(gpu=gpu, node=node, workload=workload, run=run, namespace=options.namespace, ended=ended)
+    query = replace(names, since=since, until=until)
+    return _add_up(options, query, by, form) if by else _list(options, query, at, form)
+
+
+def _list(options: Options, query: "Query", at: float | None, form: str) -> None:
+    from poolwatch.backends.storage.history.faults import failure_order
+
+    def ask(source: Opened) -> _Listing:
+        found = source.history.placements(replace(query, cluster=source.cluster))
+        order = failure_order(source.history, source.cluster, found)
+        _tell_gaps(source, query, bool(found))
+        if source.known_until < source.now and any(p.released_at is None for p in found):
+            source.say(
+                f"warning: What has no release was still held when last seen, at {timestamp(source.known_until)}"
+            )
+        return _Listing(found, order)
+
+    def document(source: Opened, found: _Listing) -> list[dict[str, Any]]:
+        return [ended_json(p, found.order.get((p.key, p.placed_at))) | source.marks for p in found.placements]
+
+    def table(source: Opened, found: _Listing) -> tuple[list[Column[Placement]], Sequence[Placement]]:
+        from poolwatch.console.columns.endings import ending_columns
+        from poolwatch.console.columns.placements import printed_history_columns
+
+        columns = printed_history_columns(source.known_until, whole_uuids=query.gpu is not None)
+        return [*columns, *ending_columns(found.order)], found.placements
+
+    answers = ask_each(options, ask, at)
+    if form == "json":
+        print_json(answers.document("history", document))
+    elif any(placement.approximate for placement in answers.print_table(table, lambda p: p.placed_at or 0)):
+        tell("~ marks when something was noticed: it may have happened earlier")
+    answers.finish()
+
+
+def _add_up(options: Options, query: "Query", by: str, form: str) -> None:
+    from poolwatch.backends.storage.history.sums import hours_by
+
+    def ask(source: Opened) -> list[Usage]:
+        until = min(query.until or source.known_until, source.known_until)
+        groups = hours_by(source.history, replace(query, cluster=source.cluster), by, until)
+        _tell_gaps(source, query, bool(groups))
+        return groups
+
+    def document(source: Opened, groups: list[Usage]) -> list[dict[str, Any]]:
+        return [{by: group.name} | _rounded(group) | source.marks for group in groups]
+
+    def table(_source: Opened, groups: list[Usage]) -> tuple[list[Column[Usage]], list[Usage]]:
+        from poolwatch.console.columns.placements import usage_columns
+
+        return usage_columns(by), groups
+
+    answers = ask_each(options, ask)
+    if form == "json":
+        print_json(answers.document("history", document))
+    elif any(group.approximate for group in answers.print_table(table, lambda group: -group.gpu_hours)):
+        tell("~ marks a sum with a start or a release whose time is approximate")
+    answers.finish()
+
+
+def _tell_gaps(source: Opened, query: "Query", matched: bool) -> None:
+    source.tell_coverage(query.since, query.until)
+    if not matched:
+        if query.gpu and (blank := source.history.unidentified(source.cluster, query.since, query.until)):
+            source.say(f"warning: --gpu cannot match {counted(blank, 'placement')} with unknown GPUs: try --node")
+        source.say("No placement matches")
 
 
 def ended_json(placement: Placement, failure: str | None) -> dict[str, Any]:
@@ -109,24 +160,5 @@ def _copy(options: Options, target: Path, filtered: bool) -> None:
     tell(f"Copied {history_path(options)} to {target}")
 
 
-def _print_placements(
-    placements: Sequence[Placement], order: Mapping[object, str], known_until: float, whole_uuids: bool
-) -> None:
-    from poolwatch.console.columns.endings import ending_columns
-    from poolwatch.console.columns.placements import printed_history_columns
-
-    print_filled([*printed_history_columns(known_until, whole_uuids), *ending_columns(order)], placements)
-    if any(placement.approximate for placement in placements):
-        tell("~ marks when something was noticed: it may have happened earlier")
-
-
 def _rounded(group: Usage) -> dict[str, object]:
     return {name: round(value, 4) if isinstance(value, float) else value for name, value in asdict(group).items()}
-
-
-def _print_usage(by: str, groups: Sequence[Usage]) -> None:
-    from poolwatch.console.columns.placements import usage_columns
-
-    print_filled(usage_columns(by), groups)
-    if any(group.approximate for group in groups):
-        tell("~ marks a sum with a start or a release whose time is approximate")

@@ -1,7 +1,8 @@
 """`poolwatch record`."""
 
 import signal
-from contextlib import AsyncExitStack, closing, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +11,11 @@ import click
 
 from poolwatch.backends.rpc.addresses import Address, parse_address
 from poolwatch.console.flags.options import FILE, NO_RECORDER, Options, with_options
-from poolwatch.console.output import SIMULATED, tell
+from poolwatch.console.output import tell
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.words import counted
 
 if TYPE_CHECKING:
-    from poolwatch.backends.sources.feed import Feed
-    from poolwatch.backends.storage.history.recorder import Recorder
+    from poolwatch.console.headless import Watch
 
 
 def _address(_context: click.Context, _option: click.Parameter, text: str | None) -> Address | None:
@@ -70,13 +69,18 @@ async def _record(options: Options, metrics: Address | None, serve: Address | No
     for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    from poolwatch.backends.sources.feed import Feed
+    from poolwatch.console.clusters import members
+    from poolwatch.console.headless import Watch, watch_all
     from poolwatch.console.opening import history_path, open_source
 
-    source = open_source(options)
+    if options.contexts:
+        watches = [Watch(*member, _say) for member in members(options)]
+    else:
+        watches = [Watch(None, options, _say)]
+        open_source(options)  # A mistake in the kubeconfig is told before a file is made.
+    if options.is_cluster or options.local:
+        _check_history(options)
     async with AsyncExitStack() as stack:
-        recorder = stack.enter_context(closing(_recorder(options))) if source.recordable else None
-        feed = Feed(source, options.settings.rules, recorder)
         if serve:
             from poolwatch.backends.rpc.history_process import Offer, offering
 
@@ -84,61 +88,38 @@ async def _record(options: Options, metrics: Address | None, serve: Address | No
             offer = Offer(str(history_path(options)), str(serve), *(str(file) if file else None for file in files))
             _say(f"Serving the history at {await stack.enter_async_context(offering(offer, _say))}")
         if metrics:
-            from poolwatch.console.exports.metrics_server import serving
-            from poolwatch.console.offenders import Offenders
-
-            bound = stack.enter_context(serving(metrics, feed, Offenders(options).outages))
-            _say(f"Serving metrics at http://{bound}/metrics")
-        async with feed.running():
-            tasks = [asyncio.create_task(_follow(feed)), asyncio.create_task(stop.wait())]
-            done, waiting = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for task in waiting:
-                task.cancel()
-            for task in done:
-                task.result()
-    if recorder and recorder.problem:
-        raise PoolwatchError(f"The last changes were not recorded. {recorder.problem}")
+            _say(f"Serving metrics at http://{stack.enter_context(_serving_metrics(metrics, watches))}/metrics")
+        work = [watch_all(watches) if options.contexts else watches[0].run(), stop.wait()]
+        done, waiting = await asyncio.wait([*map(asyncio.create_task, work)], return_when=asyncio.FIRST_COMPLETED)
+        for task in waiting:
+            task.cancel()
+        await asyncio.gather(*waiting, return_exceptions=True)
+        for task in done:
+            task.result()
+    if problem := next((watch.problem for watch in watches if watch.problem), None):
+        raise PoolwatchError(f"The last changes were not recorded. {problem}")
     _say("Stopped")
 
 
-def _recorder(options: Options) -> "Recorder":
+def _check_history(options: Options) -> None:
     """With no screen to keep working, a file that cannot be written is a reason not to start."""
     from poolwatch.backends.storage.history.database import HistoryLocked
     from poolwatch.backends.storage.history.writer import Writer
-    from poolwatch.console.opening import history_path, open_recorder
+    from poolwatch.console.opening import history_path
 
     with (
         suppress(HistoryLocked),
         closing(Writer(history_path(options), options.settings.history.retention_days)) as writer,
     ):
         writer.check()
-    return open_recorder(options)
 
 
-async def _follow(feed: "Feed") -> None:
-    fleet = await feed.loaded()
-    size = (
-        f"{counted(sum(p.total for p in fleet.pools if p.unit == 'gpu'), 'gpu')}, {counted(len(fleet.nodes), 'node')}"
-    )
-    if feed.recorder:
-        _say(f"Recording {fleet.origin.name} ({size}) in {feed.recorder.path}")
-    else:
-        _say(f"warning: {SIMULATED}, and is not recorded" if fleet.origin.simulated else "Nothing is recorded")
-    told: set[str] = set()
-    stale = failing = False
-    while True:
-        for warning in fleet.warnings:
-            if warning not in told:
-                _say(f"warning: {warning}")
-        told = set(fleet.warnings)
-        if stale != bool(fleet.origin.stale):
-            stale = not stale
-            _say(f"warning: Contact is lost, which leaves a gap: {fleet.origin.stale}" if stale else "Contact is back")
-        if feed.recorder and failing != bool(feed.recorder.problem):
-            failing = not failing
-            if not failing:
-                _say("The history is being written again")
-        fleet = await feed.next()
+def _serving_metrics(address: Address, watches: Sequence["Watch"]) -> AbstractContextManager[Address]:
+    from poolwatch.console.exports.metrics_server import Gauges, labelled, serving
+    from poolwatch.console.offenders import Offenders
+
+    gauges = {watch: Gauges(Offenders(watch.options).outages) for watch in watches}
+    return serving(address, lambda: labelled({w.context: each.of(w.feed) for w, each in gauges.items() if not w.twin}))
 
 
 def _say(message: str) -> None:

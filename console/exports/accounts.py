@@ -2,48 +2,95 @@
 
 import csv
 import io
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
 from poolwatch.console.columns.accounts import account_columns, caveats, coverage
+from poolwatch.console.columns.across import side_by_side
 from poolwatch.console.exports.markdown import escaped
 from poolwatch.console.exports.spreadsheet import cell_text
 from poolwatch.console.output import SIMULATED
-from poolwatch.core.accounting.report import Report, Row
+from poolwatch.core.accounting.combined import combined
+from poolwatch.core.accounting.report import Report
+from poolwatch.core.model.window import Sample
 from poolwatch.core.words import timestamp
-from poolwatch.widgets.columns import tabulate
+from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, toned
 
 LEGEND = "IDLE, RANK WAIT and FAULTS are GPU-hours, are part of GPU-H, and can overlap."
+_EVERY = "(all)"
 
 
-def title(report: Report, cluster: str) -> str:
+class Account(NamedTuple):
+    """One cluster's report. `held` is for a chart."""
+
+    report: Report
+    simulated: bool
+    held: Sequence[Sample]
+
+
+class Sheet(NamedTuple):
+    """What every readable form shows. The last row is the total."""
+
+    title: str
+    simulated: bool
+    columns: Sequence[Column[Any]]
+    rows: Sequence[Any]
+    notes: Sequence[str]
+
+
+def _title(report: Report, cluster: str) -> str:
     return f"GPU use of {cluster} by {report.by}, {timestamp(report.since)} to {timestamp(report.until)}"
 
 
-def notes(report: Report) -> list[str]:
-    return [coverage(report), LEGEND, *caveats(report)]
+def sheet(report: Report, cluster: str, simulated: bool) -> Sheet:
+    notes = [coverage(report), LEGEND, *caveats(report)]
+    return Sheet(_title(report, cluster), simulated, account_columns(report), [*report.rows, report.total], notes)
 
 
-def lines(report: Report, cluster: str, simulated: bool) -> Iterator[Cell]:
-    yield from [toned(f"! {SIMULATED}", "warn")] * simulated
-    yield from (toned(title(report, cluster), "bold"), "")
-    yield from tabulate(account_columns(report), [*report.rows, report.total])
+def sheet_across(accounts: Mapping[str, Account], clusters: str, left_out: str) -> Sheet:
+    """`accounts` are by context."""
+    reports = {context: account.report for context, account in accounts.items()}
+    whole = combined([*reports.values()])
+    columns = {context: account_columns(report) for context, report in reports.items()}
+    rows = [(context, row) for context, report in reports.items() for row in (*report.rows, report.total)]
+    said: dict[str, list[str]] = {}
+    for context, report in reports.items():
+        for note in (coverage(report), *caveats(report)):
+            said.setdefault(note, []).append(context)
+    notes = [note if len(who) == len(reports) else f"{', '.join(who)}: {note}" for note, who in said.items()]
+    return Sheet(
+        _title(whole, clusters),
+        any(account.simulated for account in accounts.values()),
+        side_by_side(columns | {_EVERY: account_columns(whole)}),
+        [*rows, (_EVERY, whole.total)],
+        [*filter(None, [left_out]), LEGEND, *notes],
+    )
+
+
+def lines(shown: Sheet) -> Iterator[Cell]:
+    yield from [toned(f"! {SIMULATED}", "warn")] * shown.simulated
+    yield from (toned(shown.title, "bold"), "")
+    yield from tabulate(shown.columns, shown.rows)
     yield ""
-    yield from (toned(note, "dim") for note in notes(report))
+    yield from (toned(note, "dim") for note in shown.notes)
 
 
 def markdown(report: Report, cluster: str, simulated: bool) -> str:
-    columns = account_columns(report)
+    return sheet_markdown(sheet(report, cluster, simulated))
+
+
+def sheet_markdown(shown: Sheet) -> str:
+    columns = shown.columns
     table = [[escaped(c.title) for c in columns], ["--:" if c.right else "---" for c in columns]]
-    table += ([escaped(c.cell(row)) for c in columns] for row in (*report.rows, report.total))
+    table += ([escaped(c.cell(row)) for c in columns] for row in shown.rows)
     parts = (
-        f"## {escaped(title(report, cluster))}",
-        *[f"**{SIMULATED}**"] * simulated,
+        f"## {escaped(shown.title)}",
+        *[f"**{SIMULATED}**"] * shown.simulated,
         "\n".join(f"| {' | '.join(cells)} |" for cells in table),
-        "\n".join(f"- {escaped(note)}" for note in notes(report)),
+        "\n".join(f"- {escaped(note)}" for note in shown.notes),
     )
     return "\n\n".join(parts) + "\n"
 
@@ -69,10 +116,13 @@ def document(report: Report, cluster: str, simulated: bool) -> dict[str, Any]:
     }
 
 
-def spreadsheet(report: Report, simulated: bool) -> str:
-    """The total is the last row. Unknown is an empty cell."""
-    marks, out = _marks(report, simulated), io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([*Row.__struct_fields__, *marks])
-    writer.writerows(map(cell_text, (rounded(asdict(row)) | marks).values()) for row in (*report.rows, report.total))
+def spreadsheet(accounts: Mapping[str, Account]) -> str:
+    """By context, which is empty for a lone cluster. Each one's total is its last row. Unknown is an empty cell."""
+    rows = [
+        ({"context": context} if context else {}) | rounded(asdict(row)) | _marks(report, simulated)
+        for context, (report, simulated, _) in accounts.items()
+        for row in (*report.rows, report.total)
+    ]
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([rows[0], *(map(cell_text, row.values()) for row in rows)])
     return out.getvalue()

@@ -1,10 +1,9 @@
 """A report as one HTML file, with its charts drawn inline. It has no script and loads nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from poolwatch.console.columns.accounts import account_columns
-from poolwatch.console.exports.accounts import notes, title
+from poolwatch.console.exports.accounts import Account, Sheet
 from poolwatch.console.output import SIMULATED
 from poolwatch.core.accounting.report import Report
 from poolwatch.core.model.window import Sample
@@ -33,20 +32,27 @@ def _text(cell: Cell) -> str:
     return escape(plain(cell))
 
 
-def page(report: Report, cluster: str, simulated: bool, held: Sequence[Sample]) -> str:
-    heading = _text(title(report, cluster))
+def page(sheet: Sheet, accounts: Mapping[str, Account]) -> str:
+    """`accounts` are by context, which is empty for a lone cluster."""
+    heading = _text(sheet.title)
     parts = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">',
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
         f"<title>{heading}</title><style>{_STYLE}</style></head><body><h1>{heading}</h1>",
-        *[f'<p class="mark">{SIMULATED}</p>'] * simulated,
-        *("<ul>", *(f"<li>{_text(note)}</li>" for note in notes(report)), "</ul>"),
-        *_groups_chart(report),
-        *_time_chart(report, held),
-        *_table(report),
+        *[f'<p class="mark">{SIMULATED}</p>'] * sheet.simulated,
+        *("<ul>", *(f"<li>{_text(note)}</li>" for note in sheet.notes), "</ul>"),
+        *(line for context, account in accounts.items() for line in _charts(context, account)),
+        *_table(sheet),
         "</body></html>\n",
     )
     return "\n".join(parts)
+
+
+def _charts(context: str, account: Account) -> Iterator[str]:
+    if context:
+        yield f"<h1>{_text(context)}</h1>"
+    yield from _groups_chart(account.report)
+    yield from _time_chart(account.report, account.held)
 
 
 def _groups_chart(report: Report) -> Iterator[str]:
@@ -92,10 +98,10 @@ def _time_chart(report: Report, held: Sequence[Sample]) -> Iterator[str]:
     yield "</svg>"
 
 
-def _table(report: Report) -> Iterator[str]:
-    columns = account_columns(report)
+def _table(sheet: Sheet) -> Iterator[str]:
+    columns = sheet.columns
     yield f"<h2>Figures</h2><table><thead><tr>{''.join(f'<th>{_text(c.title)}</th>' for c in columns)}</tr></thead>"
-    for part, rows in (("tbody", report.rows), ("tfoot", [report.total])):
+    for part, rows in (("tbody", sheet.rows[:-1]), ("tfoot", sheet.rows[-1:])):
         yield f"<{part}>"
         yield from (f"<tr>{''.join(f'<td>{_text(c.cell(row))}</td>' for c in columns)}</tr>" for row in rows)
         yield f"</{part}>"

@@ -1,7 +1,7 @@
 """A Fleet as Prometheus gauges. What is unknown is left out, never 0."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -24,15 +24,15 @@ _SCORES = {
 
 
 def render(fleet: Fleet, analysis: Analysis) -> str:
-    return generate_latest(_Collected(families(fleet, analysis))).decode()
+    return generate_latest(Collected(lambda: families(fleet, analysis))).decode()
 
 
-class _Collected(Collector):
-    def __init__(self, metrics: Iterable[Metric]) -> None:
+class Collected(Collector):
+    def __init__(self, metrics: Callable[[], Iterable[Metric]]) -> None:
         self._metrics = metrics
 
     def collect(self) -> Iterable[Metric]:
-        return self._metrics
+        return self._metrics()
 
 
 def families(fleet: Fleet, analysis: Analysis) -> Iterator[Metric]:
@@ -68,7 +68,11 @@ def _source(fleet: Fleet) -> Iterator[Metric]:
     yield gauge("source_info", "Where the data comes from.", "kind name state", {source: 1})
     yield gauge("snapshot_timestamp_seconds", "The moment that the gauges describe.", "", {(): fleet.at})
     yield gauge("simulated", "1 if the data is simulated.", "", {(): origin.simulated})
-    yield gauge("stale", "1 if the data is the last known, not the current.", "", {(): bool(origin.stale)})
+    yield from trust(bool(origin.stale), complete)
+
+
+def trust(stale: bool, complete: bool) -> Iterator[Metric]:
+    yield gauge("stale", "1 if the data is the last known, not the current.", "", {(): stale})
     yield gauge("complete", "0 if not all can be read, so that held is a lower bound.", "", {(): complete})
 
 

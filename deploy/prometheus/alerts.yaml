@@ -7,8 +7,8 @@ groups:
       - alert: GpuFault
         expr: >-
           poolwatch_fault{simulated=""}
-          unless on (job, instance, node) poolwatch_maintenance
-          unless on (job, instance) poolwatch_stale == 1
+          unless on (job, instance, context, node) poolwatch_maintenance
+          unless on (job, instance, context) poolwatch_stale == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -19,18 +19,18 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has had {{ $value }} recent outages"
       - alert: GpusHeldIdle
-        expr: poolwatch_workload_idle_gpus{simulated=""} > 0 unless on (job, instance) poolwatch_stale == 1
+        expr: poolwatch_workload_idle_gpus{simulated=""} > 0 unless on (job, instance, context) poolwatch_stale == 1
         for: 30m
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.workload }} holds {{ $value }} idle GPUs"
       - alert: GpuJobWaiting
-        expr: poolwatch_workload_waiting_seconds{simulated=""} > 1800 unless on (job, instance) poolwatch_stale == 1
+        expr: poolwatch_workload_waiting_seconds{simulated=""} > 1800 unless on (job, instance, context) poolwatch_stale == 1
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.workload }} has waited over 30 minutes for GPUs"
       - alert: GpuGangStalled
-        expr: poolwatch_gang_stalled_gpus{simulated=""} > 0 unless on (job, instance) poolwatch_stale == 1
+        expr: poolwatch_gang_stalled_gpus{simulated=""} > 0 unless on (job, instance, context) poolwatch_stale == 1
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -54,7 +54,9 @@ class Recorded(NamedTuple):
 def cluster_among(known: Sequence[Recorded], origin: Origin) -> Recorded | None:
     by_uid = [cluster for cluster in known if cluster.uid and cluster.uid == origin.cluster_uid]
     by_server = [c for c in known if c.server == (origin.server or origin.name) and not (c.uid and origin.cluster_uid)]
-    return next(reversed(by_uid or by_server), None)
+    # One address can stand for many clusters, behind a proxy that tells them apart by the credential.
+    by_name = [cluster for cluster in by_server if cluster.name == origin.name]
+    return next(reversed(by_uid or by_name or by_server), None)
 
 
 class Query(Struct, frozen=True, kw_only=True):

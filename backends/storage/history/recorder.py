@@ -1,4 +1,4 @@
-"""Writes history on a thread of its own, so that a slow or broken file delays nothing."""
+"""Writes history off the caller's thread, so that a slow or broken file delays nothing."""
 
 import logging
 import threading
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.storage.history.clock import LEAST_JUMP
 from poolwatch.backends.storage.history.database import HistoryError, HistoryLocked
+from poolwatch.backends.storage.history.scribe import Scribe
 from poolwatch.backends.storage.history.writer import LONGEST_PAUSE, Writer
 from poolwatch.core.health.fault_signs import Sighting, changed_sightings
 from poolwatch.core.model.fleet import Fleet, Placement
@@ -49,8 +50,10 @@ class Recorder:
         self._now = now
         self._earlier = earlier
         self._lock = threading.Lock()
-        self._wake = threading.Event()
-        self._closing = threading.Event()
+        self._scribe = Scribe.of(path)
+        self._rested_at = 0.0
+        self._closing = False
+        self._closed = threading.Event()
         # The newest Fleet that was live, and the newest of all.
         self._fleet: Fleet | None = None
         self._newest: Fleet | None = None
@@ -61,7 +64,6 @@ class Recorder:
         # The latest time of any Fleet since the last write.
         self._latest = 0.0
         self._writer: Writer | None = None
-        self._thread = threading.Thread(target=self._run, name="history", daemon=True)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -79,17 +81,16 @@ class Recorder:
             elif self._fleet and self._newest is self._fleet and self._lost_contact is None:
                 self._lost_contact = last_contact or fleet.at
             self._newest, self._latest = fleet, max(self._latest, fleet.at)
-            if self._fleet and self._thread.ident is None:
-                self._thread.start()
-        self._wake.set()
+        if self._fleet:
+            # The first screen is being drawn when the first Fleet comes, so that write waits too.
+            self._scribe.schedule(self._take_turn, 0 if self._earlier else _BETWEEN_WRITES)
 
     def close(self) -> None:
         """Writes what is pending."""
-        self._closing.set()
-        self._wake.set()
-        if self._thread.ident is not None:
-            self._thread.join(_LONGEST_CLOSE)
-            if self._thread.is_alive():
+        self._closing = True
+        if self._fleet:
+            self._scribe.schedule(self._take_turn, 0)
+            if not self._closed.wait(_LONGEST_CLOSE):
                 self.problem = f"Cannot write the history {self.path}: the disk did not answer in time"
 
     def _queue(self, released: Iterable[Placement]) -> None:
@@ -97,18 +98,21 @@ class Recorder:
             self._dropped += len(self._released) == self._released.maxlen
             self._released.append(placement)
 
-    def _run(self) -> None:
-        while True:
-            # The first screen is being drawn when the first Fleet comes, so that write waits too.
-            final = self._closing.wait(_RETRY if self.problem else 0 if self._earlier else _BETWEEN_WRITES)
-            self._wake.clear()
-            self._flush(final)
-            if final:
-                break
-            if not self.problem and not self._closing.is_set():
-                self._wake.wait(_HEARTBEAT)
-        if self._writer:
-            self._writer.close()
+    def _take_turn(self) -> None:
+        if self._closed.is_set():
+            return
+        # Writes must not follow each other at once, however long the last one took.
+        if not self._closing and (rest := self._rested_at - time.monotonic()) > 0:
+            self._scribe.schedule(self._take_turn, rest)
+            return
+        self._flush(final := self._closing)
+        if final:
+            if self._writer:
+                self._writer.close()
+            self._closed.set()
+        else:
+            self._rested_at = time.monotonic() + (_RETRY if self.problem else _BETWEEN_WRITES)
+            self._scribe.schedule(self._take_turn, _RETRY if self.problem else _HEARTBEAT)
 
     def _flush(self, final: bool) -> None:
         with self._lock:

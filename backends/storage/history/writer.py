@@ -107,6 +107,8 @@ class Writer:
                 self._loads_at.clear()
                 self._db.rollback()
                 raise
+            # Each cluster in a process has a writer, and the next write by any other makes these pages useless.
+            self._db.execute("PRAGMA shrink_memory")
 
     def pause(self, last_contact: float) -> None:
         """Ends the watched period at the last contact with the source. Nothing is released."""

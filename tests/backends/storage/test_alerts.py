@@ -9,7 +9,8 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, generate_latest
 
-from poolwatch.console.exports.metrics_server import _Gauges
+from poolwatch.console.exports.metrics_server import Gauges
+from poolwatch.console.exports.prometheus import Collected
 from poolwatch.console.flags.options import Options
 from poolwatch.console.offenders import Offenders
 from tests.backends.storage.command import samples, select
@@ -49,7 +50,7 @@ def scrape(db, troubled, problem=None, **origin):
     source, recorder = SimpleNamespace(now=lambda: fleet.at), SimpleNamespace(problem=problem)
     feed = SimpleNamespace(fleet=fleet, contact_at=fleet.at, source=source, recorder=recorder)
     registry = CollectorRegistry()
-    registry.register(_Gauges(feed, Offenders(Options(db=db)).outages))
+    registry.register(Collected(lambda: Gauges(Offenders(Options(db=db)).outages).of(feed)))
     return generate_latest(registry).decode()
 
 
