@@ -35,7 +35,7 @@ def test_every_key_is_bound_to_an_action_that_exists():
             owner, _, action = binding.action.partition("(")[0].rpartition(".")
             assert hasattr(Console if owner else kind, f"action_{action}"), (kind, action)
     bound = {binding.key for kind in owners for binding in vars(kind).get("BINDINGS", ())}
-    assert {key.keys for key in KEYS.values() if key.keys} == bound | {KEYS["holder"].keys}
+    assert {key.keys for key in KEYS.values() if key.keys} == bound
 
 
 def test_a_page_hints_only_at_keys_that_work_there():
