@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from poolwatch.core.model.fleet import NodeState
-from poolwatch.core.model.outcomes import Fault, FaultKind, ReasonKind
+from poolwatch.core.model.outcomes import UNOFFERED, Fault, FaultKind, ReasonKind
 from poolwatch.core.model.telemetry import SILENT_AFTER, CardHealth
 from poolwatch.core.wording.outcomes import fault_text
 from poolwatch.core.words import counted
@@ -74,8 +74,9 @@ def _of_node(state: NodeState, at: float) -> Iterator[Sign]:
         yield from map(_sign, (*planned, Fault(FaultKind.STARTING, "no GPU yet")))
         return
     yield from map(_sign, faults)
+    explained = any(fault.kind in UNOFFERED or fault.kind.value == _WITHDRAWN for fault in faults)
     for offer in state.offers:
-        if offer.withdrawn and all(fault.kind.value != _WITHDRAWN for fault in faults):
+        if offer.withdrawn and not explained:
             text = f"{offer.withdrawn} of {counted(offer.total, offer.supply.unit)} withdrawn"
             yield Sign(_WITHDRAWN, "", offer.supply.pool, text)
 

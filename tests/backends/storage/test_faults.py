@@ -56,6 +56,15 @@ def rejected(number):
     return pod(f"r{number}", at=START + 100) | {"status": {"phase": "Failed", "reason": "UnexpectedAdmissionError"}}
 
 
+def test_a_dead_device_plugin_is_one_fault(db):
+    dead = node("n1")
+    dead["status"]["allocatable"][objects.GPU] = "0"
+    with Scene(db) as scene:
+        scene.step(put=[node("n1")])
+        scene.step(HOUR, put=[dead])
+    assert [fault["kind"] for fault in faults(db)] == ["unoffered"]
+
+
 def test_a_fault_has_its_times_and_the_holders_of_that_time(db):
     with Scene(db) as scene:
         scene.step(put=[node("n1"), node("n2"), pod("there"), pod("gone"), pod("elsewhere", on="n2")])
