@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
-from kubernetes_asyncio.client import ApiClient, CoreV1Api, CustomObjectsApi
+import msgspec
 from msgspec.structs import replace
 
 from poolwatch.agent import own_node
@@ -21,10 +21,9 @@ from poolwatch.agent.pod_resources import list_bindings
 from poolwatch.agent.profiler import Profiler
 from poolwatch.agent.schedule import Schedule
 from poolwatch.agent.watch import Watch
-from poolwatch.backends.decoding.node_reports import GROUP, PLURAL, VERSION, encode_report
+from poolwatch.backends.decoding.node_reports import COLLECTION, encode_report
 from poolwatch.backends.kube.api import Api
-from poolwatch.backends.kube.client import answer, client_for
-from poolwatch.backends.kube.errors import ApiError
+from poolwatch.backends.kube.errors import ApiError, KubeError
 from poolwatch.backends.kube.kubeconfig import load_target
 from poolwatch.backends.nvml import NvmlError
 from poolwatch.core.errors import PoolwatchError
@@ -161,7 +160,6 @@ class Publisher:
         return tuple(replace(each, devices=card_uuids(each.devices, cards) or each.devices) for each in bindings)
 
     async def _keep_publishing(self, api: Api) -> None:
-        client = await client_for(api)
         await self._asked_kubelet.wait()
         while True:
             await self._write.wait()
@@ -170,7 +168,7 @@ class Publisher:
             self._write.clear()
             report = replace(self._report, reported_at=time.time(), ended_bindings=self._resolved(self._bindings.ended))
             self._schedule.published(report, time.monotonic())
-            await _write(client, report)
+            await _write(api, report)
             self._bindings.note_published((*report.bindings, *report.ended_bindings))
             self._recovered(_PUBLISHING)
 
@@ -207,18 +205,20 @@ class Publisher:
             log.info("%s works again", doing)
 
 
-async def _write(client: ApiClient, report: NodeReport) -> None:
-    """One request, unless the object has to be created."""
-    objects, body = CustomObjectsApi(client), encode_report(report)
-    patch = [{"op": "replace", "path": "/report", "value": body["report"]}]
+async def _write(api: Api, report: NodeReport) -> None:
+    """One request, unless the object has to be created. The generated client's models would cost every node 40 MB."""
+    body, name = encode_report(report), quote(report.node, safe="")
+    patch = msgspec.json.encode([{"op": "replace", "path": "/report", "value": body["report"]}])
     try:
-        as_patch: dict[str, Any] = {"_content_type": "application/json-patch+json"}
-        await answer(objects.patch_cluster_custom_object(GROUP, VERSION, PLURAL, report.node, patch, **as_patch))
+        await api.send("PATCH", f"{COLLECTION}/{name}", patch, "application/json-patch+json")
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
-        node = await answer(CoreV1Api(client).read_node(report.node))
+        try:
+            node = msgspec.json.decode(await api.get(f"/api/v1/nodes/{name}"), type=own_node.Node)
+        except msgspec.DecodeError:
+            raise KubeError("the API server's reply is not a node") from None
         body["metadata"]["ownerReferences"] = [
             {"apiVersion": "v1", "kind": "Node", "name": report.node, "uid": node.metadata.uid}
         ]
-        await answer(objects.create_cluster_custom_object(GROUP, VERSION, PLURAL, body))
+        await api.send("POST", COLLECTION, msgspec.json.encode(body))

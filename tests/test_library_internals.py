@@ -62,6 +62,19 @@ async def test_transport_routes_every_request_of_the_generated_client():
     assert node.metadata.uid == "u"
 
 
+async def test_routed_clients_load_the_authorities_once_and_keep_their_own_routes(monkeypatch):
+    def route(uid):
+        async def send(*_):
+            return json.dumps({"metadata": {"uid": uid}}).encode()
+
+        return send
+
+    first = await routed_client(route("first"))
+    monkeypatch.delattr(ssl, "create_default_context")
+    second = await routed_client(route("second"))
+    assert [(await CoreV1Api(each).read_node("n")).metadata.uid for each in (first, second)] == ["first", "second"]
+
+
 async def test_discreet_ends_the_app_without_printing_its_variables(capfd):
     class Crashing(DiscreetApp):
         causes = []

@@ -36,7 +36,7 @@ class Writes:
         return cls(api, CoreV1Api(client), run)
 
     async def may(self, verb: str, resource: str, namespace: str | None) -> bool | None:
-        return await access.may(self._api, verb, resource, namespace, self._core.api_client)
+        return await access.may(self._api, verb, resource, namespace)
 
     async def hold(self, node: str) -> None:
         own = toleration(self._run, node)

@@ -3,8 +3,6 @@
 Some proxies in front of an API server pass on only reads, so either answer can be None.
 """
 
-from typing import Any
-
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.client import UnreadableReply, answer, client_for
 from poolwatch.backends.kube.errors import ApiError
@@ -24,9 +22,9 @@ async def user_name(api: Api) -> str | None:
     return status.user_info.username if status and status.user_info else None
 
 
-async def may(api: Api, verb: str, resource: str, namespace: str | None = None, client: Any = None) -> bool | None:
-    """`resource` is spelled as for kubectl, such as `jobs.batch` or `pods/log`. A `client` is slow to make anew."""
-    client = client or await client_for(api, _TIMEOUT)
+async def may(api: Api, verb: str, resource: str, namespace: str | None = None) -> bool | None:
+    """`resource` is spelled as for kubectl, such as `jobs.batch` or `pods/log`."""
+    client = await client_for(api, _TIMEOUT)
     from kubernetes_asyncio import client as kube
 
     name, _, subresource = resource.partition("/")

@@ -4,6 +4,7 @@ Only this reaches into the library's private parts, and tests/test_library_inter
 """
 
 import asyncio
+import copy
 import json
 import os
 import socket
@@ -25,6 +26,8 @@ from poolwatch.backends.kube.target import Target
 # aiohttp stops reading from the socket at twice this, which keeps a slow reader's memory flat.
 _READ_BUFFER = 1 << 19
 _MOST_ERROR_BODY = 64 << 10
+# Making an ApiClient loads the system's CAs, for connections that a routed one never opens. So one is kept and copied.
+_unrouted: list[Any] = []
 
 # aiohttp raises ValueError for a bad URL or header; the SOCKS library EOFError for a proxy that hangs up.
 FAILURES = (
@@ -119,10 +122,12 @@ async def routed_client(send: Callable[..., Awaitable[bytes]]) -> Any:
         data = await send(method, url, query_params or (), headers, body)
         return SimpleNamespace(status=200, data=data, getheader=lambda _name: None, getheaders=dict)
 
-    configuration = Configuration()
-    configuration.host = ""
-    client: Any = ApiClient(configuration)
-    await client.close()
+    if not _unrouted:
+        configuration = Configuration()
+        configuration.host = ""
+        _unrouted.append(ApiClient(configuration))
+        await _unrouted[-1].close()
+    client = copy.copy(_unrouted[0])
     client.request = request
     return client
 

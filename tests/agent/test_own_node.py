@@ -1,6 +1,8 @@
 """What the agent reads from its Node."""
 
 import json
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -33,3 +35,8 @@ def test_only_nvidia_s_gpus_need_nvml():
     assert node(8).sign_of_gpus == "the node offers nvidia.com/gpu"
     assert node(labels={"cloud.google.com/gke-accelerator": "nvidia-l4"}).sign_of_gpus
     assert node(resources={"amd.com/gpu": "8", "nvidia.com/hostdev": "2"}).sign_of_gpus is None
+
+
+def test_publishing_loads_none_of_the_kubernetes_client_s_models():
+    script = "import sys, poolwatch.agent.publisher; sys.exit('kubernetes_asyncio.client.models' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
