@@ -63,6 +63,8 @@ class RecorderLink:
 
     async def _keep(self) -> None:
         try:
+            if not self._source.recordable:
+                return  # It stands in for a cluster that could not be read.
             # The first screen comes first, and the cluster's UID is known only by then.
             while self._source.origin().loading:
                 await asyncio.sleep(_LOAD_POLL)

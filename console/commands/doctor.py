@@ -41,6 +41,7 @@ def doctor(options: Options, form: str) -> None:
 async def _diagnoses(options: Options) -> AsyncIterator[Diagnosis]:
     from poolwatch.console.doctor.files import check_history, check_settings
     from poolwatch.console.doctor.fleet import check_fleet
+    from poolwatch.console.doctor.recorder import check_recorder
 
     yield check_settings(options)
     reachable = True
@@ -52,6 +53,8 @@ async def _diagnoses(options: Options) -> AsyncIterator[Diagnosis]:
             yield diagnosis
     if reachable:
         async for diagnosis in check_fleet(options):
+            yield diagnosis
+        for diagnosis in check_recorder(options):
             yield diagnosis
     for diagnosis in check_history(options):
         yield diagnosis

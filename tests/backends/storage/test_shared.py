@@ -110,6 +110,8 @@ def test_a_recorder_s_cluster_is_known_by_its_uid_and_goes_by_the_name_it_has_he
         assert ("ours" in listed, "stranger" in listed) == (True, False)
         assert "GPU use of test " in in_process("report", *cluster, "--recorder", serving.address).stdout
         assert "n1 keeps failing" in in_process("snapshot", *cluster, "--recorder", serving.address).stdout
+        examined = in_process("doctor", *cluster, "--recorder", serving.address).stdout
+        assert f"the recorder at {serving.address} has a history from" in examined
         assert "keeps failing" not in in_process("snapshot", *cluster).stdout
 
 
@@ -142,6 +144,7 @@ def test_an_installed_recorder_that_cannot_be_read_is_named_and_an_absent_one_is
     assert "cannot reach the recorder in test" in said()
     lists = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
     assert "needs the Role poolwatch-history-reader" in said(control_plane.kubeconfig_for("lister", lists))
+    assert "only the local history can be read" in in_process("doctor", "--kubeconfig", control_plane.kubeconfig).stdout
     assert "Reading" not in said(control_plane.kubeconfig_for("tenant", lists, "default"))
 
 
