@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarks.rig import measures, programs
+from benchmarks.rig import leaving, measures, programs
 from benchmarks.rig.churn import Churn
 from benchmarks.rig.layout import Layout, lay_out
 from benchmarks.rig.plane import Access, FilledPlane, download_seconds, json_bytes
@@ -29,17 +29,16 @@ _SETTLING = 10
 
 @dataclass
 class Figures:
-    """`first_screens` are in seconds, and `peak` in megabytes from the start to the end of the idle spell."""
+    """Times are in seconds, and `peak` in megabytes over the whole run."""
 
-    first_screens: list[float] = field(default_factory=list)
+    counted: list[float] = field(default_factory=list)
+    complete: list[float] = field(default_factory=list)
     peak: float = 0
     idle: measures.Idle = field(default_factory=lambda: measures.Idle(0, 0))
     keys: list[measures.Delays] = field(default_factory=list)
     events: list[measures.Delays] = field(default_factory=list)
-
-    @property
-    def first_screen(self) -> float:
-        return statistics.median(self.first_screens)
+    verdicts: list[measures.Delays] = field(default_factory=list)
+    quits: list[float] = field(default_factory=list)
 
 
 def say(subject: str, text: str) -> None:
@@ -55,10 +54,13 @@ def _first_screens(contenders: list[programs.Program], starts: int) -> dict[str,
     figures = {program.name: Figures() for program in contenders}
     for program in contenders * starts:
         with program.start() as terminal:
-            took = terminal.wait_for(program.complete, _LONGEST_LOAD) - terminal.started
-        figures[program.name].first_screens.append(took)
+            own = figures[program.name]
+            own.counted.append(terminal.wait_for(program.counted, _LONGEST_LOAD) - terminal.started)
+            own.complete.append(terminal.wait_for(program.complete, _LONGEST_LOAD) - terminal.started)
     for name, each in figures.items():
-        say(f"{name}, first screen", _seconds(each.first_screens))
+        say(f"{name}, counts on screen", _seconds(each.counted))
+        if each.complete != each.counted:
+            say(f"{name}, with every verdict", _seconds(each.complete))
     return figures
 
 
@@ -87,7 +89,10 @@ def _under_load(terminal: Terminal, churn: Churn, figures: Figures, arguments: a
             _say_delays(f"Key to screen, {view}", figures.keys[-1])
             figures.events.append(measures.event_delays(terminal, churn, view, arguments.load))
             _say_delays(f"Event to screen, {view}", figures.events[-1])
-        say("Poolwatch, peak memory under load", f"{terminal.megabytes('VmHWM'):,.0f} MB")
+        figures.verdicts.append(measures.verdict_delays(terminal, churn, arguments.load))
+        _say_delays("Event to verdict, Pending", figures.verdicts[-1])
+        figures.peak = terminal.megabytes("VmHWM")
+        say("Poolwatch, peak memory under load", f"{figures.peak:,.0f} MB")
     if arguments.churn:
         sizes, rate = measures.memory_under_churn(terminal, churn, arguments.churn)
         say(
@@ -106,16 +111,24 @@ def _describe(access: Access, layout: Layout, starts: int) -> None:
     say("Plain download", _seconds([download_seconds(access) for _ in range(starts)]))
 
 
+def _worst(spells: list[measures.Delays], rank: int) -> float:
+    return max(delays.percentile(rank) for delays in spells) * 1000
+
+
 def _judge(ours: Figures, theirs: Figures | None) -> bool:
     least, most = [], [("Idle output, bytes a second", ours.idle.bytes_a_second, 1000, 100)]
+    most.append(("From q to the prompt, worst, ms", max(ours.quits) * 1000, 1000, 200))
     if theirs:
-        least.append(("First screen, times sooner than k9s", theirs.first_screen / ours.first_screen, 5, 10))
-        least.append(("Peak memory, times less than k9s", theirs.peak / ours.peak, 12, 25))
+        full = statistics.median(theirs.complete)
+        least.append(("Counts, times sooner than k9s", full / statistics.median(ours.counted), 8, 15))
+        least.append(("Every verdict, times sooner than k9s", full / statistics.median(ours.complete), 5, 10))
+        least.append(("Peak memory, times less than k9s", theirs.peak / ours.peak, 15, 30))
         least.append(("Idle CPU, times less than k9s", theirs.idle.cpu_share / ours.idle.cpu_share, 20, 100))
     if ours.keys:
-        most.append(("Key to screen, worse p99, ms", max(d.percentile(99) for d in ours.keys) * 1000, 100, 33))
-        most.append(("Event to screen, worse p95, ms", max(d.percentile(95) for d in ours.events) * 1000, 1000, 250))
-        lightest = min(delays.events_a_second for delays in ours.keys + ours.events)
+        most.append(("Key to screen, worse p99, ms", _worst(ours.keys, 99), 50, 16))
+        most.append(("Event to screen, worse p95, ms", _worst(ours.events, 95), 250, 100))
+        most.append(("Event to verdict, p95, ms", _worst(ours.verdicts, 95), 2000, 500))
+        lightest = min(delays.events_a_second for delays in ours.keys + ours.events + ours.verdicts)
         least.append(("Lightest load, events a second", lightest, measures.RATE * 95 // 100, measures.RATE * 95 // 100))
     print("Against the targets")
     passed = True
@@ -145,6 +158,9 @@ def _run(nodes: int, arguments: argparse.Namespace) -> bool:
                 pass
         with _idled(poolwatch, ours, arguments.idle) as terminal:
             _under_load(terminal, churn, ours, arguments)
+        for state, took in leaving.quit_delays(poolwatch, churn, layout):
+            ours.quits.append(took)
+            say(f"Quit, {state}", f"{took * 1000:.0f} ms")
     return (nodes, len(layout.pods)) != (_STANDARD_NODES, _STANDARD_NODES * _PODS_A_NODE) or _judge(ours, theirs)
 
 

@@ -1,5 +1,6 @@
 """Steady pod churn and recognisable probes, from a process of their own so that they delay no measurement."""
 
+import itertools
 import multiprocessing
 import random
 import re
@@ -11,14 +12,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from http.client import HTTPResponse
 from multiprocessing.connection import Connection
-from typing import Self
+from typing import Literal, Self
 
-from benchmarks.rig.layout import GPUS_PER_NODE, PROBE_NODES, Layout, Pod, Workload, suffix
+from benchmarks.rig.layout import GPUS_PER_NODE, POOLS, PROBE_NODES, Layout, Pod, Workload, suffix
 from benchmarks.rig.manifests import pod_key, pod_manifest
 from benchmarks.rig.plane import Access, Etcd, Write
 
+Probing = Literal["holders", "waiters"] | None
 PROBE_SLOTS = PROBE_NODES * GPUS_PER_NODE
 _PROBE = Workload("Deployment", "default", "probe", "1", 3600, gpus=1)
+# It fits on no node until others have moved, and could preempt, so its verdict takes a search and a forecast.
+_WAITER = Workload(
+    "Deployment", "default", "waiter", "1", 3600, GPUS_PER_NODE, POOLS[0][0], 48000, 500_000, priority_class="serving"
+)
+_MOST_WAITERS = 30
 _TICK = 0.02
 _VERSION = re.compile(rb'"resourceVersion":"(\d+)"')
 # So many pods are part of the way through a change at any time.
@@ -35,6 +42,14 @@ class Outcome:
 
 def probe_name(serial: int) -> str:
     return f"probe-{serial:06}"
+
+
+def waiter_name(serial: int) -> str:
+    return f"waiter-{serial:06}"
+
+
+def _waiter(serial: int) -> Pod:
+    return Pod(_WAITER, waiter_name(serial), None, "pending")
 
 
 def held_after(serial: int) -> int:
@@ -63,6 +78,8 @@ class _Worker:
         self._others = [pod for pod in settled if not pod.workload.gpus]
         self._stories: deque[Iterator[Write]] = deque()
         self._serial = -1
+        self._waiters: deque[int] = deque()
+        self._waiter_serials = itertools.count()
         self._delivered = 0
 
     def _story(self) -> Iterator[Write]:
@@ -101,6 +118,14 @@ class _Worker:
         self._etcd.write(writes)
         return self._serial, sent
 
+    def _waiting_probe(self) -> tuple[int, float]:
+        self._waiters.append(serial := next(self._waiter_serials))
+        gone = [self._waiters.popleft()] if len(self._waiters) > _MOST_WAITERS else []
+        writes = [_put(_waiter(serial)), *((pod_key(_waiter(each)), None) for each in gone)]
+        sent = time.monotonic()
+        self._etcd.write(writes)
+        return serial, sent
+
     def _count(self, revision: int) -> None:
         """A watch of its own, to count what the API server really delivers. A busy server ends watches."""
         with suppress(OSError):
@@ -112,7 +137,7 @@ class _Worker:
                         revision = int(version[1])
                         self._delivered += 1
 
-    def _churn(self, orders: Connection, rate: float, probing: bool) -> Outcome:
+    def _churn(self, orders: Connection, rate: float, probing: Probing) -> Outcome:
         started, delivered, written, probes = time.monotonic(), self._delivered, 0, []
         probe_at = started + 1
         while not orders.poll(_TICK):
@@ -120,7 +145,7 @@ class _Worker:
             self._etcd.write([self._next_write() for _ in range(due)])
             written += due
             if probing and time.monotonic() >= probe_at:
-                probes.append(self._probe())
+                probes.append(self._probe() if probing == "holders" else self._waiting_probe())
                 probe_at += self._chance.uniform(0.1, 0.4)
         orders.recv()
         return Outcome((self._delivered - delivered) / (time.monotonic() - started), probes)
@@ -135,6 +160,8 @@ class _Worker:
             while writes := [write for story in self._stories if (write := next(story, None))]:
                 self._etcd.write(writes)
             self._stories.clear()
+            self._etcd.write((pod_key(_waiter(serial)), None) for serial in self._waiters)
+            self._waiters.clear()
             while held_after(self._serial) < PROBE_SLOTS:
                 self._probe()
             orders.send(outcome)
@@ -162,7 +189,7 @@ class Churn:
         self._process.kill()
         self._process.join()
 
-    def start(self, rate: float, probing: bool = False) -> None:
+    def start(self, rate: float, probing: Probing = None) -> None:
         self._orders.send((rate, probing))
 
     def stop(self) -> Outcome:

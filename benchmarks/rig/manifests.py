@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from benchmarks.rig.layout import GPUS_PER_NODE, Layout, Node, Pod, Workload
+from benchmarks.rig.layout import GPUS_PER_NODE, PRIORITIES, RACK, ZONES, Layout, Node, Pod, Workload
 
 Json = dict[str, Any]
 GPU = "nvidia.com/gpu"
+_HOST, _RACK, _ZONE = "kubernetes.io/hostname", "example.com/rack", "topology.kubernetes.io/zone"
 _REGISTRY = "registry.example.com"
 _TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount"
 _SETTINGS = (
@@ -71,11 +72,11 @@ def _node_labels(node: Node) -> Json:
     labels |= {
         "kubernetes.io/arch": "amd64",
         "kubernetes.io/os": "linux",
-        "kubernetes.io/hostname": node.name,
+        _HOST: node.name,
         "node.kubernetes.io/instance-type": node.instance,
         "topology.kubernetes.io/region": "us-east-1",
-        "topology.kubernetes.io/zone": f"us-east-1{'abc'[node.number % 3]}",
-        "example.com/rack": f"rack-{node.number // 16}",
+        _ZONE: node.zone,
+        _RACK: f"rack-{node.number // RACK}",
     }
     if node.labelled:
         facts = {"product": node.product, "count": str(GPUS_PER_NODE), "replicas": "1", "present": "true"}
@@ -134,6 +135,32 @@ def node_manifest(node: Node, now: float) -> Json:
     }
 
 
+def _selector(workload: Workload) -> Json:
+    return {"matchLabels": {"app.kubernetes.io/name": workload.name}}
+
+
+def _required(kind: str, terms: object) -> Json:
+    return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+
+
+def _node_affinity(match: str, key: str, *values: str) -> Json:
+    term = {match: [{"key": key, "operator": "In", "values": values}]}
+    return _required("nodeAffinity", {"nodeSelectorTerms": [term]})
+
+
+def _rule(workload: Workload) -> Json:
+    own = {"labelSelector": _selector(workload)}
+    spread = {**own, "topologyKey": _ZONE, "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"}
+    return {
+        "": {},
+        "zones": _node_affinity("matchExpressions", _ZONE, *ZONES[:2]),
+        "apart": _required("podAntiAffinity", [{**own, "topologyKey": _HOST}]),
+        "spread": {"topologySpreadConstraints": [spread]},
+        "together": _required("podAffinity", [{**own, "topologyKey": _ZONE}]),
+        "rack": _required("podAffinity", [{**own, "topologyKey": _RACK}]),
+    }[workload.rule]
+
+
 @cache
 def _template(workload: Workload) -> Json:
     name, revision = workload.name, workload.revision
@@ -164,6 +191,9 @@ def _template(workload: Workload) -> Json:
             for key in ("not-ready", "unreachable")
         ]
         + [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}] * bool(gpus),
+        "priorityClassName": workload.priority_class,
+        "priority": PRIORITIES[workload.priority_class],
+        **_rule(workload),
     }
     own = {
         "Deployment": {"pod-template-hash": revision},
@@ -259,6 +289,8 @@ def pod_manifest(pod: Pod, now: float) -> Json:
             c | {"volumeMounts": [*c.get("volumeMounts", ()), mount]} for c in template["spec"]["containers"]
         ],
     }
+    if kind == "DaemonSet" and pod.node:
+        spec |= _node_affinity("matchFields", "metadata.name", pod.node.name)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
 
 
@@ -277,12 +309,15 @@ def _job(workload: Workload, size: int, done: bool, now: float) -> Json:
 
 
 def _budget(workload: Workload, size: int, now: float) -> Json:
+    """Those of the smallest workloads allow no disruption."""
+    least = size - size // 3
+    status = {"disruptionsAllowed": size - least, "currentHealthy": size, "desiredHealthy": least, "expectedPods": size}
     return {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",
         "metadata": _metadata(workload.name, workload.namespace, now - workload.age),
-        "spec": {"minAvailable": 8, "selector": {"matchLabels": {"app.kubernetes.io/name": workload.name}}},
-        "status": {"disruptionsAllowed": size - 8, "currentHealthy": size, "desiredHealthy": 8, "expectedPods": size},
+        "spec": {"minAvailable": least, "selector": _selector(workload)},
+        "status": status,
     }
 
 
@@ -291,6 +326,9 @@ def manifests(layout: Layout, now: float) -> Iterator[tuple[str, Json]]:
     for name in sorted({pod.workload.namespace for pod in layout.pods}):
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": _metadata(name, "", now - 86400 * 90)}
         yield f"/registry/namespaces/{name}", namespace
+    for name in filter(None, PRIORITIES):
+        head = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": PRIORITIES[name]}
+        yield f"/registry/priorityclasses/{name}", head | {"metadata": _metadata(name, "", now - 86400 * 90)}
     yield from ((f"/registry/minions/{node.name}", node_manifest(node, now)) for node in layout.nodes)
     yield from ((pod_key(pod), pod_manifest(pod, now)) for pod in layout.pods)
     done = {pod.workload for pod in layout.pods if pod.state == "succeeded"}
@@ -298,5 +336,5 @@ def manifests(layout: Layout, now: float) -> Iterator[tuple[str, Json]]:
         path = f"{workload.namespace}/{workload.name}"
         if workload.kind == "Job":
             yield f"/registry/jobs/{path}", _job(workload, size, workload in done, now)
-        elif workload.kind == "Deployment" and size >= 8:
+        elif workload.budgeted:
             yield f"/registry/poddisruptionbudgets/{path}", _budget(workload, size, now)

@@ -9,16 +9,19 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from benchmarks.rig.churn import PROBE_SLOTS, Churn, held_after, probe_name
+from benchmarks.rig.churn import PROBE_SLOTS, Churn, Probing, held_after, probe_name, waiter_name
 from benchmarks.rig.layout import PROBE_POOL
 from benchmarks.rig.terminal import Terminal
 
 RATE = 200
-VIEWS = {"Overview": "1", "Placements": "3"}
+VIEWS = ("Overview", "Placements")
+_VIEW_KEYS = {"Overview": "1", "Placements": "3", "Pending": "4"}
 _WARM_UP = 3.0
 # The cursor walks down this many rows and up again. On both views they are rows that churn does not remove.
 _WALK = 6
 _PROBE_NAME = re.compile(r"probe-\d{6}")
+# The row of a waiting probe, once it has the verdict that it should.
+_JUDGED_WAITER = re.compile(r"^.default/(waiter-\d{6}) .* fragmentation ", re.MULTILINE)
 _PROBE_ROW = re.compile(rf"^\W*{PROBE_POOL} .* (\d+)/{PROBE_SLOTS} ", re.MULTILINE)
 
 
@@ -47,10 +50,10 @@ def idle(terminal: Terminal, seconds: float) -> Idle:
 
 
 def _show(terminal: Terminal, view: str) -> None:
-    terminal.press(VIEWS[view])
+    terminal.press(_VIEW_KEYS[view])
     terminal.listen(2)
     terminal.catch_up()
-    if f"[{VIEWS[view]} {view}]" not in terminal.text:
+    if f"[{_VIEW_KEYS[view]} {view}]" not in terminal.text:
         raise RuntimeError(f"{view} did not open:\n{terminal.text}")
 
 
@@ -103,13 +106,29 @@ def event_delays(terminal: Terminal, churn: Churn, view: str, seconds: float) ->
         return max(_PROBE_NAME.findall(terminal.text), default="") == probe_name(serial)
 
     _show(terminal, view)
-    churn.start(RATE, probing=True)
+    return _probed(terminal, churn, "holders", seconds, counted if view == "Overview" else listed)
+
+
+def verdict_delays(terminal: Terminal, churn: Churn, seconds: float) -> Delays:
+    """From just before a waiting pod is written to etcd, until its row shows its verdict."""
+
+    def judged(serial: int) -> bool:
+        return max(_JUDGED_WAITER.findall(terminal.text), default="") == waiter_name(serial)
+
+    _show(terminal, "Pending")
+    terminal.press("/waiter\r")
+    terminal.listen(1)
+    return _probed(terminal, churn, "waiters", seconds, judged)
+
+
+def _probed(terminal: Terminal, churn: Churn, probing: Probing, seconds: float, shown: Callable[[int], bool]) -> Delays:
+    churn.start(RATE, probing)
     cpu = terminal.cpu_seconds()
     terminal.listen(seconds + _WARM_UP)
     share, ended = (terminal.cpu_seconds() - cpu) / (seconds + _WARM_UP), time.monotonic()
     terminal.listen(_WARM_UP)  # The last probes that count are answered under load too.
     outcome = churn.stop()
-    delays = _match(terminal, outcome.probes, counted if view == "Overview" else listed)
+    delays = _match(terminal, outcome.probes, shown)
     samples = [delay for delay, (_, sent) in zip(delays, outcome.probes, strict=True) if sent < ended]
     return Delays(samples, outcome.events_a_second, share)
 

@@ -1,13 +1,17 @@
 """Starts Poolwatch and k9s, each with a private home, and knows when each shows the whole fleet."""
 
+import re
+import sqlite3
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.rig.churn import PROBE_SLOTS
-from benchmarks.rig.layout import Layout
+from benchmarks.rig.layout import GPUS_PER_NODE, PROBE_POOL, Layout
 from benchmarks.rig.plane import Access
 from benchmarks.rig.terminal import Terminal
 from tests.support.control_plane import binary
@@ -17,6 +21,8 @@ from tests.support.control_plane import binary
 class Program:
     name: str
     start: Callable[[], Terminal]
+    # Whether a screen has the counts, and whether it has all else too.
+    counted: Callable[[str], bool]
     complete: Callable[[str], bool]
 
 
@@ -29,13 +35,28 @@ def poolwatch(access: Access, layout: Layout) -> Program:
     """With its default settings, and so with history on, into a new file."""
     totals = f"{layout.gpus:,} GPUs  {layout.held + PROBE_SLOTS:,} held"
 
+    sizes = Counter(node.product for node in layout.nodes)
+    held = Counter({PROBE_POOL: PROBE_SLOTS})
+    for pod in layout.pods:
+        held.update({pod.node.product: pod.workload.gpus} if pod.node and pod.state != "succeeded" else {})
+    rows = [re.compile(rf"{pool} .* {held[pool]:,}/{nodes * GPUS_PER_NODE:,} ") for pool, nodes in sizes.items()]
+
+    def counted(text: str) -> bool:
+        return totals in text and all(row.search(text) for row in rows)
+
     def complete(text: str) -> bool:
         pools, _, problems = text.partition("NEEDS ATTENTION")
-        return totals in pools and "8-GPU JOB" in pools and "…" not in pools and " waited " in problems
+        return counted(pools) and "8-GPU JOB" in pools and "…" not in pools and " waited " in problems
 
-    return Program(
-        "Poolwatch", lambda: Terminal([Path(sys.executable).with_name("poolwatch")], _home(access)), complete
-    )
+    command = [Path(sys.executable).with_name("poolwatch")]
+    return Program("Poolwatch", lambda: Terminal(command, _home(access)), counted, complete)
+
+
+def recorded_holders(terminal: Terminal) -> int:
+    """How many placements are open in the history of a Poolwatch that has ended."""
+    (path,) = Path(terminal.environment["HOME"]).rglob("history.db")
+    with closing(sqlite3.connect(path)) as history:
+        return int(history.execute("SELECT count(*) FROM placements WHERE released_at IS NULL").fetchone()[0])
 
 
 def k9s(access: Access, layout: Layout) -> Program:
@@ -46,4 +67,8 @@ def k9s(access: Access, layout: Layout) -> Program:
         return Terminal(command, {**environment, "K9S_CONFIG_DIR": environment["HOME"]})
 
     title = f"pods(all)[{len(layout.pods) + PROBE_SLOTS}]"
-    return Program("k9s", start, lambda text: title in text.lower().replace(",", "") and "Running" in text)
+
+    def complete(text: str) -> bool:
+        return title in text.lower().replace(",", "") and "Running" in text
+
+    return Program("k9s", start, complete, complete)

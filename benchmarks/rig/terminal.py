@@ -11,6 +11,7 @@ import termios
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -25,12 +26,13 @@ class Terminal:
     def __init__(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> None:
         self.lines = [""] * LINES
         self.received = 0
+        self.environment = environment
         self._unread: deque[tuple[float, bytes]] = deque()
         self._screen = pyte.Screen(COLUMNS, LINES)
         self._stream = pyte.ByteStream(self._screen)
         self._master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", LINES, COLUMNS, 0, 0))
-        self.started = time.monotonic()
+        self.started = self._shown_at = time.monotonic()
         self._process = subprocess.Popen(
             command,
             stdin=slave,
@@ -82,26 +84,55 @@ class Terminal:
             for y in screen.dirty:
                 self.lines[y] = "".join([screen.buffer[y][x].data for x in range(COLUMNS)])
             screen.dirty.clear()
+            self._shown_at = at
             yield at
 
     def catch_up(self) -> None:
         deque(self.replay(), maxlen=0)
 
-    def wait_for(self, shown: Callable[[str], object], timeout: float) -> float:
+    def wait_for(self, shown: Callable[[str], object], timeout: float, every: float = 0.25) -> float:
         """Returns when the output that made it true was read."""
         deadline = time.monotonic() + timeout
+        if shown(self.text):
+            return self._shown_at
         while time.monotonic() < deadline:
-            self.listen(0.25)
             for at in self.replay():
                 if shown(self.text):
                     return at
+            self.listen(every)
         raise TimeoutError(f"After {timeout:g} s the screen shows:\n{self.text}")
 
+    def wait_for_end(self, timeout: float) -> float:
+        """Returns when a shell would have shown its prompt."""
+        deadline = time.monotonic() + timeout
+        while self._process.poll() is None:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"After {timeout:g} s it has not ended")
+            with suppress(OSError):
+                if select.select([self._master], [], [], 0.002)[0]:
+                    self._unread.append((time.monotonic(), os.read(self._master, 1 << 16)))
+                continue
+            time.sleep(0.002)
+        ended = time.monotonic()
+        if self._process.returncode:
+            self.catch_up()
+            raise RuntimeError(f"It ended with {self._process.returncode}:\n{self.text}")
+        return ended
+
+    def _processes(self) -> list[int]:
+        """It and all its descendants."""
+        found = [self.pid]
+        for pid in found:
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                with suppress(OSError):
+                    found += map(int, children.read_text().split())
+        return found
+
     def cpu_seconds(self) -> float:
-        """Of all its threads. This is the number that Linux gives to a process's CPU clock."""
-        return time.clock_gettime(~self.pid << 3 | 2)
+        """Of all its processes. The number is the one that Linux gives to a process's CPU clock."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self._processes())
 
     def megabytes(self, field: str) -> float:
-        """`VmRSS` is resident memory now, and `VmHWM` its peak."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+        """Summed over its processes. `VmRSS` is resident memory now, and `VmHWM` its peak."""
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self._processes())
+        return sum(int(status.partition(f"{field}:")[2].split()[0]) for status in statuses) * 1024 / 1e6
