@@ -124,15 +124,20 @@ def text(value: Scalar) -> str:
 
 
 def texts(values: Mapping[str, Scalar] | None) -> dict[str, str]:
-    return {sys.intern(key): text(value) for key, value in values.items()} if values else {}
+    if not values:
+        return {}
+    try:
+        return dict(zip(map(sys.intern, values), map(sys.intern, values.values()), strict=True))  # type: ignore[arg-type]
+    except TypeError:
+        return {sys.intern(key): text(value) for key, value in values.items()}
 
 
 def amounts(quantities: Quantities | None) -> dict[str, int]:
     return {sys.intern(name): amount(name, value) for name, value in (quantities or {}).items()}
 
 
-def controller(metadata: Identity) -> Owner | None:
-    for reference in metadata.owner_references or ():
+def controller(references: list[OwnerReference] | None) -> Owner | None:
+    for reference in references or ():
         if reference.controller:
             return _owner(reference.kind, reference.name, reference.api_version, reference.uid)
     return None

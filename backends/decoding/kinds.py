@@ -1,7 +1,7 @@
 """Every kind that Poolwatch reads: where the API serves it, and how it becomes a record."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from types import GenericAlias
 from typing import Any
 
@@ -80,17 +80,17 @@ def _kind(
 ) -> Kind:
     plural, _, group = resource.partition(".")
     # Not strict: tools that rewrite a dump turn 0 into 0.0 or "0", and that should not cost the object.
-    parse: Callable[[Json], Any] = msgspec.json.Decoder(wire, strict=False).decode
-    parse_array: Callable[[Json], Any] = msgspec.json.Decoder(GenericAlias(list, wire), strict=False).decode
+    # Each is made when it is first needed, since a cluster has few of these kinds and start-up would pay for all.
+    decoder = cache(lambda many: msgspec.json.Decoder(GenericAlias(list, wire) if many else wire, strict=False))
     return Kind(
         name,
         group,
         plural,
-        lambda raw: convert(parse(raw)),
+        lambda raw: convert(decoder(False).decode(raw)),
         table or name,
         namespaced,
         gives,
-        lambda raw: [*map(convert, parse_array(raw))],
+        lambda raw: [*map(convert, decoder(True).decode(raw))],
     )
 
 

@@ -3,8 +3,9 @@
 What replicas share goes through the JSON decoder once, and each then fills in what is its own.
 """
 
+import re
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,11 +13,12 @@ from msgspec.structs import replace
 
 from poolwatch.backends.decoding import common, pods
 from poolwatch.backends.decoding.kinds import POD, MalformedObject
-from poolwatch.backends.decoding.pod_schema import SharedList, SharedPod, WholeList, entries, plain
+from poolwatch.backends.decoding.pod_pb2 import Entry
+from poolwatch.backends.decoding.pod_schema import OwnList, SharedList, SharedPod, WholeList, plain
 from poolwatch.core.model.records import Pod
 
 # An encoded entry starts with its key's tag and length.
-_KEPT_ENTRIES = tuple(bytes((10, len(key))) + key.encode() for key in pods.KEPT_ANNOTATIONS)
+_is_kept = re.compile(b"|".join(re.escape(bytes((10, len(key))) + key.encode()) for key in pods.KEPT_ANNOTATIONS)).match
 
 
 class _Template(NamedTuple):
@@ -29,15 +31,17 @@ class _Template(NamedTuple):
 
 def decode_run(run: bytes) -> tuple[list[Pod | bytes], dict[str, str] | None]:
     """Whole fields of a PodList, as its pods and perhaps its metadata. An unusual pod comes as JSON."""
-    whole, shared = WholeList.FromString(run), SharedList.FromString(run)
+    own, shared = OwnList.FromString(run), SharedList.FromString(run)
     shared.DiscardUnknownFields()
-    found = [
-        _filled(template, item)
-        if (template := _template(common_part.SerializeToString(), bool(item.spec.node_name))) and item.metadata.name
-        else msgspec.json.encode(plain(item))
-        for item, common_part in zip(whole.items, shared.items, strict=True)
-    ]
-    return found, plain(whole.metadata) if whole.HasField("metadata") else None
+    whole = cache(lambda: WholeList.FromString(run))
+    found: list[Pod | bytes] = []
+    for item, common_part in zip(own.items[:], shared.items[:], strict=True):
+        metadata, node = item.metadata, item.spec.node_name
+        if (template := _template(common_part.SerializeToString(), bool(node))) and (name := metadata.name):
+            found.append(_filled(template, name, node, metadata, item.status))
+        else:
+            found.append(msgspec.json.encode(plain(whole().items[len(found)])))
+    return found, plain(shared.metadata) if shared.HasField("metadata") else None
 
 
 @lru_cache(maxsize=2048)
@@ -63,25 +67,24 @@ def _template(encoded: bytes, bound: bool) -> _Template | None:
     return _Template(pod, scheduled, unready, b'"allocatedResourcesStatus"' in text)
 
 
-def _filled(template: _Template, item: Any) -> Pod:
+def _filled(template: _Template, name: str, node: str, metadata: Any, status: Any) -> Pod:
     pod, scheduled, unready, has_devices = template
-    metadata, status, node = item.metadata, item.status, item.spec.node_name
     namespace, created_at = sys.intern(metadata.namespace or "default"), _moment(metadata.creation_timestamp)
     scheduled_at = None if scheduled is None else _moment(status.conditions[scheduled].last_transition_time)
     # Slices, since iterating over a repeated field ends with an exception, which is slow.
-    kept = [entry for entry in metadata.annotations[:] if entry.startswith(_KEPT_ENTRIES)]
+    kept = [*filter(_is_kept, metadata.annotations[:])]
     finished, started_at = pod.finished, _moment(status.start_time)
     statuses = status.init_container_statuses[:] + status.container_statuses[:] if has_devices or finished else []
     ends = [_moment(each.state.terminated.finished_at) for each in statuses] if finished else None
     return replace(
         pod,
-        name=metadata.name,
+        name=name,
         namespace=namespace,
-        uid=metadata.uid or f"{namespace}/{metadata.name}",
+        uid=metadata.uid or f"{namespace}/{name}",
         created_at=created_at,
         labels=_texts(*metadata.labels[:]),
         annotations=_texts(*kept) | pod.annotations if kept else pod.annotations,
-        owner=common.controller(metadata),
+        owner=common.controller(metadata.owner_references[:]),
         node=sys.intern(node) if node else None,
         terminating=metadata.HasField("deletion_timestamp"),
         devices=pods.devices(statuses) if has_devices else (),
@@ -100,10 +103,9 @@ def _texts(*encoded: bytes) -> dict[str, str]:
 
 @lru_cache(maxsize=2048)
 def _entry(encoded: bytes) -> tuple[str, str]:
-    ((key, value),) = entries([encoded]).items()
-    return sys.intern(key), sys.intern(value)
+    entry = Entry.FromString(encoded)
+    return sys.intern(entry.key), sys.intern(entry.value.decode(errors="replace"))
 
 
 def _moment(time: Any) -> float | None:
-    seconds = time.seconds
-    return float(seconds) if 0 < seconds < common.YEAR_9000 else None
+    return float(seconds) if 0 < (seconds := time.seconds) < common.YEAR_9000 else None

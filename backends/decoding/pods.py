@@ -46,7 +46,7 @@ def pod(wire: pod_wire.Pod) -> Pod:
         **fields,
         labels=_labels(bytes(metadata.labels)),
         annotations=_kept_annotations(metadata.annotations, spec.scheduling_group),
-        owner=common.controller(metadata),
+        owner=common.controller(metadata.owner_references),
         node=sys.intern(spec.node_name) if spec.node_name else None,
         phase=sys.intern(status.phase or "Pending"),
         reason=status.reason or "",
@@ -221,8 +221,8 @@ def devices(statuses: list[pod_wire.ContainerStatus]) -> tuple[DeviceId, ...]:
         [
             DeviceId(sys.intern(group.name or ""), device.resource_id, device.health == "Unhealthy")
             for status in statuses
-            for group in status.allocated_resources_status or ()
-            for device in group.resources or ()
+            for group in (status.allocated_resources_status or [])[:]
+            for device in (group.resources or [])[:]
             if device.resource_id
         ]
     )

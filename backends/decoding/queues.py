@@ -185,7 +185,7 @@ def workload(wire: WireWorkload) -> queues.Workload:
     sets = (status.admission and status.admission.pod_set_assignments) or ()
     return queues.Workload(
         **common.identity(wire.metadata),
-        owner=common.controller(wire.metadata),
+        owner=common.controller(wire.metadata.owner_references),
         queue=spec.queue_name,
         priority=spec.priority or 0,
         active=spec.active is not False and "Finished" not in true,

@@ -64,7 +64,7 @@ def group(convention: Convention, wire: WireGroup) -> records.Group:
     queue = local_queue or spec.get("queue")
     return records.Group(
         **fields,
-        owner=common.controller(wire.metadata),
+        owner=common.controller(wire.metadata.owner_references),
         roles=roles,
         minimum=size.minimum,
         maximum=size.maximum,

@@ -20,6 +20,7 @@ from poolwatch.core.scheduling.demand import gpus_asked, may_want_gpus
 
 _CUSTOM = Convention(kind="Pods")
 _MOST_PARTS = 1000
+_WRAPPER_KEYS = frozenset(key for each in WRAPPERS for key in each.name_keys)
 _INNER = CONVENTIONS[CONVENTIONS.index(JOB) :]
 
 
@@ -39,15 +40,22 @@ def _is_lone(convention: Convention, group: Group | None) -> bool:
     return convention.wraps_any_pod and group is not None and (group.minimum or 0) <= 1
 
 
-def wrappers_of(pod: Pod) -> Iterator[tuple[Convention, str, str]]:
+def _is_marked(pod: Pod) -> bool:
+    return not GROUP_KEYS.isdisjoint(pod.labels) or not GROUP_KEYS.isdisjoint(pod.annotations)
+
+
+def wrappers_of(pod: Pod) -> list[tuple[Convention, str, str]]:
     """The pod groups that a pod names, each with the key that names it and its name."""
-    if not GROUP_KEYS.isdisjoint(pod.labels) or not GROUP_KEYS.isdisjoint(pod.annotations):
-        yield from ((each, key, name) for each in WRAPPERS for key in each.name_keys if (name := pod.mark(key)))
+    if _WRAPPER_KEYS.isdisjoint(pod.labels) and _WRAPPER_KEYS.isdisjoint(pod.annotations):
+        return []
+    return [(each, key, name) for each in WRAPPERS for key in each.name_keys if (name := pod.mark(key))]
 
 
 def unwrapped(cluster: Cluster, pod: Pod) -> Pod:
     """Without the marks of any group of one."""
-    groups = ((c, key, cluster.groups[c.table].get((pod.namespace, name))) for c, key, name in wrappers_of(pod))
+    if not (wrappers := wrappers_of(pod)):
+        return pod
+    groups = ((c, key, cluster.groups[c.table].get((pod.namespace, name))) for c, key, name in wrappers)
     if not (lone := {key for convention, key, group in groups if _is_lone(convention, group)}):
         return pod
     labels, annotations = ({k: v for k, v in each.items() if k not in lone} for each in (pod.labels, pod.annotations))
@@ -56,7 +64,7 @@ def unwrapped(cluster: Cluster, pod: Pod) -> Pod:
 
 def gang_of(cluster: Cluster, pod: Pod) -> GangKey | None:
     owned_by_job = is_job(pod.owner)
-    if not owned_by_job and GROUP_KEYS.isdisjoint(pod.labels) and GROUP_KEYS.isdisjoint(pod.annotations):
+    if not owned_by_job and not _is_marked(pod):
         return None
     job = cluster.group(pod.namespace, pod.owner) if pod.owner and owned_by_job else None
     outer = job.owner if job else pod.owner
@@ -126,6 +134,10 @@ class GangBook:
         # Gangs with ranks that need a new pod, which are the only ones that a quota can hold up.
         self._short: set[GangKey] = set()
         self.gangs: tuple[Gang, ...] = ()
+
+    def may_list(self, pod: Pod) -> bool:
+        """Decided from the pod alone. Most pods are in no gang, whatever else changes."""
+        return _is_marked(pod) or is_job(pod.owner) or bool(self._custom)
 
     def pod_changed(self, key: Key) -> None:
         self._moved.add(key)

@@ -1,6 +1,6 @@
 """Nodes whose kubelet keeps turning GPU pods away."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 
 from poolwatch.core.health.node_health import ADMISSION_ERROR
 from poolwatch.core.model.outcomes import Fault, FaultKind
@@ -16,12 +16,12 @@ def _was_rejected(pod: Pod) -> bool:
     return pod.phase == "Failed" and (pod.reason == ADMISSION_ERROR or unreported)
 
 
-def rejections(pods: Iterable[tuple[Pod, int]]) -> Fault | None:
-    """Each pod comes with its GPUs. A rejection stands until a later pod at least as large is admitted."""
-    # A pod that the kubelet has not looked at yet says nothing about the node either way.
-    judged = [(pod, gpus) for pod, gpus in pods if pod.phase != "Pending" or any(c.state for c in pod.containers)]
-    if sum(pod.phase == "Failed" for pod, _ in judged) < _REPEATED:
+def rejections(pods: Sequence[Pod], gpus_of: Callable[[Pod], int]) -> Fault | None:
+    """A rejection stands until a later pod at least as large is admitted."""
+    if [pod.phase for pod in pods].count("Failed") < _REPEATED:
         return None
+    # A pod that the kubelet has not looked at yet says nothing about the node either way.
+    judged = [(pod, gpus_of(pod)) for pod in pods if pod.phase != "Pending" or any(c.state for c in pod.containers)]
     standing, admitted = list[tuple[Pod, int]](), 0
     for pod, gpus in sorted(judged, key=lambda each: (each[0].placed_at or 0, _was_rejected(each[0])), reverse=True):
         if not _was_rejected(pod):

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from poolwatch.core.errors import Interrupt
 from poolwatch.core.gangs.membership import GangBook
 from poolwatch.core.gangs.quotas import gpu_quotas
 from poolwatch.core.health import gpu_stack, node_health
@@ -29,14 +32,28 @@ from poolwatch.core.model.outcomes import Fault, FaultKind
 from poolwatch.core.model.records import Key, Node, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.vendors import CLASS_RESOURCE
+from poolwatch.core.planning.movability import Movabilities
 from poolwatch.core.scheduling import demand
 from poolwatch.core.words import some
 
 
-class Inventory:
-    """`every_gang` also lists Jobs and pod groups that ask for no GPU, and groups of one."""
+class _Residents(NamedTuple):
+    """Of one node, in the order of their keys."""
 
-    def __init__(self, rules: Rules | None = None, every_gang: bool = False) -> None:
+    pods: list[Pod]
+    gpu_pods: list[Pod]
+
+
+class Inventory:
+    """`every_gang` also lists Jobs and pod groups that ask for no GPU, and groups of one.
+
+    Once it has been interrupted, it is of no more use.
+    """
+
+    def __init__(
+        self, rules: Rules | None = None, every_gang: bool = False, interrupt: Interrupt | None = None
+    ) -> None:
+        self._interrupt = interrupt or Interrupt()
         self._store = Store(rules or Rules())
         self._cluster = self._store.cluster
         self._devices = DeviceBook(self._cluster)
@@ -66,6 +83,7 @@ class Inventory:
         for change in changes:
             earlier, invalid.nodes = invalid.nodes, set()
             for edit in self._store.apply(change):
+                self._interrupt.check()
                 changed = True
                 invalid.notice(edit)
                 self._releases.notice(edit)
@@ -151,17 +169,20 @@ class Inventory:
 
     def _refresh_nodes(self, at: float) -> None:
         dirty, self._invalid.nodes = self._invalid.nodes | self._devices.refresh(), set()
+        residents = {name: self._residents(name) for name in dirty}
         for name in dirty:
-            self._hosts.learn(name, self._facts(name))
+            self._interrupt.check()
+            self._hosts.learn(name, self._facts(name, residents[name]))
         accepted = {key for key, count in self._tolerated.items() if count}.union(self._cluster.rules.routine_taints)
         classes = self._cluster.classes.values()
         aliases = {CLASS_RESOURCE + c.name: c.extended_resource for c in classes if c.extended_resource}
-        added = False
+        added, movabilities = False, Movabilities(self._cluster)
         for name in dirty | self._hosts.refresh(accepted, aliases):
+            self._interrupt.check()
             before = self._states.get(name)
-            keys = sorted(self._invalid.on_node["Pod", name])
-            pods = [pod for key in keys if not (pod := self._cluster.pods[key]).finished]
-            state = self._settle(name, before, pods, at)
+            everyone, gpu_pods = residents.get(name) or self._residents(name)
+            pods = [pod for pod in everyone if not pod.finished]
+            state = self._settle(name, before, _Residents(pods, gpu_pods), movabilities, at)
             self._snapshots.learn(name, state, pods)
             (self._ghosts.add if state and not state.host.node else self._ghosts.discard)(name)
             if state == before:
@@ -175,6 +196,10 @@ class Inventory:
         if added:
             self._states = dict(sorted(self._states.items()))
         self._releases.finish(self._hosts.hosts)
+
+    def _residents(self, name: str) -> _Residents:
+        pods, keys, gpu_pods = self._cluster.pods, sorted(self._invalid.on_node["Pod", name]), self._invalid.gpu_pods
+        return _Residents([pods[key] for key in keys], [pods[key] for key in keys if key in gpu_pods])
 
     def _recount(self, before: NodeState | None, state: NodeState | None) -> None:
         was, now = ([offer.supply for offer in each.offers] if each else [] for each in (before, state))
@@ -196,20 +221,19 @@ class Inventory:
         claims = (self._cluster.claims[key] for key in sorted(keys))
         return [c for c in claims if c.devices and (c.node or self._devices.node_of(c.devices[0])) == name]
 
-    def _facts(self, name: str) -> Facts | None:
+    def _facts(self, name: str, residents: _Residents) -> Facts | None:
         cluster = self._cluster
         node = cluster.nodes.get(("", name))
         if node is None:
             return None
-        everyone = [cluster.pods[key] for key in sorted(self._invalid.on_node["Pod", name])]
-        pods = [pod for pod in everyone if pod.key in self._invalid.gpu_pods]
+        everyone, pods = residents
         held = {resource for pod in pods if pod.holds for resource, _ in plugin_holdings(cluster, pod)}
         held.update(driver_resource(device) for claim in self._claims_on(name) for device in claim.devices or ())
         hardware = survey(node, self._devices.on(name), held, cluster.rules.gpu_resources, self._shown(node, everyone))
         if not hardware.stocks:
             return None
         faults, cautions = node_health.faults(node, cluster.rules.health_conditions), tuple[Fault, ...]()
-        if rejected := rejections((pod, demand.gpus_asked(cluster, pod)) for pod in pods):
+        if rejected := rejections(pods, partial(demand.gpus_asked, cluster)):
             whole = rejected.kind is FaultKind.REJECTIONS
             faults, cautions = (*faults, *[rejected] * whole), (rejected,) * (not whole)
         by_plugin = [stock for stock in hardware.stocks if not stock.resources[0].startswith(CLASS_RESOURCE)]
@@ -233,13 +257,15 @@ class Inventory:
         unseen = "ResourceSlice" in self._unsaved and gpu_stack.runs_dra_driver(pods)
         return None if unseen or "ResourceSlice" in self._blind else shown
 
-    def _settle(self, name: str, before: NodeState | None, pods: list[Pod], at: float) -> NodeState | None:
+    def _settle(
+        self, name: str, before: NodeState | None, residents: _Residents, movabilities: Movabilities, at: float
+    ) -> NodeState | None:
         cluster = self._cluster
         host = self._hosts.hosts.get(name) or Host(name, cluster.nodes.get(("", name)))
         previous = before.placements if before else ()
-        placer = Placer(cluster, host, previous)
+        placer = Placer(cluster, host, previous, movabilities)
         placements = placer.place(
-            (pod for pod in pods if pod.key in self._invalid.gpu_pods),
+            [pod for pod in residents.gpu_pods if not pod.finished],
             (cluster.assignments[key] for key in sorted(self._invalid.on_node[OPENRL_WORKLOAD, name])),
             ((claim, self._awaited(claim)) for claim in self._claims_on(name)),
         )
@@ -249,8 +275,8 @@ class Inventory:
             return None
         placed = {(placement.namespace, placement.pod) for placement in placements}
         load: dict[str, int] = {}
-        for pod in pods:
-            if pod.key not in placed:
+        for pod in residents.pods:
+            if (pod.namespace, pod.name) not in placed:
                 for resource, count in pod.need.requests:
                     load[resource] = load.get(resource, 0) + count
         return settle(host, placements, load, report)

@@ -128,27 +128,29 @@ class Invalidation:
     def touch(self, pod_keys: Iterable[Key]) -> None:
         for key in pod_keys:
             self.pods.add(key)
-            self._gangs.pod_changed(key)
-            if (pod := self._cluster.pods.get(key)) and pod.node:
-                self.nodes.add(pod.node)
+            if pod := self._cluster.pods.get(key):
+                self.nodes.update([pod.node] if pod.node else ())
+                if self._gangs.may_list(pod):
+                    self._gangs.pod_changed(key)
 
     def _node(self, _table: str, record: records.Record, _present: bool) -> None:
         self.nodes.add(record.name)
 
     def _pod(self, _table: str, pod: Pod, present: bool) -> None:
         key = pod.key
-        self._gangs.pod_changed(key)
         if pod.node:
             self.on_node.mark(("Pod", pod.node), key, present)
             self.nodes.add(pod.node)
         if pod.owner and (table := table_of(pod.owner)):
             self.dependants.mark((table, pod.namespace, pod.owner.name), key, present)
-        for convention, _, name in wrappers_of(pod):
-            self.dependants.mark((convention.table, pod.namespace, name), key, present)
+        if self._gangs.may_list(pod):
+            self._gangs.pod_changed(key)
+            for convention, _, name in wrappers_of(pod):
+                self.dependants.mark((convention.table, pod.namespace, name), key, present)
         if pod.nominated and not pod.node and not pod.finished:
             (self.nominated.add if present else self.nominated.discard)(key)
-        for term in pod.need.constraints.anti_affinity if pod.holds else ():
-            if query := query_of(term, pod.namespace, pod.labels):
+        for term in pod.need.constraints.anti_affinity:
+            if pod.holds and (query := query_of(term, pod.namespace, pod.labels)):
                 self._shunning[query] += 1 if present else -1
                 if self._shunning[query] == present:
                     self._shunning_changed ^= {query}

@@ -1,10 +1,10 @@
 """Who holds a node's GPUs, and which ones."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
-from poolwatch.core.gangs.membership import unwrapped
 from poolwatch.core.health import pod_health
 from poolwatch.core.inventory.devices import split_device
 from poolwatch.core.inventory.endings import ended
@@ -19,8 +19,10 @@ from poolwatch.core.model.outcomes import (
 )
 from poolwatch.core.model.records import Assignment, Key, Pod
 from poolwatch.core.model.vendors import CLASS_RESOURCE
-from poolwatch.core.planning.movability import movability, pin_entangled
+from poolwatch.core.planning.movability import Movabilities, pin_entangled
 from poolwatch.core.scheduling.demand import card_asks
+
+_is_ready, _is_unhealthy = attrgetter("ready"), attrgetter("unhealthy")
 
 
 def driver_resource(device_id: str) -> str:
@@ -30,14 +32,17 @@ def driver_resource(device_id: str) -> str:
 def plugin_holdings(cluster: Cluster, pod: Pod) -> tuple[tuple[str, int], ...]:
     """GPUs held through a device plugin. A request that DRA satisfied counts with its claim."""
     asks = card_asks(pod, cluster.rules.gpu_resources)
-    replaced = [name for ref in pod.claims for name in ref.replaces]
+    replaced = pod.claims and [name for ref in pod.claims for name in ref.replaces]
     return tuple(ask for ask in asks if ask[0] not in replaced) if replaced else asks
 
 
 class Placer:
     """Works out the placements on one node."""
 
-    def __init__(self, cluster: Cluster, host: Host, previous: Iterable[Placement]) -> None:
+    def __init__(
+        self, cluster: Cluster, host: Host, previous: Iterable[Placement], movabilities: Movabilities | None = None
+    ) -> None:
+        self._movabilities = movabilities or Movabilities(cluster)
         self._cluster = cluster
         self._host = host
         self._previous = {placement.key: placement for placement in previous}
@@ -122,7 +127,7 @@ class Placer:
             self._of_devices(devices) if devices else identity(pod, resource, self._reports, self._previous.get(key))
         )
         labels = self._cluster.rules.run_labels
-        healthy = pod.ready and all(c.ready for c in pod.containers) and not any(d.unhealthy for d in pod.devices)
+        healthy = pod.ready and all(map(_is_ready, pod.containers)) and not any(map(_is_unhealthy, pod.devices))
         return Placement(
             key=key,
             namespace=pod.namespace,
@@ -138,7 +143,7 @@ class Placer:
             identity_source=source,
             devices=devices,
             placed_at=pod.placed_at,
-            movability=movability(self._cluster, unwrapped(self._cluster, pod)),
+            movability=self._movabilities.of(pod),
             trouble=None if healthy and not pod.terminating else pod_health.trouble(pod),
             containers=pod.containers,
             queued_at=pod.created_at,

@@ -49,6 +49,8 @@ class Releases:
             self._gaps[name] = min(since, self._gaps.get(name, since))
 
     def _notice_pod(self, before: Pod | None, now: Pod | None) -> None:
+        if before is None and not (now and now.finished):
+            return
         same = before is not None and now is not None and before.uid == now.uid
         gone = [before] if before and before.holds and not same else []
         if now and now.finished and not (same and before and before.finished):

@@ -101,7 +101,7 @@ def sum_pool(name: str, nodes: tuple[NodeState, ...], origin: Origin) -> Pool:
     resources: set[tuple[str, ...]] = set()
     adopted = []
     for state in nodes:
-        offer = state.offers[0] if len(state.offers) == 1 else state.offer(name)
+        offer = state.offer(name)
         total += offer.total
         held += offer.held
         if offer.open:

@@ -15,7 +15,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 _DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-class Requirement(Value, frozen=True):
+class Requirement(Value, frozen=True, cache_hash=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -49,7 +49,10 @@ Alternatives = tuple[Selector, ...]
 
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
-    return all(requirement.holds(labels.get(requirement.key)) for requirement in selector)
+    for requirement in selector:  # noqa: SIM110  This is the hottest loop of all, and `all` takes twice as long.
+        if not requirement.holds(labels.get(requirement.key)):
+            return False
+    return True
 
 
 class Taint(Value, frozen=True):

@@ -174,7 +174,10 @@ class NodeState(Value, frozen=True):
         return self.report is not None and self.report.source != "dcgm-exporter"
 
     def offer(self, pool: str) -> Offer:
-        return next(offer for offer in self.offers if offer.supply.pool == pool)
+        for offer in self.offers:
+            if offer.supply.pool == pool:
+                return offer
+        raise KeyError(pool)
 
 
 class Pool(Value, frozen=True):

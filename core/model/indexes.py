@@ -1,6 +1,6 @@
 """Look-ups that keep the cost of a rule in proportion to what it selects."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from poolwatch.core.model.constraints import PodTerm, Requirement, Selector, selects
@@ -22,11 +22,14 @@ class Index(Generic[_K, _V]):
         return key in self._sets
 
     def mark(self, key: _K, value: _V, present: bool) -> None:
-        if present:
-            self._sets.setdefault(key, set()).add(value)
-        elif key in self._sets:
-            self._sets[key].discard(value)
-            if not self._sets[key]:
+        if (values := self._sets.get(key)) is None:
+            if present:
+                self._sets[key] = {value}
+        elif present:
+            values.add(value)
+        else:
+            values.discard(value)
+            if not values:
                 del self._sets[key]
 
 
@@ -36,6 +39,8 @@ class SelectorIndex(Generic[_V]):
     def __init__(self) -> None:
         self._filed: Index[tuple[str, ...], _V] = Index()
         self._entries: dict[_V, tuple[Selector, list[tuple[str, ...]]]] = {}
+        # Selectors go by few labels, and pods have many.
+        self._keys: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._entries)
@@ -49,15 +54,20 @@ class SelectorIndex(Generic[_V]):
         self._entries[item] = selector, places
         for place in places:
             self._filed.mark(place, item, True)
+            self._keys.update(place[1:2])
 
     def discard(self, item: _V) -> None:
         for place in self._entries.pop(item, ((), []))[1]:
             self._filed.mark(place, item, False)
 
-    def matching(self, labels: Mapping[str, str], scope: str = "") -> Iterator[_V]:
-        if self._entries:
-            for place in ((scope,), *((scope, key, value) for key, value in labels.items())):
-                yield from (item for item in self._filed[place] if selects(self._entries[item][0], labels))
+    def matching(self, labels: Mapping[str, str], scope: str = "") -> list[_V]:
+        if not self._entries:
+            return []
+        filed = [*self._filed[scope,]]
+        for key in labels:
+            if key in self._keys:
+                filed += self._filed[scope, key, labels[key]]
+        return [item for item in filed if selects(self._entries[item][0], labels)] if filed else filed
 
 
 class PodQuery(NamedTuple):

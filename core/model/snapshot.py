@@ -9,7 +9,7 @@ from poolwatch.core.model.constraints import Need, Value
 from poolwatch.core.model.dra import Claim, DeviceClass, DevicePool
 from poolwatch.core.model.outcomes import Fault
 from poolwatch.core.model.records import Budget, ClaimRef, Key, Namespace, Node, Pod, PriorityClass, ResourceQuota
-from poolwatch.core.model.sharing import Sharing
+from poolwatch.core.model.sharing import Sharing, sharing_of
 from poolwatch.core.model.volumes import (
     CsiDriver,
     CsiNode,
@@ -51,7 +51,7 @@ def pod_info(pod: Pod) -> PodInfo:
         pod.started_at,
         pod.terminating,
         None if pod.node else pod.nominated,
-        pod.sharing,
+        sharing_of(pod.labels, pod.annotations),
     )
 
 

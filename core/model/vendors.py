@@ -56,4 +56,4 @@ def class_resource(driver: str, form: str) -> str:
 
 def card_id(device_id: str) -> str:
     """A device plugin's ID without the replica that time-slicing appends."""
-    return re.sub(r"(::\d+|/vgpu\d+)$", "", device_id)
+    return re.sub(r"(::\d+|/vgpu\d+)$", "", device_id) if "::" in device_id or "/" in device_id else device_id

@@ -2,12 +2,13 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from poolwatch.core.gangs.conventions import MEMBER_KEYS
+from poolwatch.core.gangs.membership import unwrapped
 from poolwatch.core.model.cluster import Cluster
 from poolwatch.core.model.constraints import Need
 from poolwatch.core.model.fleet import Movability, Placement
@@ -24,7 +25,33 @@ PIN_ANNOTATIONS = {
 }
 
 
-def movability(cluster: Cluster, pod: Pod) -> Movability:
+class Movabilities:
+    """Works it out once for the replicas of a workload. It holds only while the cluster does not change."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._known: dict[Hashable, tuple[Pod, Movability]] = {}
+
+    def of(self, pod: Pod) -> Movability:
+        if pod.claims or pod.volume_claims or self._cluster.rules.keep:
+            return _movability(self._cluster, pod)
+        # The entry keeps its pod, and so the identity of the labels cannot be reused.
+        key = (
+            pod.need,
+            pod.owner,
+            pod.namespace,
+            id(pod.labels),
+            pod.terminating,
+            pod.host_paths,
+            *pod.annotations.items(),
+        )
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = pod, _movability(self._cluster, pod)
+        return known[1]
+
+
+def _movability(cluster: Cluster, pod: Pod) -> Movability:
+    pod = unwrapped(cluster, pod)
     need, budgets = recorded_need(cluster, pod), cluster.budgets_of(pod)
     pin = (
         _owner_pin(cluster, pod)

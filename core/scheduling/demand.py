@@ -93,7 +93,9 @@ def _device_asks(cluster: Cluster, pod: Pod) -> tuple[dict[str, int], int]:
 
 
 def gpus_asked(cluster: Cluster, pod: Pod) -> int:
-    plugin = sum(count for _, count in card_asks(pod, cluster.rules.gpu_resources))
+    plugin = sum([count for _, count in card_asks(pod, cluster.rules.gpu_resources)])
+    if not pod.claims and not _asks_by_class(pod.need):
+        return plugin
     if any(ref.replaces for ref in pod.claims):
         return plugin or sum(request.count or 1 for request in _asks_by_class(pod.need))
     return plugin + sum(_device_asks(cluster, pod)[0].values())
