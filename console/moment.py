@@ -55,7 +55,9 @@ def gravity(gang: Gang) -> tuple[int, int]:
     return _GRAVEST_FIRST.index(gang.state), -gang.held
 
 
-def analysed_moment(fleet: Fleet, namespace: str | None = None, analyst: Analyst | None = None) -> Moment:
-    analysis, findings = (analyst or Analyst()).analyse(fleet), review_profiles(fleet)
+def analysed_moment(
+    fleet: Fleet, namespace: str | None = None, analyst: Analyst | None = None, earlier: Analysis | None = None
+) -> Moment:
+    analysis, findings = (analyst or Analyst()).analyse(fleet, earlier), review_profiles(fleet)
     found = [p for p in problems(fleet, analysis, findings) if not p.namespace or namespace in (None, p.namespace)]
     return Moment(fleet, namespace, analysis, found, findings, judged=True)

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from poolwatch.core.diagnosis.jobs import JobJudge, as_waiting
-from poolwatch.core.diagnosis.overruling import behind_old_replicas, overruled, replicas_of, waiting_ranks
+from poolwatch.core.diagnosis.overruling import behind_old_replicas, may_age, overruled, replicas_of, waiting_ranks
 from poolwatch.core.diagnosis.verdicts import Diagnosis
 from poolwatch.core.errors import Interrupt
 from poolwatch.core.model.constraints import DEFAULT_SCHEDULER
@@ -36,6 +36,8 @@ class Analysis(Struct, frozen=True):
     verdicts: Mapping[Key, Verdict] = {}
     # By the gang's title, for those that still need seats.
     jobs: Mapping[str, JobVerdict] = {}
+    # The pools whose score and outlook are of an earlier Fleet, the one that has waited longest first.
+    trailing: tuple[str, ...] = ()
 
     def obstacle_of(self, gang: Gang) -> Obstacle | None:
         """Where the whole job cannot be judged, as in a past moment, what its note or a waiting rank tells."""
@@ -53,8 +55,8 @@ class Analyst:
     Any other thread may set `interrupt.requested`. Work in hand then raises Interrupted, and all after it too.
     """
 
-    def __init__(self) -> None:
-        self.interrupt = Interrupt()
+    def __init__(self, interrupt: Interrupt | None = None) -> None:
+        self.interrupt = interrupt or Interrupt()
         self._scheduler = Scheduler(Snapshot())
         self._planners: dict[str, PoolPlanner] = {}
         self._fleet: Fleet | None = None
@@ -62,14 +64,17 @@ class Analyst:
         self._judge: JobJudge | None = None
         self._replicas: dict[Key, list[Placement]] = {}
         self._gang_of: dict[Key, Gang] = {}
+        self._verdicts: dict[Key, Verdict] | None = None
 
     def _follow(self, fleet: Fleet) -> None:
         if fleet is self._fleet:
             return
+        if self._fleet is None or fleet.at < self._fleet.at or _timeless(fleet) != _timeless(self._fleet):
+            self._verdicts = None
         changed = Differences()
         if fleet.snapshot is not self._scheduler.index.snapshot:
             changed = differences(self._scheduler.index, fleet.snapshot)
-            self._scheduler = Scheduler(fleet.snapshot)
+            self._scheduler = Scheduler(fleet.snapshot, self._scheduler)
         if self._fleet is None or self._fleet.gangs is not fleet.gangs or self._fleet.snapshot is not fleet.snapshot:
             self._jobs, self._gang_of = {}, waiting_ranks(fleet)
         kept, self._fleet, self._judge, self._replicas = self._planners, fleet, None, {}
@@ -96,6 +101,7 @@ class Analyst:
         return self.scheduler(fleet).fit(pod_info(waiting.pod) if fleet.snapshot.whole else recorded_info(waiting))
 
     def diagnosis(self, fleet: Fleet, waiting: Waiting, pool: PoolPlanner | None = None) -> Diagnosis:
+        self.interrupt.check()
         return Diagnosis(fleet, waiting, self.fit(fleet, waiting), [pool] if pool else self.planners(fleet), bool(pool))
 
     def judge(self, fleet: Fleet, pool: PoolPlanner | None = None) -> JobJudge:
@@ -153,20 +159,37 @@ class Analyst:
                 found[family[position]] = replace(found[family[position]], preemption=told[preemption])
         return [self._in_context(diagnosis, found[key]) for diagnosis, key in zip(diagnoses, keys, strict=True)]
 
-    def analyse(self, fleet: Fleet) -> Analysis:
-        planners, index = self.planners(fleet), self._scheduler.index
+    def analyse(self, fleet: Fleet, earlier: Analysis | None = None) -> Analysis:
+        """Repacks are slow. With `earlier`, one changed pool is repacked, and the others keep their scores."""
+        planners, index = [p for p in self.planners(fleet) if p.pool.free is not None], self._scheduler.index
         matching = {rules: index.matching(*rules.affinity) for rules in {w.need.constraints for w in fleet.pending}}
+        earlier = earlier or Analysis()
+        changed = [p.pool.name for p in planners if not p.is_repacked and p.pool.name in earlier.scores]
+        trailing = tuple(name for name in dict.fromkeys((*earlier.trailing, *changed)) if name in changed)[1:]
         scores, outlooks = {}, {}
         for planner in planners:
-            if (pool := planner.pool).free is not None:
-                asking = (w for w in fleet.pending if w.resource in pool.resources)
-                pending = [w for w in asking if (planner.largest(matching[w.need.constraints]) or 0) >= w.count]
-                scores[pool.name] = fragmentation.score(planner, pending, fleet.rules, fleet.at)
-                outlooks[pool.name] = fragmentation.outlook(planner, fleet.rules.sizes[-1])
-        verdicts = self.verdicts([self.diagnosis(fleet, waiting) for waiting in fleet.pending])
+            if (pool := planner.pool).name in trailing:
+                scores[pool.name], outlooks[pool.name] = earlier.scores[pool.name], earlier.outlooks[pool.name]
+                continue
+            asking = (w for w in fleet.pending if w.resource in pool.resources)
+            pending = [w for w in asking if (planner.largest(matching[w.need.constraints]) or 0) >= w.count]
+            scores[pool.name] = fragmentation.score(planner, pending, fleet.rules, fleet.at)
+            outlooks[pool.name] = fragmentation.outlook(planner, fleet.rules.sizes[-1])
+        verdicts = self._every_verdict(fleet)
         jobs = {gang.title: found for gang in fleet.gangs if gang.job and (found := self.job_verdict(fleet, gang))}
-        keys = (waiting.pod.key for waiting in fleet.pending)
-        return Analysis(scores, outlooks, dict(zip(keys, verdicts, strict=True)), jobs)
+        return Analysis(scores, outlooks, verdicts, jobs, trailing)
+
+    def _every_verdict(self, fleet: Fleet) -> dict[Key, Verdict]:
+        known = self._verdicts
+        if known is None or any(may_age(waiting, known[waiting.pod.key]) for waiting in fleet.pending):
+            found = self.verdicts([self.diagnosis(fleet, waiting) for waiting in fleet.pending])
+            known = self._verdicts = dict(zip((waiting.pod.key for waiting in fleet.pending), found, strict=True))
+        return known
+
+
+def _timeless(fleet: Fleet) -> object:
+    """All that verdicts read, but for the time."""
+    return id(fleet.snapshot), fleet.pending, fleet.gangs, fleet.pools, fleet.nodes, fleet.rules, fleet.origin.blind
 
 
 def _may_preempt(fit: PodFit) -> bool:
@@ -178,8 +201,8 @@ def _may_preempt(fit: PodFit) -> bool:
 
 def _with_gangs(fleet: Fleet, preemption: Preemption) -> Preemption:
     victims = set(preemption.victims)
-    several = (gang for gang in fleet.gangs if gang.ranks[1:] and gang.state is not GangState.FINISHED)
-    near = (gang for gang in several if any(namespace == gang.namespace for namespace, _ in victims))
+    namespaces = {namespace for namespace, _ in victims}
+    near = (g for g in fleet.gangs if g.namespace in namespaces and g.ranks[1:] and g.state is not GangState.FINISHED)
     hit = (gang for gang in near if any(rank.pod and rank.pod.key in victims for rank in gang.ranks))
     return replace(preemption, gangs=tuple((gang.title, gang.held) for gang in hit))
 

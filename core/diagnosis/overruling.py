@@ -38,6 +38,11 @@ def overruled(fleet: Fleet, waiting: Waiting, verdict: Verdict, gang: Gang | Non
     return verdict
 
 
+def may_age(waiting: Waiting, verdict: Verdict) -> bool:
+    """Whether time alone can overrule it."""
+    return verdict.verdict is VerdictKind.FITS and waiting.need.scheduler != DEFAULT_SCHEDULER
+
+
 def replicas_of(fleet: Fleet) -> dict[Key, list[Placement]]:
     """By namespace and workload."""
     found: dict[Key, list[Placement]] = {("", ""): []}

@@ -36,11 +36,11 @@ class Replicas:
             found.append(Cost.NOT_READY)
         elif self._ready[workload] <= 1:
             found.append(Cost.ONLY_REPLICA if self._all[workload] <= 1 else Cost.LAST_READY)
-        if pod and any(label in pod.labels for label in _NOTEBOOK_LABELS):
+        if pod and not pod.labels.keys().isdisjoint(_NOTEBOOK_LABELS):
             found.append(Cost.NOTEBOOK)
         elif (owner and owner.kind == "StatefulSet") or (pod and pod.volume_claims):
             found.append(Cost.STATEFUL)
         return tuple(found)
 
     def weight(self, placement: Placement, pod: PodInfo) -> int:
-        return sum(_WEIGHTS[cost] for cost in self.costs(placement, pod))
+        return sum(map(_WEIGHTS.__getitem__, self.costs(placement, pod)))

@@ -116,6 +116,10 @@ class PoolPlanner:
         placements = (placement for state in self.pool.nodes for placement in state.placements)
         return Counter(p.count for p in placements if p.pool == self.pool.name and p.pod is not None)
 
+    @property
+    def is_repacked(self) -> bool:
+        return "repacks" in vars(self)
+
     @cached_property
     def repacks(self) -> list[list[int]]:
         """Free GPUs by node: as they are, and then after each repack that was found."""

@@ -9,10 +9,9 @@ _Group = TypeVar("_Group", bound=Hashable)
 
 def members(bits: int) -> Iterator[int]:
     """Lowest first."""
-    while bits:
-        lowest = bits & -bits
-        yield lowest.bit_length() - 1
-        bits ^= lowest
+    digits, number = bin(bits)[::-1], -1
+    while (number := digits.find("1", number + 1)) >= 0:
+        yield number
 
 
 def first(bits: int) -> int:

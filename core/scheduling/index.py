@@ -1,5 +1,6 @@
 """Look-ups over one snapshot. Each is built when a rule first asks for it. Nodes are numbered in name order."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -11,12 +12,11 @@ from poolwatch.core.model.outcomes import UNOFFERED
 from poolwatch.core.model.records import Key
 from poolwatch.core.model.sharing import BY_NAME
 from poolwatch.core.model.snapshot import PodInfo, Snapshot
-from poolwatch.core.scheduling.bitsets import Thresholds, grouped, union
+from poolwatch.core.scheduling.bitsets import Thresholds, bits_of, grouped, union
+from poolwatch.core.scheduling.carried import Bound, Carried
 from poolwatch.core.scheduling.dra.catalogue import Catalogue
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
-# A pod and its node.
-Bound = tuple[PodInfo, int]
 
 
 class AntiAffinity(NamedTuple):
@@ -25,7 +25,8 @@ class AntiAffinity(NamedTuple):
 
 
 def anti_affinities_of(pod: PodInfo) -> list[AntiAffinity]:
-    terms = pod.need.constraints.anti_affinity
+    if not (terms := pod.need.constraints.anti_affinity):
+        return []
     return [AntiAffinity(q, term.topology_key) for term in terms if (q := query_of(term, pod.namespace, pod.labels))]
 
 
@@ -39,7 +40,9 @@ class Census(NamedTuple):
 
 
 class ClusterIndex:
-    def __init__(self, snapshot: Snapshot) -> None:
+    """With `earlier`, what that one has learned of nodes that have not changed is taken over."""
+
+    def __init__(self, snapshot: Snapshot, earlier: "ClusterIndex | None" = None) -> None:
         self.snapshot = snapshot
         self.nodes = list(snapshot.nodes.values())
         self.numbers = {name: number for number, name in enumerate(snapshot.nodes)}
@@ -49,10 +52,11 @@ class ClusterIndex:
         self._meeting: dict[Requirement, int] = {}
         self._spare: dict[str, Thresholds] = {}
         self._allocatable: dict[str, Thresholds] = {}
-        self._labelled: dict[str, dict[str | None, list[Bound]]] = {}
         self._selected: dict[Census, dict[str | None, list[Bound]]] = {}
         self._counts: dict[Census, Counter[str]] = {}
-        self._pods_on: dict[int, dict[Key, PodInfo]] = {}
+        self.carried: Carried = Carried(self.nodes, earlier.carried if earlier else None)
+        if earlier and self.carried.only_pods_differ:
+            self._domains = dict(earlier._domains)
 
     def name(self, node: int) -> str:
         return self.nodes[node].node.name
@@ -61,9 +65,10 @@ class ClusterIndex:
         return self.nodes[node].node.labels.get(key)
 
     def pod_on(self, node: int, key: Key) -> PodInfo | None:
-        if node not in self._pods_on:
-            self._pods_on[node] = {pod.key: pod for pod in self.nodes[node].pods}
-        return self._pods_on[node].get(key)
+        for pod in self.nodes[node].pods:
+            if pod.name == key[1] and pod.namespace == key[0]:
+                return pod
+        return None
 
     def domains(self, key: str) -> Mapping[str | None, int]:
         """The nodes by their value for a label, which is None for those that lack it."""
@@ -146,7 +151,11 @@ class ClusterIndex:
 
     @cached_property
     def lowest_priority(self) -> float:
-        return min((pod.need.precedence for info in self.nodes for pod in info.pods), default=float("inf"))
+        lowest = self.carried.notes("lowest priority")
+        for node, info in enumerate(self.nodes):
+            if node not in lowest:
+                lowest[node] = min([pod.need.precedence for pod in info.pods], default=math.inf)
+        return float(min(lowest.values(), default=math.inf))
 
     @cached_property
     def nominated(self) -> Mapping[int, list[PodInfo]]:
@@ -176,12 +185,7 @@ class ClusterIndex:
         return all(self.selects(q, pod) for q in census.queries) and self.label(node, census.topology_key) is not None
 
     def _with_label(self, key: str) -> Mapping[str | None, list[Bound]]:
-        if key not in self._labelled:
-            groups = self._labelled[key] = {}
-            for entry in self.bound:
-                if (value := entry[0].labels.get(key)) is not None:
-                    groups.setdefault(value, []).append(entry)
-        return self._labelled[key]
+        return self.carried.pods_by(("label", key), lambda pod: (pod.labels.get(key),) if key in pod.labels else ())
 
     def selected(self, census: Census) -> Mapping[str | None, list[Bound]]:
         """By domain."""
@@ -205,9 +209,10 @@ class ClusterIndex:
     def anti_affinities(self) -> Mapping[AntiAffinity, Mapping[str | None, list[Bound]]]:
         """The pods that have each, by the domain that they keep to themselves. A nominated pod's have none yet."""
         found: dict[AntiAffinity, dict[str | None, list[Bound]]] = {}
-        for pod, node in self.bound:
-            for term in anti_affinities_of(pod) if pod.need.constraints.anti_affinity else ():
-                found.setdefault(term, {}).setdefault(self.label(node, term.topology_key), []).append((pod, node))
+        for term, holders in self.carried.pods_by("anti-affinity", anti_affinities_of).items():
+            domains = found[term] = {}
+            for entry in holders:
+                domains.setdefault(self.label(entry[1], term.topology_key), []).append(entry)
         for pod in self.snapshot.nominated:
             found.update((term, found.get(term, {})) for term in anti_affinities_of(pod))
         return found
@@ -231,19 +236,12 @@ class ClusterIndex:
     @cached_property
     def port_users(self) -> Mapping[int, int]:
         """The nodes on which each host port is taken."""
-        found: dict[int, int] = {}
-        for pod, node in self.bound:
-            for taken in pod.need.constraints.ports:
-                found[taken.port] = found.get(taken.port, 0) | 1 << node
-        return found
+        users = self.carried.pods_by("host port", lambda pod: [taken.port for taken in pod.need.constraints.ports])
+        return {port: bits_of(node for _, node in entries) for port, entries in users.items()}
 
     @cached_property
     def volume_users(self) -> Mapping[Key, list[Bound]]:
-        found: dict[Key, list[Bound]] = {}
-        for pod, node in self.bound:
-            for name in pod.volume_claims:
-                found.setdefault((pod.namespace, name), []).append((pod, node))
-        return found
+        return self.carried.pods_by("volume", lambda pod: [(pod.namespace, name) for name in pod.volume_claims])
 
     @cached_property
     def attached(self) -> Mapping[str, list[str]]:

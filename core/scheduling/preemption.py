@@ -5,6 +5,7 @@ first. Of the nodes it takes the one where the harm is least. Pods that differ o
 go through this together, and part ways where their answers do.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
@@ -68,6 +69,25 @@ def under_way(fit: PodFit) -> Preemption | None:
     return Preemption(index.name(node), tuple(stopping), under_way=True) if stopping else None
 
 
+class _Lower:
+    """The pods of one node that are below some priority, the most important first."""
+
+    __slots__ = ("_sums", "last_start", "pods", "priorities")
+
+    def __init__(self, pods: Sequence[PodInfo], priority: int) -> None:
+        self.pods = sorted([pod for pod in pods if pod.need.precedence < priority], key=_importance)
+        self.priorities = [pod.need.precedence for pod in self.pods]
+        self.last_start = {pod.need.precedence: pod.started_at or _NOT_STARTED for pod in self.pods}
+        self._sums: dict[str, tuple[list[int], list[int]]] = {}
+
+    def sums(self, resource: str) -> tuple[list[int], list[int]]:
+        """What more and more of them free: with the least important going first, and with the largest."""
+        if resource not in self._sums:
+            sizes = [pod.need.of(resource) for pod in reversed(self.pods)]
+            self._sums[resource] = [*accumulate(sizes)], [*accumulate(sorted(sizes, reverse=True))]
+        return self._sums[resource]
+
+
 class Forecast:
     """For pods that have one signature and one priority."""
 
@@ -78,10 +98,15 @@ class Forecast:
         names = [name for name, count in self._fit.pod.need.requests if count]
         self._asking = {name: Thresholds(fit.pod.need.of(name) for fit in fits) for name in names}
         self._least = {name: min(fit.pod.need.of(name) for fit in fits) for name in names}
+        self._charges = self._fit.resources.charges
+        self._lowers: dict[int, _Lower] = self._index.carried.notes((_Lower, self._fit.pod.need.precedence))
 
     def run(self, among: int) -> dict[int, Preemption]:
         """By the position of each pod that could preempt."""
-        bounds = sorted(filter(None, map(self._least_harm, members(among & self._fit.admitted))))
+        known = self._index.carried.notes((_Harm, self._fit.pod.need.precedence, self._charges, *self._least.values()))
+        nodes = [*members(among & self._fit.admitted)]
+        known.update({node: self._least_harm(node) for node in nodes if node not in known})
+        bounds: list[_Harm] = sorted(filter(None, map(known.get, nodes)))
         outcomes: list[tuple[_Harm, int, Sequence[PodInfo]]] = []
         found: dict[int, Preemption] = {}
         undecided = self._everyone
@@ -100,28 +125,29 @@ class Forecast:
                 heappush(outcomes, outcome)
         return found
 
-    def _lower(self, node: int) -> list[PodInfo]:
-        priority = self._fit.pod.need.precedence
-        return sorted([pod for pod in self._index.nodes[node].pods if pod.need.precedence < priority], key=_importance)
+    def _lower(self, node: int) -> _Lower:
+        if node not in self._lowers:
+            self._lowers[node] = _Lower(self._index.nodes[node].pods, self._fit.pod.need.precedence)
+        return self._lowers[node]
 
     def _least_harm(self, node: int) -> _Harm | None:
         """A lower bound for any of the pods. None if none can be seated here."""
-        if not (lower := self._lower(node)):
+        if not (lower := self._lower(node)).pods:
             return None
-        spare, fewest, highest = self._index.nodes[node].spare, 1, lower[-1].need.precedence
-        for name, _ in self._fit.resources.charged_on(node):
-            if (lacking := self._least[name] - spare.get(name, 0)) > 0:
-                sizes = [pod.need.of(name) for pod in reversed(lower)]
-                if sum(sizes) < lacking:
+        spare, fewest, enough = self._index.nodes[node].spare, 1, 1
+        for name, uncharged in self._charges:
+            if (lacking := self._least[name] - spare.get(name, 0)) > 0 and not uncharged >> node & 1:
+                by_importance, by_size = lower.sums(name)
+                if by_size[-1] < lacking:
                     return None
-                highest = max(highest, lower[-_enough(sizes, lacking)].need.precedence)
-                fewest = max(fewest, _enough(sorted(sizes, reverse=True), lacking))
-        total = highest + _OFFSET + (fewest - 1) * (lower[-1].need.precedence + _OFFSET)
-        start = max(_importance(pod)[1] for pod in lower if pod.need.precedence == highest)
-        return _Harm(0, highest, total, fewest, -start, node)
+                enough = max(enough, bisect_left(by_importance, lacking) + 1)
+                fewest = max(fewest, bisect_left(by_size, lacking) + 1)
+        highest = lower.priorities[-enough]
+        total = highest + _OFFSET + (fewest - 1) * (lower.priorities[-1] + _OFFSET)
+        return _Harm(0, highest, total, fewest, -lower.last_start[highest], node)
 
     def _dry_run(self, node: int, pods: int) -> list[tuple[_Harm, int, Sequence[PodInfo]]]:
-        lower = self._lower(node)
+        lower = self._lower(node).pods
         protected = _protected(self._index, lower)
         order = sorted(lower, key=lambda pod: pod.key not in protected)
         spare = {name: self._index.nodes[node].spare.get(name, 0) for name, _ in self._fit.resources.charged_on(node)}
@@ -170,8 +196,3 @@ class Forecast:
 
 def _less(spare: dict[str, int], pod: PodInfo, times: int = 1) -> dict[str, int]:
     return {name: left - times * pod.need.of(name) for name, left in spare.items()}
-
-
-def _enough(sizes: Sequence[int], lacking: int) -> int:
-    """How many of the first make up what is lacking."""
-    return next(count for count, total in enumerate(accumulate(sizes), 1) if total >= lacking)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from poolwatch.core.model.snapshot import PodInfo, Snapshot
 from poolwatch.core.model.verdicts import Refusal, Rule
 from poolwatch.core.scheduling.bitsets import members, union
+from poolwatch.core.scheduling.carried import Bound
 from poolwatch.core.scheduling.filters.anti_affinity import PodAntiAffinity
 from poolwatch.core.scheduling.filters.base import Candidate, Filter, Screen
 from poolwatch.core.scheduling.filters.card_room import CardRoom
@@ -27,7 +28,7 @@ from poolwatch.core.scheduling.filters.unevaluated import Unevaluated
 from poolwatch.core.scheduling.filters.volume_binding import VolumeBinding
 from poolwatch.core.scheduling.filters.volume_limits import VolumeLimits
 from poolwatch.core.scheduling.filters.volume_restrictions import VolumeRestrictions
-from poolwatch.core.scheduling.index import Bound, ClusterIndex
+from poolwatch.core.scheduling.index import ClusterIndex
 from poolwatch.core.scheduling.what_if import WhatIf
 
 # Besides Resources, which every pod has.
@@ -61,8 +62,8 @@ class Blockers(NamedTuple):
 class Scheduler:
     """For one snapshot. Pods that look alike to a filter share its answers."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.index = ClusterIndex(snapshot)
+    def __init__(self, snapshot: Snapshot, earlier: "Scheduler | None" = None) -> None:
+        self.index: ClusterIndex = ClusterIndex(snapshot, earlier.index if earlier else None)
         # Whoever changes it rolls it back.
         self.state = WhatIf(self.index)
         self._screens: dict[Hashable, tuple[int, Screen]] = {}

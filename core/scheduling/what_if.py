@@ -9,21 +9,25 @@ from poolwatch.core.model.records import Key
 from poolwatch.core.model.snapshot import PodInfo
 from poolwatch.core.scheduling.index import AntiAffinity, Census, ClusterIndex, anti_affinities_of
 
+_Entry = tuple[PodInfo, int, int]
+
 
 class WhatIf:
     def __init__(self, index: ClusterIndex) -> None:
         self.index = index
         self._pods: dict[int, list[PodInfo]] = {}
         self._spare: dict[int, dict[str, int]] = {}
-        # Each pod that came (1) or went (-1), and the same by label. A count catches up only when it is asked for.
-        self._log: list[tuple[PodInfo, int, int]] = []
-        self._log_by_label: dict[tuple[str, str], list[tuple[PodInfo, int, int]]] = {}
+        # Each pod that came (1) or went (-1), and the same by those labels that a count has gone by.
+        # A count catches up only when it is asked for.
+        self._log: list[_Entry] = []
+        self._log_by_label: dict[str, dict[str | None, list[_Entry]]] = {}
         self._counts: dict[Census, tuple[Counter[str], int]] = {}
         self._holders: Counter[tuple[AntiAffinity, str | None]] = Counter()
         self._mounts: Counter[Key] = Counter()
         self._released: Counter[Key] = Counter()
         self._shares: dict[str, list[tuple[Key, Share]]] = {}
-        self._undo: list[Callable[[], None]] = []
+        # None of these refers to the state: such a cycle would keep a whole snapshot until the collector came.
+        self._undo: list[Callable[[WhatIf], None]] = []
 
     def pods_on(self, node: int) -> Sequence[PodInfo]:
         return self._pods.get(node, self.index.nodes[node].pods)
@@ -33,10 +37,7 @@ class WhatIf:
 
     def counts(self, census: Census) -> Mapping[str, int]:
         """Only the domains that have a pod."""
-        anchors = (r for q in census.queries for r in q.selector if r.operator == "In" and len(r.values) == 1)
-        anchor = next(anchors, None)
-        log = self._log_by_label.get((anchor.key, anchor.values[0]), ()) if anchor else self._log
-        if not log:
+        if not (log := self._log and self._log_for(census)):
             return self.index.counts(census)
         counts, seen = self._counts.get(census) or (self.index.counts(census).copy(), 0)
         for pod, node, sign in log[seen:]:
@@ -47,6 +48,17 @@ class WhatIf:
                     del counts[value]
         self._counts[census] = counts, len(log)
         return counts
+
+    def _log_for(self, census: Census) -> Sequence[_Entry]:
+        for query in census.queries:
+            for anchor in query.selector:
+                if anchor.operator == "In" and len(anchor.values) == 1:
+                    if anchor.key not in self._log_by_label:
+                        logs = self._log_by_label[anchor.key] = {}
+                        for entry in self._log:
+                            logs.setdefault(entry[0].labels.get(anchor.key), []).append(entry)
+                    return self._log_by_label[anchor.key].get(anchor.values[0], ())
+        return self._log
 
     def holders(self, term: AntiAffinity, value: str) -> int:
         """How many pods with this anti-affinity are in a domain."""
@@ -62,7 +74,8 @@ class WhatIf:
 
     def add(self, pod: PodInfo, node: int, shares: Sequence[Share] = ()) -> None:
         self._shift(pod, node, 1)
-        self._hold(pod.key, shares)
+        if shares:
+            self._hold(pod.key, shares)
 
     def remove(self, pod: PodInfo, node: int, frees_devices: bool = True) -> None:
         self._shift(pod, node, -1)
@@ -72,9 +85,9 @@ class WhatIf:
             self._released.update(claims)
             self._shares = {device: [e for e in held if e[0] != pod.key] for device, held in before.items()}
 
-            def restore() -> None:
-                self._released.subtract(claims)
-                self._shares = before
+            def restore(state: WhatIf) -> None:
+                state._released.subtract(claims)
+                state._shares = before
 
             self._undo.append(restore)
 
@@ -83,7 +96,7 @@ class WhatIf:
 
     def roll_back(self, mark: int) -> None:
         while len(self._undo) > mark:
-            self._undo.pop()()
+            self._undo.pop()(self)
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -94,9 +107,9 @@ class WhatIf:
             self.roll_back(mark)
 
     def _hold(self, holder: Key, shares: Sequence[Share]) -> None:
-        def release() -> None:
+        def release(state: WhatIf) -> None:
             for share in shares:
-                self._shares[share.device].pop()
+                state._shares[share.device].pop()
 
         for share in shares:
             self._shares.setdefault(share.device, []).append((holder, share))
@@ -104,7 +117,7 @@ class WhatIf:
 
     def _shift(self, pod: PodInfo, node: int, sign: int) -> None:
         self._apply(pod, node, sign)
-        self._undo.append(lambda: self._apply(pod, node, -sign))
+        self._undo.append(lambda state: state._apply(pod, node, -sign))
 
     def _apply(self, pod: PodInfo, node: int, sign: int) -> None:
         if node not in self._pods:
@@ -118,8 +131,8 @@ class WhatIf:
             spare[resource] = spare.get(resource, 0) - sign * count
         entry = pod, node, sign
         self._log.append(entry)
-        for label in pod.labels.items():
-            self._log_by_label.setdefault(label, []).append(entry)
+        for label, logs in self._log_by_label.items():
+            logs.setdefault(pod.labels.get(label), []).append(entry)
         for term in anti_affinities_of(pod):
             self._holders[term, self.index.label(node, term.topology_key)] += sign
         for name in pod.volume_claims:

@@ -25,6 +25,7 @@ _WIDTH = 96
 _BIAS = 1 << (_WIDTH - 1)
 _FIELD = (1 << _WIDTH) - 1
 _MOST_SUBSETS = 400
+Price = tuple[int, int, int]
 
 
 def gpus_in(spare: int) -> int:
@@ -90,9 +91,12 @@ class Board:
         self._shapes: dict[Hashable, Shape] = {}
         self._shape_of: dict[tuple[int, PodFit], Shape] = {}
         self._pins: dict[str, Pin] = {}
+        # What searches have found of one node, by all that it depends on. Most nodes stay as they are in a search.
+        self.prices: dict[Hashable, Price | None] = {}
         for name in sorted({name for state in self.states for name in state.spare} - set(pool.resources)):
             self._shifts[name] = _WIDTH * (len(self._shifts) + 1)
         self.spare = [self._pack(state, offer) for state, offer in usable]
+        self.gpus = [*map(gpus_in, self.spare)]
         self._replicas = Replicas(placement for state in pool.nodes for placement in state.placements)
         self.residents = [self._movers(index) for index in range(len(usable))]
         self.least_cost = min((mover.cost for movers in self.residents for mover in movers), default=0)
@@ -157,7 +161,9 @@ class Board:
 
     def blockers(self, seat: Shape, node: int) -> tuple[list[Mover], int] | None:
         """The pods whose rules keep a seat off a node, and the nodes that they must leave. None if one cannot move."""
-        pods, zone = self.referee.blockers(seat.fit, node, self.every_node) if seat.fit else ([], 0)
+        if not seat.fit or not self.referee.shut_out(seat.fit, self.every_node) & self.bits[node]:
+            return [], 0
+        pods, zone = self.referee.blockers(seat.fit, node)
         homes = ((pod, self.residents[self.local[at]] if at in self.local else ()) for pod, at in pods)
         found = [next((mover for mover in movers if mover.pod.key == pod.key), None) for pod, movers in homes]
         return None if None in found else ([*dict.fromkeys(filter(None, found))], zone)
@@ -191,40 +197,57 @@ class Board:
         return spare
 
     def free(self, steps: Iterable[Step] = ()) -> list[int]:
-        return [max(0, gpus_in(spare)) for spare in self.after(steps)]
+        free = self.gpus[:]
+        for step in steps:
+            free[step.mover.home] += step.mover.shape.gpus
+            free[step.target] -= step.mover.shape.gpus
+        return [count if count > 0 else 0 for count in free]
 
 
 def is_only_reserved(state: NodeState) -> bool:
     return all(fault.kind is FaultKind.TAINTED for fault in state.host.closures)
 
 
-def price(leaving: Sequence[Mover], gentle: bool) -> tuple[int, int, int]:
+def price(leaving: Sequence[Mover], gentle: bool) -> Price:
     """Fewer GPUs are easier to find room for. If `gentle`, less disruption comes before that."""
-    gpus, cost = sum(mover.shape.gpus for mover in leaving), sum(mover.cost for mover in leaving)
+    gpus = cost = 0
+    for mover in leaving:
+        gpus += mover.shape.gpus
+        cost += mover.cost
     return (len(leaving), cost, gpus) if gentle else (len(leaving), gpus, cost)
 
 
+def fewest_by_gpus(residents: Sequence[Mover], short: int) -> int:
+    """How many must leave to free enough GPUs. Residents are sorted largest first."""
+    count, lacking = 0, -gpus_in(short)
+    for mover in residents:
+        if lacking <= 0:
+            break
+        lacking -= mover.shape.gpus
+        count += 1
+    return count
+
+
 def clearances(
-    residents: list[Mover], spare: int, takes: int, mask: int, most: int, gentle: bool = False
+    residents: Sequence[Mover], spare: int, takes: int, mask: int, most: int, gentle: bool = False
 ) -> list[tuple[Mover, ...]]:
     """Up to `most` sets of residents whose departure makes room, the smallest first."""
-    short = spare - takes
-    if (short + sum(mover.shape.takes for mover in residents)) & mask != mask:
+    short, sizes = spare - takes, [mover.shape.takes for mover in residents]
+    if sum(sizes, short) & mask != mask:
         return []
+    if (least := fewest_by_gpus(residents, short)) == len(residents):
+        return [tuple(residents)]
     found: dict[tuple[int, ...], tuple[Mover, ...]] = {}
-    # Residents are sorted largest first, so this is the fewest that can free enough GPUs.
-    least, lacking = 0, -gpus_in(short)
-    while lacking > 0:
-        lacking -= residents[least].shape.gpus
-        least += 1
+    numbers = [mover.shape.number for mover in residents]
     for count in range(least, min(least + 3, len(residents) + 1)):
-        for leaving in islice(combinations(residents, count), _MOST_SUBSETS):
-            if (short + sum(mover.shape.takes for mover in leaving)) & mask == mask:
-                found.setdefault(tuple(mover.shape.number for mover in leaving), leaving)
+        subsets = combinations(residents, count), combinations(sizes, count), combinations(numbers, count)
+        for leaving, freed, shapes in islice(zip(*subsets, strict=True), _MOST_SUBSETS):
+            if shapes not in found and sum(freed, short) & mask == mask:
+                found[shapes] = leaving
         if len(found) >= most or () in found:
             break
-    ranked = sorted(found.values(), key=lambda leaving: price(leaving, gentle))
-    return ranked[:most] or [tuple(residents)]
+    ways = sorted(found.values(), key=lambda way: price(way, gentle)) if len(found) > 1 else [*found.values()]
+    return ways[:most] or [tuple(residents)]
 
 
 def fewest_departures(residents: list[Mover], short: int, mask: int) -> int | None:

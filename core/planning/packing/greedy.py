@@ -1,10 +1,21 @@
 """The bounded heuristic: empty the cheapest nodes first, into the tightest holes."""
 
 import heapq
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice, tee
 
-from poolwatch.core.planning.packing.board import Board, Mover, Shape, Step, clearances, gpus_in, largest_first, price
+from poolwatch.core.planning.packing.board import (
+    Board,
+    Mover,
+    Price,
+    Shape,
+    Step,
+    clearances,
+    fewest_by_gpus,
+    gpus_in,
+    largest_first,
+    price,
+)
 from poolwatch.core.scheduling.bitsets import members
 
 # How many ways to clear one node are tried, and how many nodes may be tried as the middle of a chain.
@@ -12,6 +23,8 @@ _CLEARANCES = 6
 _CHAIN_NODES = 60
 _FAILED_CHAINS = 60
 _SEAT_NODES = 40
+# A node, the pods that leave, and for those in the way by a rule the nodes that they must leave.
+_Way = tuple[int, tuple[Mover, ...], dict[Mover, int]]
 
 
 class Greedy:
@@ -26,28 +39,33 @@ class Greedy:
         self._residents = [list(movers) for movers in board.residents]
         # No move may cost a slot of any of these sizes.
         self._keep: tuple[int, ...] = ()
-        # Nodes by whether they could still be opened and by free GPUs, so that hopeless ones fill first.
-        self._promising = [False] * len(self._spare)
-        self._holes: dict[tuple[bool, int], dict[int, None]] = {}
-        self._hole_bits: Counter[tuple[bool, int]] = Counter()
-        for node, spare in enumerate(self._spare):
-            self._holes.setdefault((False, gpus_in(spare)), {})[node] = None
-            self._hole_bits[False, gpus_in(spare)] |= board.bits[node]
+        self._file([False] * len(self._spare))
         for step in steps:
             if step.mover.again:
                 self._residents[step.mover.home].append(step.mover)
             self._move(step.mover, step.target)
 
+    def _file(self, promising: list[bool]) -> None:
+        """Nodes go by whether they could still be opened and by free GPUs, so that hopeless ones fill first."""
+        self._promising = promising
+        self._holes: dict[tuple[bool, int], dict[int, None]] = {}
+        for node, key in enumerate(zip(promising, map(gpus_in, self._spare), strict=True)):
+            self._holes.setdefault(key, {})[node] = None
+        bit = self._board.bits.__getitem__
+        self._hole_bits = {key: sum(map(bit, nodes)) for key, nodes in self._holes.items()}
+
     def open_slots(self, seat: Shape, wanted: int | None, first: Collection[int] = ()) -> int:
         """Opens up to `wanted` more slots, on the nodes in `first` before others, and returns how many."""
         self._keep += (seat.gpus,)
-        for node in range(len(self._spare)):
-            self._set(node, self._spare[node], bool(self._ways(node, seat, 1)))
+        costs = [self._cost(node, seat) for node in range(len(self._spare))]
+        self._file([cost is not None for cost in costs])
         opened = dearest = 0
-        untried = {node: cost[0] for node in range(len(self._spare)) if (cost := self._cost(node, seat))}
+        untried = {node: cost[0] for node, cost in enumerate(costs) if cost}
         for chains in (False, True):
-            costs = ((self._cost(node, seat), node) for node in range(len(self._spare)))
-            queue = [(node not in first, cost, node) for cost, node in costs if cost]
+            if opened == wanted or self._loose() < seat.gpus:
+                break
+            costs = [self._cost(node, seat) for node in range(len(self._spare))] if chains else costs
+            queue = [(node not in first, cost, node) for node, cost in enumerate(costs) if cost]
             heapq.heapify(queue)
             failures = 0
             while queue and opened != wanted and failures < _FAILED_CHAINS and self._loose() >= seat.gpus:
@@ -62,7 +80,7 @@ class Greedy:
                     untried.pop(node, None)
                     dearest = max(dearest, len(self.steps) - mark)
                     opened += gpus_in(self._spare[node]) // seat.gpus - max(0, before)
-                    self._set(node, self._spare[node], bool(self._ways(node, seat, 1)))
+                    self._set(node, self._spare[node], self._cost(node, seat) is not None)
                 if again := self._cost(node, seat):
                     heapq.heappush(queue, (True, again, node))
         self.regrets = [node for node, moves in untried.items() if moves < dearest]
@@ -70,10 +88,9 @@ class Greedy:
 
     def seat_one(self, seat: Shape) -> tuple[int, list[Step]] | None:
         """The cheapest way found to make room for one pod. The layout is left as it was."""
-        ways = (way for node in self._board.nodes_for(seat) for way in self._ways_to_seat(seat, node))
-        ranked = sorted(ways, key=lambda entry: price(entry[1], self._gentle))
+        ranked, again = tee(self._ways_to_seat(seat))
         best: tuple[int, list[Step]] | None = None
-        for chains, entries in ((False, ranked), (True, ranked[:_SEAT_NODES])):
+        for chains, entries in ((False, ranked), (True, islice(again, _SEAT_NODES))):
             for node, way, zones in entries:
                 self._board.interrupt.check()
                 if best and len(way) + chains >= len(best[1]):
@@ -85,15 +102,28 @@ class Greedy:
                     self._undo(0)
         return best
 
-    def _ways_to_seat(self, seat: Shape, node: int) -> Iterator[tuple[int, tuple[Mover, ...], dict[Mover, int]]]:
-        """Each with the nodes that the pods in the way by a rule must leave."""
-        if (blocked := self._board.blockers(seat, node)) is None:
-            return
-        forced, zone = blocked
-        others = [mover for mover in self._residents[node] if mover not in forced] if forced else self._residents[node]
-        spare = self._spare[node] + sum(mover.shape.takes for mover in forced if mover.home == node)
-        for way in clearances(others, spare, seat.takes, seat.mask, 2, self._gentle):
-            yield node, (*forced, *way), dict.fromkeys(forced, zone)
+    def _ways_to_seat(self, seat: Shape) -> Iterator[_Way]:
+        """The cheapest first. A node is looked into only once those that need fewer moves have had their turn."""
+        by_least: dict[int, list[tuple[int, list[Mover], int, list[Mover], int]]] = {}
+        for node in self._board.nodes_for(seat):
+            if blocked := self._board.blockers(seat, node):
+                forced, zone = blocked
+                others, spare = self._residents[node][:], self._spare[node]
+                if forced:
+                    others = [mover for mover in others if mover not in forced]
+                    spare += sum(mover.shape.takes for mover in forced if mover.home == node)
+                least = len(forced) + fewest_by_gpus(others, spare - seat.takes)
+                by_least.setdefault(least, []).append((node, forced, zone, others, spare))
+        found: list[tuple[Price, int, int, _Way]] = []
+        for least, entries in sorted(by_least.items()):
+            while found and found[0][0][0] < least:
+                yield heapq.heappop(found)[-1]
+            for node, forced, zone, others, spare in entries:
+                for rank, way in enumerate(clearances(others, spare, seat.takes, seat.mask, 2, self._gentle)):
+                    leaving = (*forced, *way)
+                    entry = node, leaving, dict.fromkeys(forced, zone)
+                    heapq.heappush(found, (price(leaving, self._gentle), node, rank, entry))
+        yield from (entry for *_, entry in sorted(found))
 
     def _loose(self) -> int:
         size = self._keep[-1]
@@ -105,9 +135,14 @@ class Greedy:
         slots = max(0, gpus_in(self._spare[node])) // seat.gpus + 1
         return clearances(small, self._spare[node], slots * seat.takes, seat.mask, most, self._gentle) if small else []
 
-    def _cost(self, node: int, seat: Shape) -> tuple[int, int, int] | None:
-        ways = self._ways(node, seat, 1)
-        return price(ways[0], self._gentle) if ways else None
+    def _cost(self, node: int, seat: Shape) -> Price | None:
+        if not (residents := self._residents[node]):
+            return None
+        key, known = (seat, self._gentle, self._spare[node], *residents), self._board.prices
+        if key not in known:
+            ways = self._ways(node, seat, 1)
+            known[key] = price(ways[0], self._gentle) if ways else None
+        return known[key]
 
     def _clear(
         self, node: int, leaving: tuple[Mover, ...], chains: bool, avoid: int = 0, zones: Mapping[Mover, int] = {}
@@ -126,7 +161,10 @@ class Greedy:
         return True
 
     def _harmless(self, free: int, after: int) -> bool:
-        return after >= 0 and all(after // size >= free // size for size in self._keep)
+        for size in self._keep:
+            if after // size < free // size:
+                return False
+        return after >= 0
 
     def _open_to(self, shape: Shape, key: tuple[bool, int]) -> Iterable[int]:
         """The nodes in one hole that admit a shape."""
@@ -170,14 +208,14 @@ class Greedy:
         return None
 
     def _set(self, node: int, spare: int, promising: bool) -> None:
-        key = (self._promising[node], gpus_in(self._spare[node]))
+        key, now = (self._promising[node], gpus_in(self._spare[node])), (promising, gpus_in(spare))
         del self._holes[key][node]
         if not self._holes[key]:
             del self._holes[key]
         self._spare[node], self._promising[node] = spare, promising
-        self._holes.setdefault((promising, gpus_in(spare)), {})[node] = None
+        self._holes.setdefault(now, {})[node] = None
         self._hole_bits[key] ^= self._board.bits[node]
-        self._hole_bits[promising, gpus_in(spare)] |= self._board.bits[node]
+        self._hole_bits[now] = self._hole_bits.get(now, 0) | self._board.bits[node]
 
     def _shift(self, takes: int, source: int, target: int) -> None:
         self._set(source, self._spare[source] + takes, self._promising[source])

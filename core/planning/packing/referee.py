@@ -48,8 +48,8 @@ class Referee:
                 self._queries.add(query, query.selector)
 
     def is_upset_by(self, changed: Differences) -> bool:
-        selected = (query for pod in changed.pods for query in self._queries.matching(pod.labels))
-        return self._has_rules and (changed.surroundings or next(selected, None) is not None)
+        selected = (self._queries.matching(pod.labels) for pod in changed.pods)
+        return self._has_rules and (changed.surroundings or any(selected))
 
     def prospects(self, fit: PodFit) -> int:
         nodes = fit.admitted
@@ -67,12 +67,14 @@ class Referee:
         self.refusals, self.narrowed = self.refusals + self.narrowed - narrowed, narrowed
         return nodes & ~union(screen.get(rule, 0) for rule in _LASTING)
 
-    def blockers(self, fit: PodFit, node: int, among: int) -> Blockers:
+    def shut_out(self, fit: PodFit, among: int) -> int:
+        """The nodes that certain pods keep it off, as the scheduler's bits."""
         if fit not in self._personal:
             screen = fit.screen(among)
             self._personal[fit] = union(screen.get(rule, 0) for rule in _PERSONAL)
-        if not self._personal[fit] >> self._numbers[node] & 1:
-            return Blockers([], 0)
+        return self._personal[fit]
+
+    def blockers(self, fit: PodFit, node: int) -> Blockers:
         self.refusals += 1
         return fit.blockers(self._numbers[node])
 

@@ -8,8 +8,9 @@ from poolwatch.core.model.constraints import (
 )
 from poolwatch.core.model.verdicts import Refusal, Rule
 from poolwatch.core.scheduling.bitsets import union
+from poolwatch.core.scheduling.carried import Bound
 from poolwatch.core.scheduling.filters.base import Candidate, Filter, Screen, hidden_namespaces
-from poolwatch.core.scheduling.index import AntiAffinity, Bound, Census, ClusterIndex, anti_affinities_of
+from poolwatch.core.scheduling.index import AntiAffinity, Census, ClusterIndex, anti_affinities_of
 from poolwatch.core.scheduling.what_if import WhatIf
 
 
@@ -24,7 +25,7 @@ class PodAntiAffinity(Filter):
     @classmethod
     def prepare(cls, index: ClusterIndex, candidate: Candidate) -> Self | None:
         pod = candidate.pod
-        theirs = [*index.anti_affinity_selectors.matching(pod.labels)]
+        theirs = index.anti_affinity_selectors.matching(pod.labels)
         theirs += (
             t for peer in candidate.peers for t in anti_affinities_of(peer) if selects(t.query.selector, pod.labels)
         )

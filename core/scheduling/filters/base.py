@@ -8,7 +8,8 @@ from poolwatch.core.model.indexes import PodQuery
 from poolwatch.core.model.snapshot import PodInfo
 from poolwatch.core.model.verdicts import Refusal, Rule
 from poolwatch.core.scheduling.bitsets import members
-from poolwatch.core.scheduling.index import Bound, ClusterIndex
+from poolwatch.core.scheduling.carried import Bound
+from poolwatch.core.scheduling.index import ClusterIndex
 from poolwatch.core.scheduling.what_if import WhatIf
 
 # The nodes that each rule refuses.

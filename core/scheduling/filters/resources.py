@@ -47,6 +47,11 @@ class Resources(Filter):
     def prepare(cls, index: ClusterIndex, candidate: Candidate) -> Self:
         return cls(index, candidate.pod.need.requests)
 
+    @property
+    def charges(self) -> tuple[tuple[str, int], ...]:
+        """Each resource, with the nodes on which it is not charged."""
+        return tuple((name, by_claim) for name, _, _, by_claim in self._requests)
+
     def charged_on(self, node: int) -> list[tuple[str, int]]:
         return [(name, count) for name, count, _, by_claim in self._requests if not by_claim >> node & 1]
 
