@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from poolwatch.console.app.keys_first import KeysFirstLoop
 from poolwatch.console.flags.options import Options
 from poolwatch.console.output import wants_ascii
 
@@ -36,12 +37,12 @@ def launch(options: Options) -> None:
         export(options)
         return
     gc.set_threshold(*_COLLECT_AFTER)
-    from poolwatch.console.app.console import Console
-
-    app = Console(replace(options, ascii=wants_ascii(options.ascii)))
     sys.setswitchinterval(_SWITCH_INTERVAL)
-    with _screen_on_stderr():
-        asyncio.run(_run(app))
+    with _screen_on_stderr(), asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
+        app = runner.run(_open(replace(options, ascii=wants_ascii(options.ascii))))
+        runner.run(_run(app))
+    # What is left goes with the process, without being scanned and taken apart first.
+    gc.freeze()
     if app.failure:
         raise app.failure
 
@@ -83,6 +84,15 @@ def _exit_after(seconds: float) -> None:
     deadline = threading.Timer(seconds, os._exit, [0])
     deadline.daemon = True
     deadline.start()
+
+
+async def _open(options: Options) -> "Console":
+    from poolwatch.console.app.head_start import head_start
+
+    session = await head_start(options)
+    from poolwatch.console.app.console import Console
+
+    return Console(options, session=session)
 
 
 async def _run(app: "Console") -> None:

@@ -40,6 +40,13 @@ _Opened = TypeVar("_Opened")
 _CHUNK = 1 << 18
 
 
+def import_transport() -> None:
+    # These would import every generated model and another HTTP client, which takes half a second and 40 MB.
+    for package in ("kubernetes_asyncio", "kubernetes_asyncio.client", "urllib3"):
+        defer_package(package)
+    importlib.import_module("poolwatch.backends.kube.transport")
+
+
 class Api:
     """A connection to one cluster. Entering it opens no socket and runs no plugin; the first request does.
 
@@ -57,10 +64,7 @@ class Api:
         self._connecting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        # These two would import every generated model, which takes half a second and 40 MB. Watching needs none.
-        defer_package("kubernetes_asyncio")
-        defer_package("kubernetes_asyncio.client")
-        await asyncio.to_thread(importlib.import_module, "poolwatch.backends.kube.transport")
+        await asyncio.to_thread(import_transport)
         from poolwatch.backends.kube import transport
 
         self._library = transport

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.sources.base import Source
 from poolwatch.backends.storage.history.recorder import Recorder
+from poolwatch.core.errors import Interrupt, Interrupted
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.inventory.parts import assemble
 from poolwatch.core.model.changes import Change
@@ -16,26 +17,37 @@ from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.model.rules import Rules
 
 # Under churn, changes gather for this long, or for twice as long as the last Fleet took.
-_GATHER = 0.1
+_GATHER = 0.05
+# A recorder's warnings are looked at this often.
+_RECORDER_CHECK = 2.0
 # With no change at all, a Fleet is still made this often, so that ages move on.
 _TICK = 15.0
 
 
 class Feed:
+    """On leaving, what has been received still reaches the recorder, unless `interrupt` is requested."""
+
     def __init__(
-        self, source: Source, rules: Rules, recorder: Recorder | None = None, every_gang: bool = False
+        self,
+        source: Source,
+        rules: Rules,
+        recorder: Recorder | None = None,
+        every_gang: bool = False,
+        interrupt: Interrupt | None = None,
     ) -> None:
         self.source = source
         self.recorder = recorder
         self.contact_at: float | None = None
         self._rules = rules
-        self._inventory = Inventory(rules, every_gang)
+        self._interrupt = interrupt or Interrupt()
+        self._inventory = Inventory(rules, every_gang, self._interrupt)
         self._changes: list[Change] = []
         self._stirred = asyncio.Event()
         self._fleet: Fleet | None = None
         self._running: asyncio.Task[None] | None = None
         self._building: asyncio.Future[Fleet | None] | None = None
         self._rested_at = 0.0
+        self._warned: tuple[str, ...] = ()
 
     @property
     def fleet(self) -> Fleet | None:
@@ -52,10 +64,11 @@ class Feed:
         finally:
             self._running.cancel()
             await asyncio.gather(self._running, return_exceptions=True)
-            await self._finish_building()
-            if self.recorder and self._changes and not self.source.origin().loading:
-                changes, self._changes = self._changes, []
-                self._publish(self._build(changes, self.source.origin()))
+            with suppress(Interrupted):
+                await self._finish_building()
+                if self.recorder and self._changes and not self.source.origin().loading:
+                    changes, self._changes = self._changes, []
+                    self._publish(await asyncio.to_thread(self._build, changes, self.source.origin()))
 
     def _receive(self, changes: Sequence[Change]) -> None:
         self._changes += changes
@@ -68,15 +81,13 @@ class Feed:
             return fleet
         while True:
             await asyncio.sleep(max(0.0, self._rested_at - time.monotonic()))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TICK if self.recorder is None else 2):
-                    await self._stirred.wait()
-            self._stirred.clear()
+            await self._next_stir()
             if self._running.done():
                 self._running.result()
             origin = self.source.origin()
             if self.recorder:
-                origin = replace(origin, warnings=(*origin.warnings, *self.recorder.warnings))
+                self._warned = self.recorder.warnings
+                origin = replace(origin, warnings=(*origin.warnings, *self._warned))
             # Building on half a first load would only be done over.
             changes = [] if origin.loading else self._changes
             self._changes = self._changes if origin.loading else []
@@ -88,6 +99,16 @@ class Feed:
                 took = time.monotonic() - started
                 self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, 2 * took)))
                 return fleet
+
+    async def _next_stir(self) -> None:
+        """Or the next tick, or a change in the recorder's warnings."""
+        while not self._stirred.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK if self.recorder is None else _RECORDER_CHECK):
+                    await self._stirred.wait()
+            if self.recorder is None or self.recorder.warnings != self._warned or self._is_old():
+                break
+        self._stirred.clear()
 
     async def _finish_building(self) -> Fleet | None:
         """A build outlives a cancelled `next`, so that its Fleet and its releases are never lost."""
@@ -106,11 +127,10 @@ class Feed:
 
     def _is_due(self, origin: Origin) -> bool:
         last = self._fleet
-        return (
-            last is None
-            or replace(origin, version=last.origin.version) != last.origin
-            or abs(self.source.now() - last.at) >= _TICK
-        )
+        return last is None or replace(origin, version=last.origin.version) != last.origin or self._is_old()
+
+    def _is_old(self) -> bool:
+        return self._fleet is None or abs(self.source.now() - self._fleet.at) >= _TICK
 
     def _build(self, changes: Sequence[Change], origin: Origin) -> Fleet | None:
         if self.source.parts is not None:

@@ -51,7 +51,8 @@ class Console(DiscreetApp, inherit_bindings=False):
     TITLE = "poolwatch"
     BINDINGS = bindings("interrupt", "suspend")
 
-    def __init__(self, options: Options, source: Source | None = None) -> None:
+    def __init__(self, options: Options, source: Source | None = None, session: Session | None = None) -> None:
+        """`session` is one that has been started already."""
         self._ascii = bool(options.ascii)
         # With the terminal's own colours, NO_COLOR leaves none at all, where it would otherwise give greys.
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
@@ -62,8 +63,9 @@ class Console(DiscreetApp, inherit_bindings=False):
             from poolwatch.console.app import watched
 
             self._clusters = watched.Clusters(options, self.lend_terminal)
-        else:
+        elif not session:
             self._source = source or open_source(options, terminal=self.lend_terminal)
+        self._first = session
         self._sessions: list[Session] = []
         self.animation_level = "none"
         for name, palette in (("dark", DARK), ("light", LIGHT)):
@@ -81,15 +83,15 @@ class Console(DiscreetApp, inherit_bindings=False):
             self._clusters.start(self._broke)
             self.main_screen = FleetScreen(self._clusters)
         else:
-            self.main_screen = MainScreen(self._start(self.options, self._source))
+            self.main_screen = MainScreen(self._keep(self._first or Session(self.options, self._source)))
+            self._first = None
         return self.main_screen
 
     def _broke(self, error: BaseException | None) -> None:
         self.failure = error
         self.exit()
 
-    def _start(self, options: Options, source: Source) -> Session:
-        session = Session(options, source)
+    def _keep(self, session: Session) -> Session:
         session.task.add_done_callback(lambda _: self.call_later(self._ended, session))
         self._sessions.append(session)
         return session
@@ -160,7 +162,7 @@ class Console(DiscreetApp, inherit_bindings=False):
     async def _switch(self, context: str) -> None:
         async def switch() -> None:
             options = replace(self.options, context=context, files=(), demo=False, local=False, containarium=None)
-            session = self._start(options, open_source(options, terminal=self.lend_terminal))
+            session = self._keep(Session(options, open_source(options, terminal=self.lend_terminal)))
             await self.main_screen.take(session)
             await session.loaded.wait()
             earlier = self._sessions[: self._sessions.index(session)] if session in self._sessions else []

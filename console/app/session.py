@@ -12,19 +12,19 @@ from msgspec.structs import replace
 from poolwatch.backends.sources.base import Source
 from poolwatch.backends.sources.feed import Feed
 from poolwatch.console.app.archive import Archive
+from poolwatch.console.app.keys_first import making_way
 from poolwatch.console.flags.options import Options
 from poolwatch.console.moment import Moment, analysed_moment
 from poolwatch.console.offenders import Offenders
 from poolwatch.console.opening import recording
-from poolwatch.core.diagnosis.analysis import Analyst
+from poolwatch.core.diagnosis.analysis import Analysis, Analyst
 from poolwatch.core.model.fleet import Fleet
 
 _Answer = TypeVar("_Answer")
 # A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
 _AT_A_GLANCE = 0.05
-# Judging may take one part in this many of the time.
-_DUTY = 8
-_LONGEST_REST = 5.0
+# After a slow round, judging rests for this share of the time that it took.
+_REST = 0.2
 
 
 class Session:
@@ -39,7 +39,8 @@ class Session:
             self._recorder = self._recording.enter_context(recording(options, source))
         self.archive = Archive(options, source, self._recorder)
         self._replayed: Fleet | None = None
-        self._analyst = Analyst()
+        self._analyst = Analyst(making_way())
+        self._building = making_way()
         self._offenders = Offenders(options)
         self._thread = ThreadPoolExecutor(1, "analysis")
         self._unjudged = asyncio.Event()
@@ -52,7 +53,8 @@ class Session:
         self.task = asyncio.create_task(self._run())
 
     async def close(self) -> None:
-        """Returns once the history is written."""
+        """Returns once the history is written. A first load that nobody has seen is dropped."""
+        self._building.requested = self._building.requested or not self.loaded.is_set()
         self.task.cancel()
         self._analyst.interrupt.requested = True
         self.loaded.set()
@@ -94,7 +96,8 @@ class Session:
             await asyncio.gather(judging, following, return_exceptions=True)
 
     async def _follow(self) -> None:
-        async with Feed(self.source, self.options.settings.rules, self._recorder).running() as feed:
+        feed = Feed(self.source, self.options.settings.rules, self._recorder, interrupt=self._building)
+        async with feed.running():
             while True:
                 self.live = await feed.next()
                 if not self.live.origin.loading:
@@ -106,27 +109,49 @@ class Session:
         if not self._wanted.origin.loading:
             self._unjudged.set()
         if not self._quick:
-            self._behind_since = self._behind_since or time.monotonic()
-            self.moment = replace(self.moment, fleet=self._wanted)
-            self.changed()
+            self._show_ahead()
+
+    def _show_ahead(self) -> None:
+        self._behind_since = self._behind_since or time.monotonic()
+        self.moment = replace(self.moment, fleet=self._wanted)
+        self.changed()
+
+    def _turn_slow(self) -> None:
+        """The present does not wait for a judgement that takes longer than the last."""
+        if self._quick and self._replayed is None and not self.moment.fleet.origin.replay:
+            self._quick = False
+            self._show_ahead()
 
     async def _keep_judging(self) -> None:
+        snapshot = None
         while True:
             await self._unjudged.wait()
             self._unjudged.clear()
+            fleet, started = self._wanted, time.monotonic()
+            # A large fleet's verdicts do not wait for the scores of all its pools.
+            earlier = None if self._quick or self._urgent.is_set() else self.moment.analysis
             self._urgent.clear()
-            started = time.monotonic()
-            judged = await self.analyse(self._wanted)
+            overdue = asyncio.get_running_loop().call_later(_AT_A_GLANCE, self._turn_slow)
+            try:
+                judged = await self.analyse(fleet, earlier)
+            finally:
+                overdue.cancel()
             took = time.monotonic() - started
-            self._quick = took < _AT_A_GLANCE
+            # A round in which only time has moved on says nothing of the next.
+            if fleet.snapshot is not snapshot:
+                snapshot, self._quick = fleet.snapshot, took < _AT_A_GLANCE and not judged.analysis.trailing
             if not self._urgent.is_set():
                 self._behind_since = None if judged.fleet is self._wanted else started
                 self.moment = replace(judged, fleet=self._wanted)
                 self.changed()
+            if judged.analysis.trailing:
+                self._unjudged.set()
             with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._quick else min(_LONGEST_REST, took * (_DUTY - 1))):
+                async with asyncio.timeout(0 if self._quick else took * _REST):
                     await self._urgent.wait()
 
-    async def analyse(self, fleet: Fleet) -> Moment:
-        namespace = self.options.namespace
-        return await self.compute(lambda analyst: self._offenders.added_to(analysed_moment(fleet, namespace, analyst)))
+    async def analyse(self, fleet: Fleet, earlier: Analysis | None = None) -> Moment:
+        def work(analyst: Analyst) -> Moment:
+            return self._offenders.added_to(analysed_moment(fleet, self.options.namespace, analyst, earlier))
+
+        return await self.compute(work)
