@@ -57,6 +57,12 @@ class _Domain(NamedTuple):
     name: str
 
 
+class _Drawn(NamedTuple):
+    state: NodeState
+    looks: object
+    line: list[Span]
+
+
 def _text_of(card: Card) -> str:
     holders = (f"{p.holder} {p.workload} {' '.join(p.runs)}" for p in card.holders)
     return " ".join((card.state, card.uuid or "", *holders))
@@ -82,6 +88,7 @@ class GpuMap(Scrolling):
         self._name_width = self._across = self._tile_width = self._holders_width = 1
         self._node_names, self._workloads = Names(), Names()
         self._longest_name = 0
+        self._drawn: dict[int, _Drawn] = {}
         self._laid_out_for = Size()
         self._tile = self._cell = 0
 
@@ -156,7 +163,7 @@ class GpuMap(Scrolling):
         self._across = next(fitting, most)
         self._tile_width = max(bare, (width - 1) // self._across)
         self._holders_width = self._tile_width - bare - 1
-        self._lines, self._line_of = [], []
+        self._lines, self._line_of, self._drawn = [], [], {}
         for index, tile in enumerate(self._tiles):
             new_pool = not index or self._tiles[index - 1].pool != tile.pool
             if new_pool:
@@ -234,13 +241,14 @@ class GpuMap(Scrolling):
         lines = self._lines[self.first : self.first + height]
         tiles = [index for each in lines if isinstance(each, range) for index in each]
         whole = [spans([(self._tiles[index].node, "bold" if index == self._tile else "dim")]) for index in tiles]
-        names = dict(zip(tiles, self._node_names.fitted(whole, self._name_width), strict=True))
-        visible = [self._draw_line(each, names) for each in lines]
+        names = self._node_names.fitted(whole, self._name_width)
+        self._drawn = {index: self._tile_in_view(index, name) for index, name in zip(tiles, names, strict=True)}
+        visible = [*map(self._draw_line, lines)]
         return self.framed(visible, width, height, len(self._lines))
 
-    def _draw_line(self, line: str | _Domain | range, names: dict[int, list[Span]]) -> list[Span]:
+    def _draw_line(self, line: str | _Domain | range) -> list[Span]:
         if isinstance(line, range):
-            return [span for index in line for span in self._draw_tile(index, names[index])]
+            return [span for index in line for span in self._drawn[index].line]
         if isinstance(line, _Domain):
             level = level_name(self._levels[line.pool])
             states = (s for s in self._pools[line.pool].nodes if self._domain_of(line.pool, s) == line.name)
@@ -252,6 +260,16 @@ class GpuMap(Scrolling):
         pool = self._pools[line]
         sums = f"  {counted(pool.total, pool.unit)}, {pool.held:,} held, {number(pool.free)} free"
         return spans([(f" {pool.name}", "bold"), (sums, "dim")])
+
+    def _tile_in_view(self, index: int, name: list[Span]) -> _Drawn:
+        """Most are as they were in the last drawing."""
+        assert self._fleet is not None
+        tile, before = self._tiles[index], self._drawn.get(index)
+        state, known = self._fleet.nodes[tile.node], self._pools[tile.pool].free is not None
+        looks = (tile, name, known, self._cell if index == self._tile else None, self.wanted, self.by_holder)
+        if before and before.state is state and before.looks == looks:
+            return before
+        return _Drawn(state, looks, self._draw_tile(index, name))
 
     def _draw_tile(self, index: int, name: list[Span]) -> list[Span]:
         tile, here = self._tiles[index], index == self._tile

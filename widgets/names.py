@@ -1,17 +1,17 @@
 """Long names in little room. What the names of a list share is dropped, and what tells them apart is kept."""
 
 import re
+from bisect import bisect, bisect_left
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise, takewhile
 
-from rich.cells import cell_len
-
-from poolwatch.widgets.text import Span
+from poolwatch.widgets.text import Span, cells_of
 
 # The stretches of a name that are shown, each as a start and an end. An ellipsis stands for each gap.
 _Kept = tuple[tuple[int, int], ...]
 _WORD = re.compile(r"[^-._/: ]+")
+_WORD_AND_SLASH = re.compile(f"/?{_WORD.pattern}")
 _HOST = re.compile(r"([a-z][a-z0-9-]*)(?:\.[a-z][a-z0-9-]*)+\.[a-z]+")
 # Within a cluster these are unique without their domain.
 _EC2_HOST = re.compile(r"\b(ip(?:-\d+){4}|i-[0-9a-f]+)\.(?:[a-z0-9-]+\.compute|ec2)\.internal\b")
@@ -75,7 +75,7 @@ class Names:
         return [_shown(cell, kept[briefs[name]], len(briefs[name])) for cell, name in zip(cells, names, strict=True)]
 
     def _kept(self, name: str, width: int) -> _Kept:
-        if cell_len(name) <= width:
+        if cells_of(name) <= width:
             return ((0, len(name)),)
         forks = (index for index, (start, word) in enumerate(_steps(name)) if word and self._next.get(start) == _FORK)
         return _by_words(name, tuple(forks), width)
@@ -93,54 +93,70 @@ def _steps(name: str) -> tuple[tuple[str, str], ...]:
     return (*((name[:start], name[start:end]) for start, end in pairwise(ends)), (name, ""))
 
 
+class _Choice:
+    """The words of a name that are shown. A slash stays with the word after it."""
+
+    def __init__(self, name: str, width: int) -> None:
+        self._name, self._width = name, width
+        self.words = [word.span() for word in _WORD_AND_SLASH.finditer(name)]
+        self.chosen: set[int] = set()
+        self._kept = [(0, 0), (len(name), len(name))]
+        # Each gap takes one cell: an ellipsis, or its own one character.
+        self._size = 1
+
+    def take(self, index: int) -> bool:
+        """Whether there is room for it."""
+        if index not in self.chosen:
+            start, end = word = self.words[index]
+            at = bisect(self._kept, word)
+            gaps = (self._kept[at - 1][1] < start) + (end < self._kept[at][0])
+            if (size := self._size - 1 + gaps + cells_of(self._name[start:end])) > self._width:
+                return False
+            self._size = size
+            self._kept.insert(at, word)
+            self.chosen.add(index)
+        return True
+
+    def kept(self) -> _Kept:
+        joined = [(0, 0)]
+        for start, end in self._kept:
+            if start - joined[-1][1] <= 1:
+                joined[-1] = (joined[-1][0], end)
+            else:
+                joined.append((start, end))
+        return tuple((start, end) for start, end in joined if start < end)
+
+
 @lru_cache(maxsize=8192)
 def _by_words(name: str, forks: tuple[int, ...], width: int) -> _Kept:
-    if not (words := [word.span() for word in _WORD.finditer(name)]):
+    """First the words at which it parts from other names, then those that follow them, then those before."""
+    choice = _Choice(name, width)
+    if (last := len(choice.words) - 1) < 0:
         return _window(name, len(name), width)
-    last = len(words) - 1
     # What follows a namespace is the thing's own name. Generated names differ at their end.
-    own = [index for index, (start, _) in enumerate(words) if name[start - 1 : start] == "/"][-1:]
-    in_namespace = [fork for fork in forks if fork < min(own, default=0)]
-    in_name = [fork for fork in forks if fork not in in_namespace]
+    own = [index for index, (start, _) in enumerate(choice.words) if name[start] == "/"][-1:]
+    split = bisect_left(forks, min(own, default=0))
+    in_namespace, in_name = forks[:split], forks[split:]
     telling = [*forks[-1:], last, *in_name[:1], *in_namespace[-1:], *in_name, *own, *(in_namespace if forks else [0])]
-    chosen: set[int] = set()
-
-    def take(index: int) -> bool:
-        if fits := cell_len(_text(name, _joined(name, words, chosen | {index}))) <= width:
-            chosen.add(index)
-        return fits
-
-    if not take(telling[0]):
-        return _window(name, words[telling[0]][1], width)
+    if not choice.take(telling[0]):
+        return _window(name, choice.words[telling[0]][1], width)
     for index in telling:
-        take(index)
-    for start in (*own, *forks, *[0] * (not forks)):
-        for index in range(start + 1, last) if start in chosen else ():
-            if not take(index):
+        choice.take(index)
+    for start in (*own, *(forks or [0])):
+        for index in range(start + 1, last) if start in choice.chosen else ():
+            if not choice.take(index):
                 break
     for index in range(last - 1, -1, -1):
-        if index + 1 in chosen:
-            take(index)
-    return _joined(name, words, chosen)
-
-
-def _joined(name: str, words: Sequence[tuple[int, int]], chosen: set[int]) -> _Kept:
-    """A slash stays with the word after it, and nothing is left out that is as short as its ellipsis."""
-    kept = [(0, 0)]
-    for start, end in (*(words[index] for index in sorted(chosen)), (len(name), len(name))):
-        start -= start < end and name[start - 1 : start] == "/"
-        if start - kept[-1][1] <= 1:
-            kept[-1] = (kept[-1][0], end)
-        else:
-            kept.append((start, end))
-    return tuple((start, end) for start, end in kept if start < end)
+        if index + 1 in choice.chosen:
+            choice.take(index)
+    return choice.kept()
 
 
 def _window(name: str, end: int, width: int) -> _Kept:
     """As much as fits of what comes before `end`, and if there is still room, of what comes after."""
     room = width - 1 - (end < len(name))
-    start = end - sum(size <= room for size in accumulate(map(cell_len, name[:end][::-1])))
-    return ((start, end),) if start else ((0, sum(size < width for size in accumulate(map(cell_len, name)))),)
+    start = end - sum(size <= room for size in accumulate(map(cells_of, name[:end][::-1])))
+    return ((start, end),) if start else ((0, sum(size < width for size in accumulate(map(cells_of, name)))),)
 
 
 def _text(name: str, kept: _Kept) -> str:

@@ -39,8 +39,11 @@ def plain(cell: Cell) -> str:
     return "".join(text for text, _ in spans(cell))
 
 
+cells_of = lru_cache(maxsize=4096)(cell_len)
+
+
 def width_of(line: Sequence[Span]) -> int:
-    return sum(len(text) if text.isascii() else cell_len(text) for text, _ in line)
+    return sum([len(text) if text.isascii() else cells_of(text) for text, _ in line])
 
 
 def _head(line: Sequence[Span], width: int) -> list[Span]:
