@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from textual import events
@@ -24,6 +24,7 @@ from poolwatch.widgets.text import Span, fit, spans, width_of
 _PER_TILE = 8
 # Two nodes with names this long fit side by side in 80 columns.
 _NAME_BESIDE_ANOTHER = 20
+_BESIDES_NAME = 2 * _PER_TILE + 3
 _NARROWEST_HOLDERS = 12
 # A holder's name is not shortened below this to make room for another.
 _HOLDER = 20
@@ -85,9 +86,11 @@ class GpuMap(Scrolling):
         # The label by which each pool is grouped.
         self._levels: dict[str, str] = {}
         self._line_of: list[int] = []
-        self._name_width = self._across = self._tile_width = self._holders_width = 1
+        self._across = self._tile_width = 1
         self._node_names, self._workloads = Names(), Names()
-        self._longest_name = 0
+        # By pool.
+        self._longest_names: dict[str, int] = {}
+        self._name_widths: dict[str, int] = {}
         self._drawn: dict[int, _Drawn] = {}
         self._laid_out_for = Size()
         self._tile = self._cell = 0
@@ -148,7 +151,10 @@ class GpuMap(Scrolling):
         self._tile = next(found, max(0, min(self._tile, len(self._tiles) - 1)))
         self._cell = min(self._cell, self._tiles[self._tile].size - 1) if self._tiles else 0
         self._node_names.learn(tile.node for tile in self._tiles)
-        self._longest_name = max((len(self._node_names.brief(tile.node)) for tile in self._tiles), default=0)
+        self._longest_names = {
+            pool: max(len(self._node_names.brief(tile.node)) for tile in tiles)
+            for pool, tiles in groupby(self._tiles, key=lambda tile: tile.pool)
+        }
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -156,13 +162,13 @@ class GpuMap(Scrolling):
         # By the terminal's size, because a message that takes a line must not rearrange the map.
         self._laid_out_for = self.app.size
         width, height = self.app.size.width, self.app.size.height - _OTHER_LINES
-        self._name_width = min(self._longest_name, max(_NAME_BESIDE_ANOTHER, name_room(width)))
-        bare = self._name_width + 2 * _PER_TILE + 3
+        room = max(_NAME_BESIDE_ANOTHER, name_room(width))
+        self._name_widths = {pool: min(longest, room) for pool, longest in self._longest_names.items()}
+        bare = max(self._name_widths.values(), default=0) + _BESIDES_NAME
         most, tiles = max(1, (width - 1) // bare), Counter((tile.pool, tile.domain) for tile in self._tiles).values()
         fitting = (n for n in range(1, most) if sum(2 - count // -n for count in tiles) - 1 <= height)
         self._across = next(fitting, most)
         self._tile_width = max(bare, (width - 1) // self._across)
-        self._holders_width = self._tile_width - bare - 1
         self._lines, self._line_of, self._drawn = [], [], {}
         for index, tile in enumerate(self._tiles):
             new_pool = not index or self._tiles[index - 1].pool != tile.pool
@@ -223,7 +229,8 @@ class GpuMap(Scrolling):
         run = self._lines[self.first + event.y] if self.first + event.y < len(self._lines) else ""
         column, within = divmod(event.x, self._tile_width)
         if isinstance(run, range) and column < len(run):
-            self._go(run[column], max(0, (within - self._name_width - 3) // 2))
+            name_width = self._name_widths[self._tiles[run[column]].pool]
+            self._go(run[column], max(0, (within - name_width - 3) // 2))
             if event.chain > 1:
                 self.post_message(Chosen())
 
@@ -240,8 +247,10 @@ class GpuMap(Scrolling):
             self.scroll_to_show(index, height, len(self._lines))
         lines = self._lines[self.first : self.first + height]
         tiles = [index for each in lines if isinstance(each, range) for index in each]
-        whole = [spans([(self._tiles[index].node, "bold" if index == self._tile else "dim")]) for index in tiles]
-        names = self._node_names.fitted(whole, self._name_width)
+        names = []
+        for pool, indexes in groupby(tiles, key=lambda index: self._tiles[index].pool):
+            whole = [spans([(self._tiles[index].node, "bold" if index == self._tile else "dim")]) for index in indexes]
+            names += self._node_names.fitted(whole, self._name_widths[pool])
         self._drawn = {index: self._tile_in_view(index, name) for index, name in zip(tiles, names, strict=True)}
         visible = [*map(self._draw_line, lines)]
         return self.framed(visible, width, height, len(self._lines))
@@ -273,7 +282,8 @@ class GpuMap(Scrolling):
 
     def _draw_tile(self, index: int, name: list[Span]) -> list[Span]:
         tile, here = self._tiles[index], index == self._tile
-        line = [(" ", ""), *fit(name, self._name_width + 1)]
+        name_width = self._name_widths[tile.pool]
+        line = [(" ", ""), *fit(name, name_width + 1)]
         chosen = self._cell if here else -2
         listed = self._cards(tile)
         for cell, card in enumerate(listed):
@@ -282,15 +292,14 @@ class GpuMap(Scrolling):
             line += [("[", "cursor") if cell == chosen else ("]", "cursor") if cell == chosen + 1 else (" ", "")]
             line += [(glyph, f"{tone} cursor" if cell == chosen else tone)]
         line += [("]", "cursor")] * (chosen == tile.size - 1)
-        if self._holders_width < _NARROWEST_HOLDERS:
+        if (room := self._tile_width - name_width - _BESIDES_NAME - 1) < _NARROWEST_HOLDERS:
             return fit(line, self._tile_width)
         holders = {p.workload.partition("/")[2]: self._tone(p) for card in listed for p in card.holders}
-        names = fit(self._holders(holders), self._holders_width)
-        return [*fit(line, self._tile_width - self._holders_width - 1), *names, (" ", "")]
+        return [*fit(line, name_width + _BESIDES_NAME), *fit(self._holders(holders, room), room), (" ", "")]
 
-    def _holders(self, tones: dict[str, str]) -> list[Span]:
+    def _holders(self, tones: dict[str, str], width: int) -> list[Span]:
         """As many as can be read, and a count of the rest."""
-        names, room = [spans([each]) for each in tones.items()], self._holders_width + 1
+        names, room = [spans([each]) for each in tones.items()], width + 1
         ends = [*accumulate(width_of(name) + 1 for name in names)]
         whole = sum(end <= (room if end == ends[-1] else room - len("+9 ")) for end in ends)
         count = min(len(names), max(1, whole, room // _HOLDER))

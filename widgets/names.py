@@ -27,7 +27,7 @@ def without_domains(line: Sequence[Span]) -> list[Span]:
 
 def name_room(width: int) -> int:
     """For a node's name beside a drawing, on a screen this wide."""
-    return max(15, min(width // 6, 36))
+    return max(15, min(width // 6, 30))
 
 
 class Names:

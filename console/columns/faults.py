@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from poolwatch.core.health.outages import FaultSpan, FaultSum
-from poolwatch.core.words import duration, some
+from poolwatch.core.words import counted, duration, some
 from poolwatch.widgets.columns import Column
-from poolwatch.widgets.text import Cell, toned
+from poolwatch.widgets.text import Cell, local_time, toned
 
 
 def fault_columns(until: float, clock: Callable[[float], str]) -> list[Column[FaultSpan]]:
@@ -20,9 +20,6 @@ def fault_columns(until: float, clock: Callable[[float], str]) -> list[Column[Fa
     def text(f: FaultSpan) -> Cell:
         return toned(f.text, "dim" if f.maintenance else "bad")
 
-    def holders(f: FaultSpan) -> str:
-        return some([p.holder for p in f.holders], 2)
-
     return [
         Column("STARTED", lambda f: "~" * f.started_approximate + clock(f.started_at), True, lambda f: -f.started_at),
         Column("ENDED", ended, True, lambda f: -(f.ended_at or until), rank=3),
@@ -30,9 +27,19 @@ def fault_columns(until: float, clock: Callable[[float], str]) -> list[Column[Fa
         Column("NODE", lambda f: f.node, least=15, name=True),
         Column("GPU", lambda f: "-".join((f.gpu or "").split("-")[:2]), rank=2),
         Column("KIND", lambda f: f.kind, rank=4),
-        Column("HOLDERS", holders, rank=3, least=24, name=True),
         Column("FAULT", text, least=28, answer=True),
+        Column("HOLDERS", lambda f: some([p.holder for p in f.holders], 2)),
     ]
+
+
+def screen_fault_columns(until: float) -> list[Column[FaultSpan]]:
+    """With local times. The inspector names the holders where there are several."""
+
+    def holders(f: FaultSpan) -> str:
+        return counted(len(f.holders), "pod") if f.holders[1:] else "".join(p.holder for p in f.holders)
+
+    *columns, _ = fault_columns(until, lambda at: local_time(at, "%m-%d %H:%M"))
+    return [*columns, Column("HOLDERS", holders, rank=3, least=24, name=True)]
 
 
 def fault_sum_columns(by: str, what: str) -> list[Column[FaultSum]]:

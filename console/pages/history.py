@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 
 from poolwatch.backends.storage.history.past import past
 from poolwatch.console.columns.endings import ending_columns
-from poolwatch.console.columns.faults import fault_columns
+from poolwatch.console.columns.faults import screen_fault_columns
 from poolwatch.console.columns.placements import released_columns
 from poolwatch.console.flags.times import parse_time
 from poolwatch.console.pages.base import Inspector, Latest, Navigator, Page
@@ -169,7 +169,7 @@ class HistoryPage(Page):
         columns = released_columns(self.navigator.session.source.now())
         self.table.show([*columns, *ending_columns(found.failure_order)], listed, self._why_none())
         faults = [f for f in found.matching[::-1] if at is None or f.started_at <= at <= (f.ended_at or at)]
-        self.faults.show(fault_columns(window.until, _short_time), faults, "No fault is recorded in this span.")
+        self.faults.show(screen_fault_columns(window.until), faults, "No fault is recorded in this span.")
         self.update()
         self.inspect()
 
@@ -215,10 +215,6 @@ def _last_failed_run(found: Past, namespace: str | None) -> Placement | None:
     listed = (p for p in found.window.placements if namespace in (None, p.namespace))
     failed = [(p, word) for p in listed if (word := found.failure_order.get((p.key, p.placed_at)))]
     return max(failed, key=lambda each: (each[1] == "followed", each[0].released_at or 0))[0] if failed else None
-
-
-def _short_time(at: float) -> str:
-    return local_time(at, "%m-%d %H:%M")
 
 
 def _fault_gist(fault: FaultSpan) -> Cell:
