@@ -45,7 +45,7 @@ class Layout(Generic[Row]):
                 cells = [*map(names.brief, whole)]
             need = self._needs.setdefault(column.title, 0)
             if need or not column.rank or any(plain(cell) not in column.blank for cell in cells):
-                sizes = (width_of(without_domains(spans(cell))) for cell in cells)
+                sizes = (width_of(_as_shown(column, cell)) for cell in cells)
                 self._needs[column.title] = max(len(title), need, *sizes)
 
     def lines(
@@ -78,8 +78,13 @@ class Layout(Generic[Row]):
         return cells
 
 
+def _as_shown(column: Column[Row], cell: Cell) -> list[Span]:
+    """A name keeps its domain where that tells it from another."""
+    return spans(cell) if column.name else without_domains(spans(cell))
+
+
 def _row_lines(columns: Sequence[Column[Row]], widths: list[int], cells: list[Cell], room: int, gap: int) -> _Lines:
-    first, more = [without_domains(spans(cell)) for cell in cells], _Lines()
+    first, more = [*map(_as_shown, columns, cells)], _Lines()
     for index, (column, width) in enumerate(zip(columns, widths, strict=True)):
         if not column.answer or not width_of(answer := first[index]):
             continue

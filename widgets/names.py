@@ -21,8 +21,10 @@ _MOST_KNOWN = 10_000
 
 
 def without_domains(line: Sequence[Span]) -> list[Span]:
-    """For a sentence that names nodes."""
-    return [(_EC2_HOST.sub(r"\1", text) if ".internal" in text else text, tone) for text, tone in line]
+    """For a sentence that names nodes. A command stays as it is."""
+    return [
+        (_EC2_HOST.sub(r"\1", text) if ".internal" in text and tone != "command" else text, tone) for text, tone in line
+    ]
 
 
 def name_room(width: int) -> int:

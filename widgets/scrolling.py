@@ -7,6 +7,7 @@ from textual import events
 from poolwatch.widgets.canvas import Canvas, scroll_marks
 from poolwatch.widgets.filters import LabelsOf, matches
 from poolwatch.widgets.keys import SCROLLING, bindings
+from poolwatch.widgets.names import without_domains
 from poolwatch.widgets.text import Cell, Span, fit, plain, spans, wrap
 
 _FAR = 1 << 40
@@ -64,6 +65,8 @@ class Prose(Scrolling):
     def __init__(self, snug: float | None = None) -> None:
         super().__init__()
         self.lines: list[Cell] = []
+        # Whether nodes are shown without their domains. Commands keep them, and so does what is copied.
+        self.brief = False
         self._snug = snug
         self._wrapped: list[list[Span]] = []
         self._width = 0
@@ -80,7 +83,8 @@ class Prose(Scrolling):
 
     def _wrap(self, width: int) -> None:
         lines = [line for line in self.lines if not self.wanted or matches(plain(line), self.wanted)]
-        self._wrapped, self._width = [part for line in lines for part in wrap(spans(line), width - 2)], width
+        shown = (without_domains(spans(line)) if self.brief else spans(line) for line in lines)
+        self._wrapped, self._width = [part for line in shown for part in wrap(line, width - 2)], width
         if self._snug:
             self.set_height(min(len(self._wrapped) + 1, int(self.app.size.height * self._snug)))
 

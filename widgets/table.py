@@ -226,7 +226,7 @@ class RowTable(Scrolling, Generic[Row]):
             self._layout.measure(self._columns, titles, [row for row in sample if not isinstance(row, Banner)])
         own = [row for row in rows if not isinstance(row, Banner)]
         laid = iter(self._layout.lines(self._columns, titles, own, room, self.gap))
-        return [[spans(row.line)] if isinstance(row, Banner) else next(laid) for row in rows]
+        return [[*wrap(spans(row.line), room)] if isinstance(row, Banner) else next(laid) for row in rows]
 
     def _title(self, column: Column[Row]) -> str:
         falling = (column.right and not column.rising) != self._reversed

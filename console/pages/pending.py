@@ -49,7 +49,7 @@ class WaitingPage(TextPage):
 
     def __init__(self, navigator: Navigator, subject: str) -> None:
         super().__init__(navigator)
-        self._subject = subject
+        self._subject, self.prose.brief = subject, True
         self._events: list[Event] = []
         self._events_due = 0.0
         self._reader: Latest[list[Event]] = Latest(self, self._take_events)

@@ -32,7 +32,7 @@ class PlanPage(TextPage):
 
     def __init__(self, navigator: Navigator, make: Callable[[Fleet, Analyst], Plan]) -> None:
         super().__init__(navigator)
-        self._make = make
+        self._make, self.prose.brief = make, True
         self._shown: tuple[Plan, Fleet] | None = None
         self._apply_line: str | None = None
         self._plans: Latest[tuple[Plan, Fleet]] = Latest(self, self._show)

@@ -43,7 +43,7 @@ def _size(count: int | None) -> str:
 
 
 _LINKS = gpu_columns("GPU MEMORY PCIE NOW WIDEST NVLINKS POWER MIG ECC NOTE")
-_NAMES = gpu_columns("GPU UUID MODEL DRIVER")
+_NAMES = gpu_columns("GPU UUID MODEL")
 
 
 def change_of(state: NodeState, at: float) -> str | None:
@@ -84,7 +84,9 @@ def about_profile(state: NodeState, found: Sequence[Finding], at: float) -> Line
     yield fact("CPU", f"{_known(profile.cpu_cores)} cores" + (f", {profile.cpu_model}" if profile.cpu_model else ""))
     yield fact("Memory", f"{_size(profile.memory_bytes)}, with {_size(profile.disk_bytes)} of disk")
     yield fact("Benchmark", _speeds(profile))
-    if not profile.gpus:
+    if profile.gpus:
+        yield fact("Driver", ", ".join(dict.fromkeys(gpu.driver or UNKNOWN for gpu in profile.gpus)))
+    else:
         yield from section("No GPU was found." if profile.gpus_probed_at else "The GPUs were not looked at.")
     for columns in (_LINKS, _NAMES) if profile.gpus else ():
         yield ""

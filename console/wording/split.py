@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from poolwatch.console.wording.jobs import largest_job
 from poolwatch.console.wording.parts import Lines, fact, section
-from poolwatch.core.model.fleet import Placement
 from poolwatch.core.planning.split import Split, Stuck, StuckCause
 from poolwatch.core.scheduling.topology import Level
 from poolwatch.core.wording.outcomes import pin_text
-from poolwatch.core.words import counted, some
+from poolwatch.core.wording.samples import a_few
+from poolwatch.core.words import counted
 from poolwatch.widgets.charts import SPLIT_KEY
-from poolwatch.widgets.columns import Column, tabulate
+from poolwatch.widgets.columns import Column
 from poolwatch.widgets.text import Cell, plain, toned
 
 _STUCK = {
@@ -19,12 +19,6 @@ _STUCK = {
     Stuck.LEFT_OVER: ("left over", "too few for one more job"),
     Stuck.NODE_SIZE: ("node size", "a remainder even when empty"),
 }
-_PINS: list[Column[Placement]] = [
-    Column("NODE", lambda p: p.node),
-    Column("POD", lambda p: p.holder),
-    Column("GPUS", lambda p: str(p.count), True),
-    Column("PINNED BY", lambda p: pin_text(p.movability.pin)),
-]
 
 
 class Part(NamedTuple):
@@ -73,8 +67,8 @@ def parts(split: Split) -> list[Part]:
     ]
     for cause in split.causes:
         name, why = _name_and_why(cause)
-        pods = some([pin.pod or pin.workload for pin in cause.pinned_by], 2)
-        detail = pods or "; ".join(filter(None, (why, some(cause.nodes, 2))))
+        pods = a_few([pin.pod or pin.workload for pin in cause.pinned_by])
+        detail = pods or "; ".join(filter(None, (why, a_few(cause.nodes))))
         found.append(Part(_title(cause), f"  {_title(cause) if pods else name}", cause.gpus, detail, cause))
     if split.by_labels:
         nodes = " + ".join(str(part.nodes) for part in split.by_labels)
@@ -91,8 +85,10 @@ def in_full(part: Part) -> Lines:
     if part.cause is None:
         yield part.detail
         return
-    if part.cause.nodes:
-        yield fact("On", ", ".join(part.cause.nodes))
     if part.cause.pinned_by:
         yield from section("THE PODS THAT PIN THEM")
-        yield from tabulate(_PINS, part.cause.pinned_by)
+        for p in part.cause.pinned_by:
+            pin = (f": {pin_text(p.movability.pin)}", "dim")
+            yield [(p.holder, "bold"), f" holds {counted(p.count, p.unit)} on {p.node}", pin]
+    elif part.cause.nodes:
+        yield fact("On", ", ".join(part.cause.nodes))

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from poolwatch.core.diagnosis.problems import Problem
-from poolwatch.core.words import counted, some
+from poolwatch.core.wording.samples import a_few
+from poolwatch.core.words import counted
 
 # Fewer than this are as quick to read one by one.
 _LEAST = 3
@@ -23,6 +24,6 @@ def _fold(parts: list[Problem]) -> Problem:
     assert first.likeness is not None
     noun, what, _ = first.likeness
     names = [*dict.fromkeys(part.likeness.name for part in parts if part.likeness)]
-    text = f"{counted(len(parts), noun)}: {what} ({some(names, 2)})"
+    text = f"{counted(len(parts), noun)}: {what} ({a_few(names)})"
     gpus = sum(part.gpus for part in parts)
     return Problem(gpus, text, first.kind, first.subject, likeness=first.likeness, parts=tuple(parts))

@@ -97,7 +97,8 @@ def _of_node(name: str, gpus: int, what: str, topic: str, text: str | None = Non
 
 
 def _of_gang(gang: Gang, gpus: int, text: str, what: str, kind: str = "gang") -> Problem:
-    return Problem(gpus, text, kind, gang.title, namespace=gang.namespace, likeness=Likeness("job", what, gang.name))
+    like = Likeness("waiting job" if kind == "pending" else "job", what, gang.name)
+    return Problem(gpus, text, kind, gang.title, namespace=gang.namespace, likeness=like)
 
 
 def _in_common(reason: Reason) -> str:
@@ -117,7 +118,7 @@ def _job(gang: Gang, analysis: Analysis, at: float) -> Problem:
     holds = f" holds {counted(gang.held, 'gpu')} and" if gang.held else ""
     waits = f"has waited {age(gang.waiting_since, at)}" if gang.waiting_since else "waits"
     why, gpus = job_summary(analysis.jobs[gang.title]), gang.held or (gang.job.gpus if gang.job else 0)
-    return _of_gang(gang, gpus, f"{gang.name}{holds} {waits}: {why}", f"waiting: {why}", "pending")
+    return _of_gang(gang, gpus, f"{gang.name}{holds} {waits}: {why}", why, "pending")
 
 
 def _failures(fleet: Fleet) -> Iterator[Problem]:
@@ -151,7 +152,7 @@ def _waiting(fleet: Fleet, analysis: Analysis, told: set[tuple[str, str]]) -> It
         who = f"{oldest.name} has" if len(pods) == 1 else f"{len(pods)} pods of {workload} have"
         text = f"{who} waited {age(oldest.created_at, fleet.at)}: {why}"
         gpus = sum(waiting.count for waiting in pods)
-        like = Likeness("workload", f"waiting: {why}", workload.partition("/")[2] or oldest.name)
+        like = Likeness("waiting workload", why, workload.partition("/")[2] or oldest.name)
         yield Problem(gpus, text, "pending", "/".join(oldest.key), namespace=oldest.namespace, likeness=like)
 
 

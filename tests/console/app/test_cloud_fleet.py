@@ -68,6 +68,15 @@ async def test_repeated_problems_are_one_row_that_leads_to_each(tmp_path):
         await screen.sees("ip-10-0-128-107: cordoned")
 
 
+async def test_a_plan_on_screen_leaves_out_the_domains_and_its_commands_keep_them(tmp_path):
+    async with saved(tmp_path, *map(node, EKS[:2]), replica(0), replica(1), pod("large", 8)) as screen:
+        await screen.press("4", "m")
+        await screen.sees("Seat default/large on ip-10-0-128-10")
+        assert ".internal" not in screen.text
+        await screen.press("y")
+        assert any(name in screen.app.clipboard for name in EKS[:2])
+
+
 def test_a_fold_loses_no_problem_and_is_printed_as_one_line():
     moment = analysed_moment(fleet_of(*troubled()))
     rows = folded(moment.problems)
