@@ -247,6 +247,9 @@ class GpuMap(Scrolling):
             self.scroll_to_show(index, height, len(self._lines))
         lines = self._lines[self.first : self.first + height]
         tiles = [index for each in lines if isinstance(each, range) for index in each]
+        assert self._fleet is not None
+        held = (self._fleet.nodes[self._tiles[index].node].placements for index in tiles)
+        self._workloads.learn(p.workload.partition("/")[2] for placements in held for p in placements)
         names = []
         for pool, indexes in groupby(tiles, key=lambda index: self._tiles[index].pool):
             whole = [spans([(self._tiles[index].node, "bold" if index == self._tile else "dim")]) for index in indexes]

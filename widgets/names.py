@@ -18,6 +18,7 @@ _EC2_HOST = re.compile(r"\b(ip(?:-\d+){4}|i-[0-9a-f]+)\.(?:[a-z0-9-]+\.compute|e
 _FORK = "\0"
 # Pods come and go all day, so beyond this many names it starts afresh.
 _MOST_KNOWN = 10_000
+_SCRAP = 4
 
 
 def without_domains(line: Sequence[Span]) -> list[Span]:
@@ -104,7 +105,7 @@ class _Choice:
         self.chosen: set[int] = set()
         self._kept = [(0, 0), (len(name), len(name))]
         # Each gap takes one cell: an ellipsis, or its own one character.
-        self._size = 1
+        self.size = 1
 
     def take(self, index: int) -> bool:
         """Whether there is room for it."""
@@ -112,9 +113,9 @@ class _Choice:
             start, end = word = self.words[index]
             at = bisect(self._kept, word)
             gaps = (self._kept[at - 1][1] < start) + (end < self._kept[at][0])
-            if (size := self._size - 1 + gaps + cells_of(self._name[start:end])) > self._width:
+            if (size := self.size - 1 + gaps + cells_of(self._name[start:end])) > self._width:
                 return False
-            self._size = size
+            self.size = size
             self._kept.insert(at, word)
             self.chosen.add(index)
         return True
@@ -151,7 +152,8 @@ def _by_words(name: str, forks: tuple[int, ...], width: int) -> _Kept:
     for index in range(last - 1, -1, -1):
         if index + 1 in choice.chosen:
             choice.take(index)
-    return choice.kept()
+    # A letter or two alone would tell names apart, but not say what they are.
+    return choice.kept() if choice.size > _SCRAP else _window(name, choice.words[telling[0]][1], width)
 
 
 def _window(name: str, end: int, width: int) -> _Kept:

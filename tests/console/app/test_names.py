@@ -28,6 +28,7 @@ def fitted(names, width, known=()):
         (10, {f"ip-10-0-{n}.ec2.internal": f"…0-{n}" for n in ("128-17", "131-17")}),
         (15, {f"aks-gpunp-31415926-vmss00000{n}": f"…vmss00000{n}" for n in "ab"}),
         (8, {f"aks-gpunp-31415926-vmss00000{n}": f"…s00000{n}" for n in "ab"}),
+        (9, {f"notebook-{n}": f"…tebook-{n}" for n in "ab"}),
         (12, {f"gke-prod-a3-highgpu-{pool}-8f3a2b1c-x7k2": f"…{pool}…x7k2" for pool in ("spot", "resv")}),
         (14, {f"gpu-01.{site}.example.com": f"gpu-01.{site}…com" for site in ("ams", "fra")}),
         (
