@@ -163,7 +163,9 @@ class GpuMap(Scrolling):
         self._laid_out_for = self.app.size
         width, height = self.app.size.width, self.app.size.height - _OTHER_LINES
         room = max(_NAME_BESIDE_ANOTHER, name_room(width))
-        self._name_widths = {pool: min(longest, room) for pool, longest in self._longest_names.items()}
+        own = {pool: min(longest, room) for pool, longest in self._longest_names.items()}
+        # Pools whose names are about as long line up.
+        self._name_widths = {pool: max(n for n in own.values() if n <= size + 4) for pool, size in own.items()}
         bare = max(self._name_widths.values(), default=0) + _BESIDES_NAME
         most, tiles = max(1, (width - 1) // bare), Counter((tile.pool, tile.domain) for tile in self._tiles).values()
         fitting = (n for n in range(1, most) if sum(2 - count // -n for count in tiles) - 1 <= height)

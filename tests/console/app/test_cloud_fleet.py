@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import takewhile
 
 from poolwatch.console.exports import report
 from poolwatch.console.moment import analysed_moment
@@ -14,6 +15,7 @@ from tests.console.app.test_faults import Cluster
 from tests.core.builders import job, owned_by, stalled, thing
 from tests.core.gangs.jobs import KUEUE
 from tests.support.objects import fleet_of, node, pod
+from tests.support.waiting import eventually
 
 EKS = [f"ip-10-0-128-{n}.us-west-2.compute.internal" for n in range(100, 200)]
 SAID = "couldn't assign flavors to pod set main: insufficient unused quota in flavor h100-reserved, 24 more needed"
@@ -34,21 +36,24 @@ def troubled():
     return [*nodes, *pods, job(name, 4, 8, suspend=True, metadata=queued), workload]
 
 
-def table_text(screen):
-    """All that is above the inspector."""
-    rule = next(y for y, line in enumerate(screen.lines) if line.startswith("──"))
-    return " ".join(" ".join(screen.lines[2:rule]).replace("┃", "").split())
+async def listed(screen, text):
+    """Waits for it to be above the inspector."""
+
+    def above():
+        lines = takewhile(lambda line: not line.startswith("──"), screen.lines[2:])
+        return " ".join(" ".join(lines).replace("┃", "").split())
+
+    await eventually(lambda: "──" in screen.text and text in above())
 
 
 async def test_lists_keep_names_apart_and_answers_whole(tmp_path):
     async with saved(tmp_path, *troubled()) as screen:
         for view in "145":
             await screen.press(view)
-            await screen.sees("multimodal")
-            assert SAID in table_text(screen)
+            await screen.sees(f"[{view} ")
+            await listed(screen, SAID)
         await screen.press("3")
-        await screen.sees("HOLDER")
-        assert "main: cannot pull its image (ImagePullBackOff)" in table_text(screen)
+        await listed(screen, "main: cannot pull its image (ImagePullBackOff)")
         rows = [line[1:].split()[:2] for line in screen.lines if "…" in line]
         assert len(rows) > 10 and all(len(set(column)) == len(rows) for column in zip(*rows, strict=True))
         assert all(re.search("decode|prefill", holder) for holder, _ in rows)
@@ -103,7 +108,7 @@ async def test_history_names_each_lane_and_says_why(tmp_path):
         scene.step(HOUR, put=[unready(EKS[1]), finished(pods[0], start + HOUR, "Failed", reason="OOMKilled")])
     async with console(source=Cluster([*nodes, *pods[1:]]), db=db) as screen:
         await screen.press("7")
-        await screen.sees("WHY")
-        assert "failed: OOMKilled" in table_text(screen)
+        await listed(screen, "failed: OOMKilled")
+        await screen.sees("WHY", "━")
         lanes = [line.split("[")[0].strip() for line in screen.lines if "[" in line and "━" in line]
         assert len(lanes) > 3 and lanes == [name.partition(".")[0] for name in EKS[: len(lanes)]]
