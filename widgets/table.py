@@ -24,6 +24,10 @@ class Banner(NamedTuple):
 
     key: Hashable
     line: Cell
+    wraps: bool = False
+
+    def lines(self, room: int) -> list[list[Span]]:
+        return [*wrap(spans(self.line), room)] if self.wraps else [spans(self.line)]
 
 
 class Moved(Message):
@@ -226,7 +230,7 @@ class RowTable(Scrolling, Generic[Row]):
             self._layout.measure(self._columns, titles, [row for row in sample if not isinstance(row, Banner)])
         own = [row for row in rows if not isinstance(row, Banner)]
         laid = iter(self._layout.lines(self._columns, titles, own, room, self.gap))
-        return [[*wrap(spans(row.line), room)] if isinstance(row, Banner) else next(laid) for row in rows]
+        return [row.lines(room) if isinstance(row, Banner) else next(laid) for row in rows]
 
     def _title(self, column: Column[Row]) -> str:
         falling = (column.right and not column.rising) != self._reversed

@@ -12,6 +12,7 @@ from poolwatch.core.model.fleet import NodeState, Placement
 from poolwatch.core.words import counted
 from poolwatch.widgets.keys import bindings, hints
 from poolwatch.widgets.table import Banner, RowTable
+from poolwatch.widgets.text import Cell
 
 _GROUPINGS = (None, "namespace", "workload")
 
@@ -23,8 +24,8 @@ def _grouped(placements: Sequence[Placement], name_of: Callable[[Placement], str
     rows: list[Placement | Banner] = []
     for name, members in sorted(groups.items()):
         sums = in_words(held_together(members))
-        rows += [Banner(("group", name), [(name, "accent bold"), f"  {sums} in {counted(len(members), 'placement')}"])]
-        rows += members
+        head: Cell = [(name, "accent bold"), f"  {sums} in {counted(len(members), 'placement')}"]
+        rows += [Banner(("group", name), head, wraps=True), *members]
     return rows
 
 
