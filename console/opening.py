@@ -27,6 +27,7 @@ from poolwatch.core.words import some, timestamp
 if TYPE_CHECKING:
     from poolwatch.backends.demo.source import DemoSource
     from poolwatch.backends.kube.credentials import Terminal
+    from poolwatch.backends.kube.reflector import Timing
 
 
 def open_source(
@@ -36,6 +37,7 @@ def open_source(
     terminal: "Terminal | None" = None,
     once: bool = False,
     only: Collection[str] | None = None,
+    timing: "Timing | None" = None,
 ) -> Source:
     """`at` is the moment that files show, or at which the demo's clock stands still."""
     _require_one_source(options)
@@ -63,7 +65,9 @@ def open_source(
 
     target = load_target(options.kubeconfig, options.context, options.as_user, options.as_groups)
     exporters = options.settings.console.dcgm_exporter
-    return ClusterSource(target, options.namespace, terminal=terminal, only=only, exporters=exporters, once=once)
+    return ClusterSource(
+        target, options.namespace, timing=timing, terminal=terminal, only=only, exporters=exporters, once=once
+    )
 
 
 def _require_one_source(options: Options) -> None:

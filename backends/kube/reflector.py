@@ -15,7 +15,7 @@ from msgspec import Raw, Struct
 from poolwatch.backends.decoding.common import Wire
 from poolwatch.backends.decoding.envelope import MEDIA_TYPE, BrokenProtobuf
 from poolwatch.backends.decoding.json_stream import LARGEST_OBJECT, BrokenJson
-from poolwatch.backends.decoding.kinds import POD, Kind, MalformedObject, name_in
+from poolwatch.backends.decoding.kinds import NODE, POD, Kind, MalformedObject, name_in
 from poolwatch.backends.decoding.lists import ListMetadata, ListReader
 from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.errors import ApiError, KubeError
@@ -39,6 +39,12 @@ class Timing(Struct, frozen=True):
     first_retry: float = 0.8
     longest_retry: float = 15
     recheck: float = 20
+    # How often new kinds are looked for, if not at each `recheck`.
+    rediscover: float | None = None
+
+
+# Each cluster costs the same requests whatever its size, so with several, a silent break takes longer to notice.
+AMONG_SEVERAL = Timing(watch=60, rediscover=180)
 
 
 class _Event(Wire):
@@ -160,7 +166,8 @@ class Reflector:
                 await self._watch()
                 if time.monotonic() - started < min(1.0, self._timing.watch / 2):
                     raise KubeError(f"{self._api.target.server} ended a watch of {self.kind.resource} at once")
-                if self.version == version:
+                # Nodes and pods are enough to notice a restore, after which every kind starts over.
+                if self.version == version and self.kind in (NODE, POD):
                     await self._check_version()
                 self.failures = 0
                 relist = await self._may_widen()

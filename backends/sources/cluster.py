@@ -155,9 +155,8 @@ class ClusterSource(Source):
                 if self._exporters:
                     tasks[None] = asyncio.create_task(self._exporters.run(emit))
                 while True:
-                    done, _ = await asyncio.wait(
-                        tasks.values(), timeout=self._timing.recheck, return_when="FIRST_COMPLETED"
-                    )
+                    pause = self._timing.rediscover or self._timing.recheck
+                    done, _ = await asyncio.wait(tasks.values(), timeout=pause, return_when="FIRST_COMPLETED")
                     for task in done:
                         task.result()
                     with suppress(KubeError):

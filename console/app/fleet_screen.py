@@ -8,6 +8,7 @@ from pathlib import Path
 from textual import events
 
 from poolwatch.console.app.main_screen import MainScreen
+from poolwatch.console.app.notices import data_age
 from poolwatch.console.app.page_screen import Question
 from poolwatch.console.app.session import Session
 from poolwatch.console.app.watched import Clusters, Watched
@@ -24,11 +25,22 @@ from poolwatch.widgets.text import local_time, toned
 
 # Ten busy clusters would otherwise redraw a page that spans them a hundred times a second.
 _GATHER = 0.2
+# If nothing but time has moved on.
+_AGES_MOVE = 30.0
 # On a page that spans the clusters, these mean no one cluster.
 _OF_ALL = {
     *("answer", "back", "pane", "filter", "sort", "reverse", "copy"),
     *("fit", "export", "warnings", "help", "sign_in", "ring_on_problems"),
 }
+
+
+def _gist(seen: Seen) -> object:
+    """All of a cluster that such a page shows, but for the ages in its problems."""
+    if (moment := seen.moment) is None:
+        return seen.absence
+    counts = [(pool.name, pool.total, pool.held, pool.free, pool.largest_free) for pool in moment.fleet.pools]
+    problems = [(problem.key, problem.gpus) for problem in moment.problems] if moment.judged else None
+    return seen.absence, counts, moment.analysis.outlooks, moment.analysis.verdicts, problems
 
 
 class FleetScreen(MainScreen):
@@ -37,7 +49,8 @@ class FleetScreen(MainScreen):
         self.current = next(iter(clusters.watched.values()))
         super().__init__(self.current.session)
         self.fleet_page = FleetPage(self)
-        self._redraw_due = False
+        self._redraw: asyncio.TimerHandle | None = None
+        self._gists: dict[str, object] = {}
 
     @property
     def spans_clusters(self) -> bool:
@@ -69,12 +82,19 @@ class FleetScreen(MainScreen):
             self.call_later(self._lost_or_found)
         elif watched is self.current and not self.spans_clusters:
             self.update()
-        elif not self._redraw_due and (self.spans_clusters or isinstance(self.page, WaitingHere)):
-            self._redraw_due = True
-            self.set_timer(_GATHER, self._redraw)
+        elif self.spans_clusters or isinstance(self.page, WaitingHere):
+            before, self._gists[watched.context] = self._gists.get(watched.context), _gist(watched.seen())
+            self._redraw_within(_AGES_MOVE if before == self._gists[watched.context] else _GATHER)
 
-    def _redraw(self) -> None:
-        self._redraw_due = False
+    def _redraw_within(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        if self._redraw is None or self._redraw.when() > loop.time() + seconds:
+            if self._redraw:
+                self._redraw.cancel()
+            self._redraw = loop.call_later(seconds, self.call_later, self._redraw_now)
+
+    def _redraw_now(self) -> None:
+        self._redraw = None
         self.update()
 
     async def _lost_or_found(self) -> None:
@@ -100,8 +120,14 @@ class FleetScreen(MainScreen):
     def update_header(self) -> None:
         if not self.spans_clusters:
             return super().update_header()
-        self.masthead.show(as_one(self.clusters.seen()), "", self.session.options.namespace, -1)
+        self.masthead.show(as_one(self.clusters.seen()), self._age(), self.session.options.namespace, -1)
         return self.notices.show([])
+
+    def _age(self) -> str:
+        """Of the oldest data that counts."""
+        live = [each.session for each in self.clusters.watched.values() if not each.seen().absence]
+        oldest = min(live, key=lambda session: session.source.contact_at() or 0, default=None)
+        return data_age(oldest) if oldest else ""
 
     def way_back(self) -> Sequence[Hint]:
         return super().way_back() if self.stack[1:] or self.spans_clusters else hints(("back", "clusters"))

@@ -8,6 +8,7 @@ from itertools import chain, repeat
 
 from poolwatch.backends.kube.credentials import Terminal
 from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden, KubeError
+from poolwatch.backends.kube.reflector import AMONG_SEVERAL
 from poolwatch.backends.sources.unread import Unread
 from poolwatch.console.app.session import Session
 from poolwatch.console.clusters import Member, members, twins
@@ -101,7 +102,7 @@ class Watched:
 
     async def _watch(self) -> None:
         """Ends only by failing. A later try stays out of sight until it has loaded."""
-        session = Session(self._options, open_source(self._options, terminal=self._lend_terminal))
+        session = Session(self._options, open_source(self._options, terminal=self._lend_terminal, timing=AMONG_SEVERAL))
         session.task.add_done_callback(lambda _: session.loaded.set())
         try:
             if self.failure:
