@@ -8,6 +8,7 @@ from poolwatch.console.clusters import twins
 from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import open_recorder, open_source
 from poolwatch.console.output import SIMULATED
+from poolwatch.console.publishing import keep_published
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.words import counted
@@ -19,8 +20,8 @@ _COMPARE = 1.0
 class Watch:
     """`context` is None if this is the only cluster."""
 
-    def __init__(self, context: str | None, options: Options, say: Callable[[str], None]) -> None:
-        self.context, self.options, self._say = context, options, say
+    def __init__(self, context: str | None, options: Options, say: Callable[[str], None], publish: bool) -> None:
+        self.context, self.options, self._say, self._publish = context, options, say, publish
         # None while it is not being watched. Any thread may read this.
         self.feed: Feed | None = None
         # The watch that records this cluster in its place.
@@ -44,7 +45,14 @@ class Watch:
         feed = self.feed = Feed(source, self.options.settings.rules, recorder)
         try:
             async with feed.running():
-                await self._follow(feed)
+                await feed.loaded()
+                jobs = [self._follow(feed), *([keep_published(feed, self.say)] if self._publish else [])]
+                tasks = [*map(asyncio.create_task, jobs)]
+                try:
+                    await asyncio.gather(*tasks)
+                finally:
+                    for task in tasks:
+                        task.cancel()
         finally:
             self.feed = None
             if recorder:
@@ -63,7 +71,8 @@ class Watch:
             pause = min(2 * pause, _LONGEST_RETRY)
 
     async def _follow(self, feed: Feed) -> None:
-        fleet = await feed.loaded()
+        fleet = feed.fleet
+        assert fleet is not None
         if feed.recorder:
             self.say(f"Recording {fleet.origin.name} ({_size(fleet)}) in {feed.recorder.path}")
         elif fleet.origin.simulated:

@@ -5,8 +5,8 @@ import math
 import time
 from collections.abc import Callable
 
-from poolwatch.backends.kube.api import Api
 from poolwatch.backends.kube.summary import NAME, NAMESPACE, publish_summary
+from poolwatch.backends.sources.cluster import ClusterSource
 from poolwatch.backends.sources.feed import Feed
 from poolwatch.core.diagnosis.estimate import summarised
 from poolwatch.core.errors import PoolwatchError
@@ -15,21 +15,21 @@ from poolwatch.core.errors import PoolwatchError
 _SOONEST, _LATEST = 10.0, 60.0
 
 
-async def keep_published(api: Api, feed: Feed, say: Callable[[str], None]) -> None:
-    """For a feed that has loaded. What goes wrong is said once, and never stops the recording."""
-    pools, published_at, said = None, -math.inf, ""
+async def keep_published(feed: Feed, say: Callable[[str, bool], None]) -> None:
+    """For a cluster that has loaded. `say` is told once of each warning, and none stops the recording."""
+    assert isinstance(feed.source, ClusterSource)
+    pools, published_at, said = None, -math.inf, ("", False)
     while True:
-        summary = summarised(feed.fleet, time.time()) if feed.fleet else None
-        news = said
+        summary, news = summarised(feed.fleet, time.time()) if feed.fleet else None, said
         if summary is None:
-            news = "warning: Pool totals are not published while some pods or nodes cannot be read"
+            news = "Pool totals are not published while some pods or nodes cannot be read", True
         elif summary.pools != pools or time.monotonic() - published_at >= _LATEST:
             try:
-                await publish_summary(api, summary)
+                await publish_summary(feed.source.api, summary)
                 pools, published_at = summary.pools, time.monotonic()
-                news = f"Publishing pool totals in the ConfigMap {NAMESPACE}/{NAME}"
+                news = f"Publishing pool totals in the ConfigMap {NAMESPACE}/{NAME}", False
             except PoolwatchError as error:
-                news = f"warning: Cannot publish pool totals: {error}"
+                news = f"Cannot publish pool totals: {error}", True
         if news != said:
-            say(said := news)
+            say(*(said := news))
         await asyncio.sleep(_SOONEST)

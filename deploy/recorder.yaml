@@ -117,6 +117,30 @@ rules:
   # A WebSocket opens with GET, and newer API servers check `create` as well.
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
 ---
+# The pools' totals, with no name of a node, pod or team. pool-readers.yaml lets everyone read it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: poolwatch-pools
+  namespace: poolwatch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: poolwatch-pool-publisher
+  namespace: poolwatch
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [poolwatch-pools], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: poolwatch-pool-publisher
+  namespace: poolwatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: poolwatch-pool-publisher}
+subjects:
+  - {kind: ServiceAccount, name: poolwatch-recorder, namespace: poolwatch}
+---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -154,7 +178,7 @@ spec:
       containers:
         - name: recorder
           image: poolwatch:0.1.0
-          args: [record, "--metrics=0.0.0.0:9478", "--serve=127.0.0.1:9479"]
+          args: [record, "--metrics=0.0.0.0:9478", "--serve=127.0.0.1:9479", --publish]
           env:
             # So that `kubectl exec ... poolwatch history` finds the same file with no flag.
             - {name: XDG_STATE_HOME, value: /var/lib}

@@ -1,5 +1,6 @@
 """What Poolwatch takes from libraries beyond their public interfaces. If one fails, mend the module that it names."""
 
+import asyncio.sslproto
 import inspect
 import json
 import ssl
@@ -93,3 +94,7 @@ async def test_discreet_ends_the_app_without_printing_its_variables(capfd):
     assert "hunter2" not in "".join(capfd.readouterr())
     app.exit()
     assert app.exiting
+
+
+def test_asyncio_sizes_a_tls_connections_buffer_by_a_class_attribute():
+    assert "bytearray(self.max_size)" in inspect.getsource(asyncio.sslproto.SSLProtocol.__init__)

@@ -18,10 +18,10 @@ from poolwatch.core.model.rules import Rules
 
 # Under churn, changes gather for this long, or for twice as long as the last Fleet took.
 _GATHER = 0.05
-# A recorder's warnings are looked at this often.
-_RECORDER_CHECK = 2.0
 # With no change at all, a Fleet is still made this often, so that ages move on.
-_TICK = 15.0
+TICK = 15.0
+# A recorder's warnings are looked at this many times in a tick.
+_RECORDER_CHECKS = 8
 
 
 class Feed:
@@ -34,11 +34,12 @@ class Feed:
         recorder: Recorder | None = None,
         every_gang: bool = False,
         interrupt: Interrupt | None = None,
+        tick: float = TICK,
     ) -> None:
         self.source = source
         self.recorder = recorder
         self.contact_at: float | None = None
-        self._rules = rules
+        self._rules, self._tick = rules, tick
         self._interrupt = interrupt or Interrupt()
         self._inventory = Inventory(rules, every_gang, self._interrupt)
         self._changes: list[Change] = []
@@ -104,7 +105,7 @@ class Feed:
         """Or the next tick, or a change in the recorder's warnings."""
         while not self._stirred.is_set():
             with suppress(TimeoutError):
-                async with asyncio.timeout(_TICK if self.recorder is None else _RECORDER_CHECK):
+                async with asyncio.timeout(self._tick / (_RECORDER_CHECKS if self.recorder else 1)):
                     await self._stirred.wait()
             if self.recorder is None or self.recorder.warnings != self._warned or self._is_old():
                 break
@@ -130,7 +131,7 @@ class Feed:
         return last is None or replace(origin, version=last.origin.version) != last.origin or self._is_old()
 
     def _is_old(self) -> bool:
-        return self._fleet is None or abs(self.source.now() - self._fleet.at) >= _TICK
+        return self._fleet is None or abs(self.source.now() - self._fleet.at) >= self._tick
 
     def _build(self, changes: Sequence[Change], origin: Origin) -> Fleet | None:
         if self.source.parts is not None:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from poolwatch.backends.sources.base import Source
-from poolwatch.backends.sources.feed import Feed
+from poolwatch.backends.sources.feed import TICK, Feed
 from poolwatch.console.app.archive import Archive
 from poolwatch.console.app.keys_first import making_way
 from poolwatch.console.flags.options import Options
@@ -28,8 +28,8 @@ _REST = 0.2
 
 
 class Session:
-    def __init__(self, options: Options, source: Source) -> None:
-        self.options, self.source = options, source
+    def __init__(self, options: Options, source: Source, tick: float = TICK) -> None:
+        self.options, self.source, self._tick = options, source, tick
         self.changed: Callable[[], None] = lambda: None
         self.live = Fleet(at=source.now(), origin=source.origin(), rules=options.settings.rules)
         self.moment = Moment(self.live, options.namespace)
@@ -96,7 +96,7 @@ class Session:
             await asyncio.gather(judging, following, return_exceptions=True)
 
     async def _follow(self) -> None:
-        feed = Feed(self.source, self.options.settings.rules, self._recorder, interrupt=self._building)
+        feed = Feed(self.source, self.options.settings.rules, self._recorder, interrupt=self._building, tick=self._tick)
         async with feed.running():
             while True:
                 self.live = await feed.next()

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, repeat
 
+from poolwatch.backends.kube.buffers import use_small_buffers
 from poolwatch.backends.kube.credentials import Terminal
 from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden, KubeError
 from poolwatch.backends.kube.reflector import AMONG_SEVERAL
@@ -18,6 +19,10 @@ from poolwatch.console.together import TWIN, Absence, Seen, seen_as
 from poolwatch.core.errors import PoolwatchError
 
 _PAUSES, _LONGEST_PAUSE = (1, 2, 4, 8, 15), 30
+# How often a Fleet is made when nothing changes. A history takes a minute without one for a gap.
+_TICK, _NEVER = 40.0, 86400.0
+# Is told of a fault in Poolwatch itself.
+Broke = Callable[[BaseException | None], None]
 
 
 def _absence(error: PoolwatchError) -> Absence:
@@ -31,15 +36,21 @@ def _absence(error: PoolwatchError) -> Absence:
 class Watched:
     """`session` is a stand-in for as long as `failure` is set. `changed` is told of every change to either."""
 
-    def __init__(self, member: Member, terminal: Terminal, changed: Callable[["Watched"], None]) -> None:
+    def __init__(self, member: Member, terminal: Terminal, changed: Callable[["Watched"], None], broke: Broke) -> None:
         self.context, self._options = member
         self.failure: Absence | None = None
         self.twin: str | None = None
-        self._terminal, self._changed = terminal, changed
+        self._terminal, self._changed, self._broke = terminal, changed, broke
         self._may_prompt = self._would_prompt = False
         self._again = asyncio.Event()
-        self.session = self._stand_in = Session(replace(self._options, demo=False), Unread(self.context))
-        self.task = asyncio.create_task(self._keep())
+        self.session = self._stand_in = Session(replace(self._options, demo=False), Unread(self.context), _NEVER)
+        self._tasks: list[asyncio.Task[None]] = []
+        self.start()
+
+    def start(self) -> None:
+        self.twin, task = None, asyncio.create_task(self._keep())
+        task.add_done_callback(lambda _: None if task.cancelled() else self._broke(task.exception()))
+        self._tasks = [*(each for each in self._tasks if not each.done()), task]
 
     @property
     def has_views(self) -> bool:
@@ -54,7 +65,7 @@ class Watched:
         """A second watch of a live cluster is ended. A second file of one shows another time, and stays open."""
         self.twin = other
         if not self._options.files:
-            self.task.cancel()
+            self._stop()
             self._show(self._stand_in)
 
     async def sign_in(self) -> None:
@@ -65,9 +76,14 @@ class Watched:
             await self.session.source.sign_in()
 
     async def close(self) -> None:
-        if not self.task.cancelling():
-            self.task.cancel()
-        await asyncio.gather(self.task, self._stand_in.close(), return_exceptions=True)
+        self._stop()
+        await asyncio.gather(*self._tasks, self._stand_in.close(), return_exceptions=True)
+
+    def _stop(self) -> None:
+        # A second cancellation would not wait for the history to be written.
+        for task in self._tasks:
+            if not task.cancelling():
+                task.cancel()
 
     @contextmanager
     def _lend_terminal(self) -> Iterator[None]:
@@ -102,7 +118,9 @@ class Watched:
 
     async def _watch(self) -> None:
         """Ends only by failing. A later try stays out of sight until it has loaded."""
-        session = Session(self._options, open_source(self._options, terminal=self._lend_terminal, timing=AMONG_SEVERAL))
+        session = Session(
+            self._options, open_source(self._options, terminal=self._lend_terminal, timing=AMONG_SEVERAL), _TICK
+        )
         session.task.add_done_callback(lambda _: session.loaded.set())
         try:
             if self.failure:
@@ -118,23 +136,24 @@ class Watched:
 class Clusters:
     def __init__(self, options: Options, terminal: Terminal) -> None:
         self._members, self._terminal = members(options), terminal
+        use_small_buffers()
         self.changed: Callable[[Watched], None] = lambda watched: None
         self.watched: dict[str, Watched] = {}
+        self._closed = False
 
-    def start(self, broke: Callable[[BaseException | None], None]) -> None:
-        """`broke` is told of a fault in Poolwatch itself."""
-        self.watched = {each.context: Watched(each, self._terminal, self._changed) for each in self._members}
-        for each in self.watched.values():
-            each.task.add_done_callback(lambda task: None if task.cancelled() else broke(task.exception()))
+    def start(self, broke: Broke) -> None:
+        self.watched = {each.context: Watched(each, self._terminal, self._changed, broke) for each in self._members}
 
     def seen(self) -> list[Seen]:
         return [each.seen() for each in self.watched.values()]
 
     async def close(self) -> None:
-        self.changed = lambda watched: None
+        self._closed = True
         await asyncio.gather(*(each.close() for each in self.watched.values()))
 
     def _changed(self, watched: Watched) -> None:
+        if self._closed:
+            return
         origins = {name: each.session.live.origin for name, each in self.watched.items() if not each.twin}
         for name, first in twins({name: origin for name, origin in origins.items() if not origin.loading}).items():
             if not self.watched[name].twin:
@@ -142,4 +161,8 @@ class Clusters:
                     if each.twin == name:
                         each.twin = first
                 self.watched[name].repeats(first)
+        for each in self.watched.values():
+            # Its own credentials or address may still work.
+            if each.twin == watched.context and watched.session.live.origin.outage:
+                each.start()
         self.changed(watched)

@@ -39,8 +39,11 @@ def _address(_context: click.Context, _option: click.Parameter, text: str | None
     help="Offer the history, read-only. Beyond loopback it needs TLS, with a token or client certificates.",
 )
 @click.option("--client-ca", type=FILE, help="With --serve: accept only callers with a certificate from this CA.")
+@click.option("--publish", is_flag=True, help="Keep the pools' totals in a ConfigMap, for those who see one namespace.")
 @with_options
-def record(options: Options, metrics: Address | None, serve: Address | None, client_ca: Path | None) -> None:
+def record(
+    options: Options, metrics: Address | None, serve: Address | None, client_ca: Path | None, publish: bool
+) -> None:
     """Record the history with no screen, until stopped."""
     import asyncio
 
@@ -57,10 +60,14 @@ def record(options: Options, metrics: Address | None, serve: Address | None, cli
         raise click.UsageError("the TLS flags go with --serve")
     if options.tls_ca:
         raise click.UsageError("--tls-ca is for those who read. To check their certificates, give --client-ca")
-    asyncio.run(_record(replace(options, recorder=NO_RECORDER), metrics, serve, client_ca))
+    if publish and (not options.is_cluster or options.read_only):
+        raise click.UsageError("--publish writes a ConfigMap, so it needs a cluster, and no --read-only")
+    asyncio.run(_record(replace(options, recorder=NO_RECORDER), metrics, serve, client_ca, publish))
 
 
-async def _record(options: Options, metrics: Address | None, serve: Address | None, client_ca: Path | None) -> None:
+async def _record(
+    options: Options, metrics: Address | None, serve: Address | None, client_ca: Path | None, publish: bool
+) -> None:
     import asyncio
 
     stop = asyncio.Event()
@@ -74,9 +81,9 @@ async def _record(options: Options, metrics: Address | None, serve: Address | No
     from poolwatch.console.opening import history_path, open_source
 
     if options.contexts:
-        watches = [Watch(*member, _say) for member in members(options)]
+        watches = [Watch(*member, _say, publish) for member in members(options)]
     else:
-        watches = [Watch(None, options, _say)]
+        watches = [Watch(None, options, _say, publish)]
         open_source(options)  # A mistake in the kubeconfig is told before a file is made.
     if options.is_cluster or options.local:
         _check_history(options)

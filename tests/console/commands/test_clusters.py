@@ -16,6 +16,7 @@ from tests.support.fault_proxy import FaultProxy
 from tests.support.installed import POOLWATCH, in_process
 from tests.support.objects import node, pod
 from tests.support.terminal import on_terminal
+from tests.support.waiting import until
 
 
 def write_contexts(path, **contexts):
@@ -173,3 +174,15 @@ def test_a_cluster_that_asks_for_a_sign_in_gets_the_terminal_only_on_request(pla
         terminal.expect("/24")
         terminal.press("q")
         assert terminal.exit_status() == 0
+
+
+async def test_a_second_context_takes_over_when_the_first_loses_contact(planes, tmp_path):
+    east, _ = planes
+    with FaultProxy(east) as proxy:
+        config = write_contexts(tmp_path / "config", a=way_in(proxy.kubeconfig), b=way_in(east.kubeconfig))
+        async with open_console(kubeconfig=config, contexts="all", loaded=False) as console:
+            await console.sees("b DUPLICATE It is the same cluster as a")
+            until(lambda: proxy.open_watches("/pods"))
+            proxy.bad_gateway()
+            proxy.cut()
+            await console.sees("a DUPLICATE It is the same cluster as b", "1 cluster LIVE", "14/16 H100")
