@@ -14,7 +14,7 @@ from poolwatch.console.moment import Moment
 from poolwatch.console.opening import history_path, open_source
 from poolwatch.console.recorder_link import RecorderLink
 from poolwatch.console.shared_history import shared_history
-from poolwatch.core.diagnosis.problems import Problem
+from poolwatch.core.diagnosis.problems import Likeness, Problem
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.health.outages import FaultSpan, Outage, own_outages
 from poolwatch.core.model.fleet import Fleet
@@ -65,7 +65,7 @@ class Offenders:
             if len(outages) >= self._rule.repeat_outages:
                 often = f"{counted(len(outages), 'outage')} in {self._rule.repeat_days:g} days"
                 text = f"{node} keeps failing: {often}, the last {age(outages[-1].start, fleet.at)} ago"
-                found.append(
-                    Problem(sum(offer.total for offer in fleet.nodes[node].offers), text, "node", node, "repeats")
-                )
+                gpus = sum(offer.total for offer in fleet.nodes[node].offers)
+                alike = Likeness("node", "failing again and again", node)
+                found.append(Problem(gpus, text, "node", node, "repeats", likeness=alike))
         return replace(moment, problems=sorted(found, key=lambda problem: -problem.gpus))

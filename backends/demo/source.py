@@ -72,7 +72,7 @@ class DemoSource(Source):
             self._emit(changes)
 
     def backfill(self, path: Path, rules: Rules) -> None:
-        """Writes the preceding day to a fresh history file. It may run on another thread."""
+        """Writes the preceding week to a fresh history file. It may run on another thread."""
         from poolwatch.backends.demo.backfill import backfill  # Only the history needs SQLite.
 
         backfill(self._world, self._origin, path, rules)

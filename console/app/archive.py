@@ -51,7 +51,7 @@ class Archive:
         if self._path is None:
             raise HistoryError(
                 f"{origin.name} shows one moment and has no history. History is recorded while the console or "
-                "`poolwatch record` watches a cluster; --demo comes with a day of it."
+                "`poolwatch record` watches a cluster; --demo comes with a week of it."
             )
         for _ in range(_FIRST_WRITE_POLLS):
             if not self._recorder or self._recorder.writes or self._recorder.problem:

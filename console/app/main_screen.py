@@ -20,7 +20,6 @@ from poolwatch.widgets.text import local_time, toned
 _WHILE_ASKING = ("answer", "back")
 _BOUND_ELSEWHERE = ("open", *SCROLLING, "theme", "interrupt", "suspend")
 _IN_REPLAY = ("play", "step", "speed")
-_PAGE_FIRST = ("split", "fit", "export", "warnings", "report")
 
 
 class MainScreen(CursorScreen, inherit_bindings=False):
@@ -37,7 +36,7 @@ class MainScreen(CursorScreen, inherit_bindings=False):
             return self.question is not None and action in _WHILE_ASKING
         if action in _IN_REPLAY:
             return self.replay.at is not None
-        return bool(self.stack) and not (action in _PAGE_FIRST and hasattr(self.page, f"action_{action}"))
+        return bool(self.stack) and not (action == "split" and hasattr(self.page, "action_split"))
 
     async def action_view(self, index: int) -> None:
         await self.show_view(index)

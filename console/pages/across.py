@@ -61,6 +61,7 @@ class AcrossPage(TextPage):
 class FitAnywhere(AcrossPage):
     def __init__(self, navigator: FleetNavigator, job: str) -> None:
         super().__init__(navigator)
+        self.prose.brief = True
         self._poll = _Poll(self.clusters, TypedJob(job, self.moment.namespace).answer)
 
     def update(self) -> None:

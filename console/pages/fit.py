@@ -45,7 +45,7 @@ class TypedJob:
 class FitPage(TextPage):
     def __init__(self, navigator: Navigator, job: str) -> None:
         super().__init__(navigator)
-        self._job = TypedJob(job, self.moment.namespace)
+        self._job, self.prose.brief = TypedJob(job, self.moment.namespace), True
 
     def update(self) -> None:
         fleet = self.moment.fleet

@@ -99,7 +99,7 @@ class FleetPage(Page):
         for each in self._seen:
             if each.absence or not (each.moment and each.moment.fleet.pools):
                 calm = not each.absence or each.absence.word == TWIN
-                (last if calm else first).append(Banner(each.context, _state_line(each)))
+                (last if calm else first).append(Banner(each.context, _state_line(each), wraps=not calm))
         return [*first, *rows, *last]
 
     def on_resize(self) -> None:
@@ -118,7 +118,7 @@ class FleetPage(Page):
         self.problems.show(problems_across(), problems_of(seen, fold=not self.wanted), calm if judged else "")
         room = (self.size.height or self.app.size.height - 3) - 5
         for table in (self.pools, self.models):
-            table.set_height(max(3, min(len(table.rows) + 1, max(room // 2, room - 12))))
+            table.fit_height(max(3, room // 2, room - 12))
 
     def narrow(self, wanted: str) -> None:
         self.wanted = wanted

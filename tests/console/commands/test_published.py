@@ -1,5 +1,6 @@
 """A recorder publishes the pools' totals, and one who sees only a namespace asks them. All on the shipped roles."""
 
+import asyncio
 import json
 
 import pytest
@@ -24,7 +25,14 @@ def publish(plane, text):
     )
 
 
-async def test_one_namespace_is_told_where_gpus_are_free_and_how_old_that_is(control_plane, tmp_path):
+async def look_as(narrow):
+    async with open_console(kubeconfig=str(narrow)) as console:
+        await console.sees("APPROXIMATE,", "s OLD", "H100 gpu ~7/16 ~9 ~6")
+        await console.press("n", "4", "enter")
+        await console.sees("Probably: H100 had room")
+
+
+def test_one_namespace_is_told_where_gpus_are_free_and_how_old_that_is(control_plane, tmp_path):
     plane = control_plane
     for made in (
         node("rack-a1"),
@@ -52,10 +60,7 @@ async def test_one_namespace_is_told_where_gpus_are_free_and_how_old_that_is(con
         True,
         3,
     )
-    async with open_console(kubeconfig=str(narrow), db=tmp_path / "own.db") as console:
-        await console.sees("APPROXIMATE,", "s OLD", "H100 gpu ~7/16 ~9 ~6")
-        await console.press("n", "4", "enter")
-        await console.sees("Probably: H100 had room")
+    asyncio.run(look_as(narrow))
     assert (
         json.loads(in_process("snapshot", f"--kubeconfig={plane.kubeconfig}", "--format=json").stdout)["published"]
         is None
