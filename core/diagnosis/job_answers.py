@@ -46,9 +46,14 @@ class JobAnswer(Struct, frozen=True, kw_only=True):
     pool: str | None = None
     by_pool: tuple[tuple[str, JobVerdict], ...] = ()
     variants: tuple[Variant, ...] = ()
-    opening: Opening | None = None
+    # What the search for moves came to, if there was one.
+    search: Opening | None = None
     # By when the holders' own deadlines will have made room.
     room_by: float | None = None
+
+    @property
+    def opening(self) -> Opening | None:
+        return self.search if self.search and self.search.steps else None
 
 
 def find_gang(fleet: Fleet, namespace: str | None, kind: str, name: str) -> Gang | None:
@@ -128,7 +133,7 @@ def _answer(analyst: Analyst, judge: JobJudge, title: str, job: Job) -> JobAnswe
     opening = opening_for(analyst, judge, job)
     if opening.steps and found.obstacle is Obstacle.GPUS:
         found = replace(found, verdict=VerdictKind.FRAGMENTATION)
-    return replace(answer, found=found, opening=opening if opening.steps else None, room_by=_room_by(judge, job))
+    return replace(answer, found=found, search=opening, room_by=_room_by(judge, job))
 
 
 def _variants(judge: JobJudge, job: Job, found: JobVerdict) -> Iterator[Variant]:

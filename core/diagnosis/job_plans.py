@@ -45,7 +45,7 @@ def _plan(fleet: Fleet, analyst: Analyst, answer: JobAnswer) -> Plan:
     if found.obstacle in _BEYOND_MOVES:
         return Plan(pool=pool, size=job.gpus, goal=goal, blockers=(job_summary(found), "no move would change that"))
     judge = analyst.judge(fleet, None if answer.gang else analyst.planner(fleet, pool or ""))
-    board, steps, seats, roles, exact = answer.opening or opening_for(analyst, judge, job)
+    board, steps, seats, roles, exact = answer.search or opening_for(analyst, judge, job)
     if board is None:
         blockers = (job_summary(found), "moves that seat only some of them would leave more GPUs held and idle")
         return Plan(pool=pool, size=job.gpus, goal=goal, exact=exact, blockers=blockers)

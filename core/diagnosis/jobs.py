@@ -48,6 +48,8 @@ class JobJudge:
         self.fleet, self.scheduler, self.among = fleet, scheduler, among
         self.queues = Queues(fleet.snapshot)
         self._alone = alone
+        # An answer asks several times about one job. The entry keeps it, so its identity cannot be reused.
+        self._best: dict[int, tuple[Job, list[Trial], Bar | None]] = {}
 
     def _trials(self, job: Job, roles: Sequence[Ranks]) -> list[Trial]:
         seaters = (Seater(self.scheduler, stage, self.among, job.seated_on) for stage in stages(roles))
@@ -55,6 +57,11 @@ class JobJudge:
 
     def best(self, job: Job) -> tuple[list[Trial], Bar | None]:
         """On the first flavors that seat it, or else on those that come closest."""
+        if id(job) not in self._best:
+            self._best[id(job)] = job, *self._try_flavors(job)
+        return self._best[id(job)][1:]
+
+    def _try_flavors(self, job: Job) -> tuple[list[Trial], Bar | None]:
         offers, bar = self.queues.offers(job)
         tried: list[list[Trial]] = []
         for roles in offers or [job.ranks]:
