@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 _SWITCH_INTERVAL = 0.0005
 # A fleet is many small objects with no cycles. At the usual thresholds they are scanned over and over.
 # A scan stalls the keys, so those of the middle generation are kept short, and full ones rare.
-_COLLECT_AFTER = (10_000, 1, 1000)
+_COLLECT_AFTER = (4000, 1, 5000)
+# Textual paints only what has changed, and at most so often a second. A key waits for the next turn.
+_MOST_FRAMES = "240"
 _LONGEST_GOODBYE, _LONGEST_FLUSH = 3.0, 20.0
 
 
@@ -37,6 +39,7 @@ def launch(options: Options) -> None:
         export(options)
         return
     gc.set_threshold(*_COLLECT_AFTER)
+    os.environ.setdefault("TEXTUAL_FPS", _MOST_FRAMES)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     with _screen_on_stderr(), asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
         app = runner.run(_open(replace(options, ascii=wants_ascii(options.ascii))))

@@ -23,9 +23,13 @@ class Moment(Struct, frozen=True):
     problems: Sequence[Problem] = ()
     findings: Sequence[Finding] = ()
     judged: bool = False
+    # The Fleet of the judgement, which under churn is a little older. Further questions about it cost the least.
+    as_judged: Fleet | None = None
 
     def placements(self) -> list[Placement]:
-        found = [placement for state in self.fleet.nodes.values() for placement in state.placements]
+        found: list[Placement] = []
+        for state in self.fleet.nodes.values():
+            found += state.placements
         return [p for p in found if p.namespace == self.namespace] if self.namespace else found
 
     def pending(self) -> list[Waiting]:
@@ -60,4 +64,4 @@ def analysed_moment(
 ) -> Moment:
     analysis, findings = (analyst or Analyst()).analyse(fleet, earlier), review_profiles(fleet)
     found = [p for p in problems(fleet, analysis, findings) if not p.namespace or namespace in (None, p.namespace)]
-    return Moment(fleet, namespace, analysis, found, findings, judged=True)
+    return Moment(fleet, namespace, analysis, found, findings, judged=True, as_judged=fleet)

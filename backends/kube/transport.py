@@ -25,6 +25,8 @@ from poolwatch.backends.kube.target import Target
 
 # aiohttp stops reading from the socket at twice this, which keeps a slow reader's memory flat.
 _READ_BUFFER = 1 << 19
+# Longer than the pause between the checks on a quiet cluster, which then need no new handshakes.
+_KEEP_ALIVE = 25
 _MOST_ERROR_BODY = 64 << 10
 # Making an ApiClient loads the system's CAs, for connections that a routed one never opens. So one is kept and copied.
 _unrouted: list[Any] = []
@@ -78,6 +80,7 @@ class Transport(RESTClientObject):
     def __init__(self, target: Target, context: ssl.SSLContext) -> None:
         configuration = Configuration(host=target.server)
         options: dict[str, Any] = {"ssl": context, "limit": configuration.connection_pool_maxsize}
+        options["keepalive_timeout"] = _KEEP_ALIVE
         connector: aiohttp.TCPConnector
         if target.proxy and target.proxy.startswith("socks5:"):
             connector = aiohttp_socks.ProxyConnector.from_url(target.proxy, rdns=True, **options)

@@ -96,6 +96,7 @@ class Pending(Page):
         self.inspector = Inspector()
         self._gist: Sequence[Cell] = ()
         self._about: Key | None = None
+        self._asked: object = None
         self._gists: Latest[tuple[Key, list[Cell]]] = Latest(self, self._show_gist)
 
     def compose(self) -> ComposeResult:
@@ -115,11 +116,15 @@ class Pending(Page):
         row, fleet = self.table.selected, self.moment.fleet
         about = row_key(row) if row else None
         if about != self._about:
-            self._about, self._gist = about, [WORKING] * (row is not None)
+            self._about, self._gist, self._asked = about, [WORKING] * (row is not None), None
         self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 3)))
         if row and about:
             subject = row.gang if isinstance(row, WaitingJob) else row
-            self._gists.compute(lambda analyst: (about, _explained(fleet, analyst, subject, brief=True)))
+            judged = self.moment.as_judged
+            fleet = judged if judged and subject in (*judged.pending, *judged.gangs) else fleet
+            if (asked := (about, id(fleet), fleet.at)) != self._asked:
+                self._asked = asked
+                self._gists.compute(lambda analyst: (about, _explained(fleet, analyst, subject, brief=True)))
 
     def _show_gist(self, found: tuple[Key, list[Cell]] | PoolwatchError) -> None:
         if not isinstance(found, PoolwatchError) and found[0] == self._about:

@@ -55,7 +55,7 @@ class ClusterIndex:
         self._selected: dict[Census, dict[str | None, list[Bound]]] = {}
         self._counts: dict[Census, Counter[str]] = {}
         self.carried: Carried = Carried(self.nodes, earlier.carried if earlier else None)
-        if earlier and self.carried.only_pods_differ:
+        if earlier and [info.node for info in earlier.nodes] == [info.node for info in self.nodes]:
             self._domains = dict(earlier._domains)
 
     def name(self, node: int) -> str:

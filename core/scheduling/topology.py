@@ -26,15 +26,18 @@ def level_labels(fleet: Fleet) -> list[str]:
 
 def levels(fleet: Fleet, pool: Pool) -> list[Level]:
     """Those that divide the pool into domains of which some have several nodes, the narrowest first."""
-    nodes = [(state.host.node.labels, state) for state in pool.nodes if state.host.node]
-    present, found = set[str]().union(*(labels for labels, _ in nodes)), []
-    for label in filter(present.__contains__, level_labels(fleet)):
-        offers = [(labels[label], state.offer(pool.name)) for labels, state in nodes if label in labels]
-        whole: Counter[str] = Counter()
-        for value, offer in offers:
-            whole[value] += offer.free if offer.free == offer.total else 0
-        for value, offer in offers:
-            whole[value] = max(whole[value], offer.free)
+    nodes = [(state.host.node.labels, state.offer(pool.name)) for state in pool.nodes if state.host.node]
+    wanted, found = level_labels(fleet), []
+    present = set[str]().union(*[labels.keys() & wanted for labels, _ in nodes])
+    for label in filter(present.__contains__, wanted):
+        offers = [(labels[label], offer.free, offer.total) for labels, offer in nodes if label in labels]
+        whole = Counter(dict.fromkeys([value for value, _, _ in offers], 0))
+        for value, free, total in offers:
+            if free == total:
+                whole[value] += free
+        for value, free, _ in offers:
+            if free > whole[value]:
+                whole[value] = free
         if len(whole) < len(offers) and (len(whole) > 1 or len(offers) < len(nodes)):
             ((best, largest),) = whole.most_common(1)
             known = pool.free is not None
