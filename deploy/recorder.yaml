@@ -1,4 +1,4 @@
-# The headless recorder, with its history on a volume and its gauges on port 9478. See docs/history.md.
+# The headless recorder, with its history on a volume and its gauges on port 9478. See docs/recorder.md.
 # The same Namespace as in agent.yaml, so that applying either file leaves the other's as it is.
 apiVersion: v1
 kind: Namespace

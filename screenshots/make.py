@@ -3,9 +3,11 @@
 import asyncio
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 from screenshots.camera import photograph
+from tests.console.app.driving import console as open_console
 from tests.console.app.driving import still_demo
 
 # Each picture's keys from the first screen, and the text that shows that it is complete.
@@ -13,21 +15,23 @@ PICTURES = {
     "overview": ("", "in 2 moves"),
     "gpus": ("2", "held by"),
     "placements": ("3 g", "placements"),
-    "pending": ("4 down down down down", "poolwatch plan"),
-    "plan": ("4 down down down down m", "STEPS"),
+    "pending": ("4 down down down down down", "poolwatch plan"),
+    "plan": ("4 down down down down down m", "STEPS"),
     "readiness": ("5", "failing"),
     "gang": ("5 enter", "BackOff"),
     "profiles": ("6", "FINDINGS"),
     "node": ("2 enter", "UTILISATION"),
     "history": ("7", "RELEASED"),
     "split": ("f", "BEFORE"),
+    "fleet": ("", "render-set"),
     "replay": ("2 r", "paused"),
 }
 
 
 async def main() -> None:
     for name, (keys, complete) in PICTURES.items():
-        async with still_demo(size=(120, 32)) as console:
+        opening = partial(open_console, demo=True, contexts="all") if name == "fleet" else still_demo
+        async with opening(size=(120, 32)) as console:
             await console.press(*keys.split())
             await console.sees(complete)
             console.app.main_screen.tell("")

@@ -56,8 +56,8 @@ def _totals_line(totals: Sequence[ModelTotal]) -> Cell:
     line: list[Span] = [("FREE  ", "heading")]
     for each in totals:
         name = next((each.model.removeprefix(maker) for maker in _MAKERS if each.model.startswith(maker)), each.model)
-        line += [(f"{each.free:,}", "good bold"), (f"/{each.total:,}", "dim"), (f" {name}", ""), (", ", "dim")]
-    return line[:-1]
+        line += [(f"{each.free:,}/{each.total:,}", "good bold" if each.free else "dim"), (f" {name}, ", "")]
+    return [*line[:-1], (line[-1][0].removesuffix(", "), "")]
 
 
 class FleetPage(Page):

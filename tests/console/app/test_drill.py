@@ -4,6 +4,7 @@ import re
 from contextlib import asynccontextmanager
 
 from poolwatch.backends.storage.history.reader import Query
+from tests.console.app.driving import console as open_console
 from tests.console.app.driving import incident, saved, still_demo
 from tests.core.builders import edit, rank, refused, replica, thing
 from tests.core.gangs.jobs import KUEUE, RACK, queued, racks
@@ -129,3 +130,40 @@ async def test_cloud_nodes_can_be_told_apart_and_an_odd_export_name_is_only_an_e
         await console.type("~nobody-here/x.md")
         await console.press("enter")
         await console.sees("Cannot write")
+
+
+async def test_why_the_16_node_job_waits_and_whether_it_would_fit_in_another_cluster():
+    async with within_three_keys(open_console(demo=True, contexts="all")) as console:
+        await console.sees("3 clusters", "128 demo frontier-run has waited", "demo-lab NVIDIA-A100")
+        await console.press("tab", "enter")
+        await console.sees(
+            "16 pods of 8 nvidia.com/gpu",
+            "even empty, this cluster would seat at most 14 of its 16 pods",
+            "ANOTHER CLUSTER demo-cloud fits: every pod has a seat demo-lab",
+        )
+
+
+async def test_whom_a_pod_would_preempt():
+    async with within_three_keys(still_demo()) as console:
+        await console.press("4", "end")
+        await console.sees("it would preempt training/llm-pretrain-0", "stops all of training/Job/llm-pretrain")
+
+
+async def test_whether_a_rack_can_be_drained():
+    async with within_three_keys(still_demo()) as console:
+        await console.press("d")
+        await console.type("rack-2")
+        await console.press("enter")
+        await console.sees("to drain", "h100-05", "research/notebook-7")
+
+
+async def test_which_node_killed_last_nights_run_and_whether_it_has_before():
+    async with within_three_keys(still_demo()) as console:
+        await console.press("7", "x")
+        await console.sees("llm-nightly failed", "h100-02: XID 79. A repeat: this node had 2 earlier outages.")
+
+
+async def test_what_each_team_wasted_this_week():
+    async with within_three_keys(still_demo()) as console:
+        await console.press("R")
+        await console.sees("The 7d up to", "TEAM", "IDLE", "perception", "192.0")
