@@ -73,7 +73,7 @@ def main() -> int:
     flag = parser.add_argument
     flag("--clusters", type=int, default=10, help="how many (default: 10)")
     flag("--nodes", type=int, default=200, help="in each (default: 200)")
-    flag("--idle", type=float, default=120, metavar="SECONDS", help="the idle spell (default: 120)")
+    flag("--idle", type=float, default=180, metavar="SECONDS", help="the idle spell (default: 180)")
     flag("--keep", type=Path, metavar="FOLDER", help="keep the filled etcd data here, and reuse it")
     arguments = parser.parse_args()
     if arguments.clusters < 2 or arguments.nodes < 100 or arguments.idle <= 0:
