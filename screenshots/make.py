@@ -23,7 +23,7 @@ PICTURES = {
     "node": ("2 enter", "UTILISATION"),
     "history": ("7", "RELEASED"),
     "split": ("f", "BEFORE"),
-    "fleet": ("", "render-set"),
+    "fleet": ("", "frontier-run"),
     "replay": ("2 r", "paused"),
 }
 
@@ -34,6 +34,7 @@ async def main() -> None:
         async with opening(size=(120, 32)) as console:
             await console.press(*keys.split())
             await console.sees(complete)
+            await console.loses("LOADING")
             console.app.main_screen.tell("")
             await console.pilot.pause()
             photograph(console.app, Path(__file__).with_name(f"{name}.png"))
