@@ -1,5 +1,6 @@
 """`record --serve`, and how commands and the console find a recorder, lose it and find it again."""
 
+import contextlib
 import os
 import signal
 import time
@@ -9,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from poolwatch.backends.storage.history.database import default_path
+from poolwatch.backends.storage.history.reader import HistoryReader
 from poolwatch.console import recorder_link, shared_history
 from poolwatch.core.words import timestamp
 from tests.backends.storage.command import invoke, recording
@@ -113,6 +115,16 @@ def test_a_recorder_s_cluster_is_known_by_its_uid_and_goes_by_the_name_it_has_he
         examined = in_process("doctor", *cluster, "--recorder", serving.address).stdout
         assert f"the recorder at {serving.address} has a history from" in examined
         assert "keeps failing" not in in_process("snapshot", *cluster).stdout
+
+
+@pytest.mark.parametrize(
+    ("recorded", "ours", "found"), [("a", "a", True), ("a", "b", False), ("a", None, True), (None, "b", True)]
+)
+async def test_an_installed_recorder_is_trusted_unless_the_uids_differ(db, recorded, ours, found):
+    write(db, "p", name="in-cluster", server="https://10.96.0.1", cluster_uid=recorded)
+    with contextlib.closing(HistoryReader(db)) as history:
+        cluster = await shared_history._cluster_in(history, replace(ORIGIN, cluster_uid=ours), None, installed=True)
+    assert (cluster and cluster.name) == ("prod" if found else None)
 
 
 def test_looking_for_a_recorder_never_stands_between_a_user_and_the_file(control_plane, tmp_path, monkeypatch):
