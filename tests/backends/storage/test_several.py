@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import sqlite3
 import threading
 import time
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.storage.history import database
 from poolwatch.backends.storage.history.recorder import Recorder
+from poolwatch.backends.storage.history.trimming import used_bytes
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.words import timestamp
 from tests.backends.storage.command import answer, recording, select
@@ -118,6 +120,26 @@ def test_ten_recorders_share_one_thread_and_lock_none_of_each_other_out(db, monk
     counts = "SELECT name, count(*), count(released_at) FROM placements JOIN clusters c ON c.id = cluster GROUP BY 1"
     assert sql(db, counts) == [(str(number), number + 1, 1) for number in range(10)]
     assert sql(db, "SELECT count(DISTINCT cluster) FROM watches WHERE ended") == [(10,)]
+
+
+def test_the_size_cap_takes_the_oldest_of_any_cluster_and_tells_that_one(db):
+    def churn(scene):
+        scene.step(put=[objects.node("n1")])
+        for number in range(300):
+            scene.step(60, put=[made := pod(f"p{number}", at=scene.at)])
+            scene.step(60, drop=[made])
+
+    for name, start in (("old", START), ("new", START + DAY)):
+        with Scene(db, start, origin(name)) as scene:
+            churn(scene)
+    with contextlib.closing(sqlite3.connect(db)) as connection:
+        cap = 0.9 * used_bytes(connection) / 1e9
+    with Scene(db, scene.at, origin("new"), max_gigabytes=cap) as capped:
+        for _ in range(30):
+            capped.step(400, put=[objects.node("n1")])
+    old, new = (count for (count,) in sql(db, "SELECT count(*) FROM placements GROUP BY cluster"))
+    assert 0 < old < new == 300
+    assert sql(db, "SELECT cluster FROM marks WHERE name = 'placements'") == [(1,)]
 
 
 def test_record_keeps_clusters_apart_and_waits_for_none(control_plane, db, tmp_path):
