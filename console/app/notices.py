@@ -29,8 +29,7 @@ def data_age(session: Session) -> str:
     return f"<{_STEP}s" if age < _STEP else duration(age // _STEP * _STEP)
 
 
-def notices(session: Session, replay: Replay, of_the_past: bool = False) -> list[Cell]:
-    """`of_the_past` is for a page that shows the history."""
+def notices(session: Session, replay: Replay, page_reads_history: bool) -> list[Cell]:
     fleet = session.moment.fleet
     origin, lines = fleet.origin, list[Cell]()
     if origin.replay:
@@ -42,7 +41,7 @@ def notices(session: Session, replay: Replay, of_the_past: bool = False) -> list
     elif origin.stale:
         sign_in = f" Press {shown('sign-in')} to sign in." if origin.needs_sign_in else ""
         lines.append(toned(f"The last data is shown.{sign_in} {origin.stale}", "bad"))
-    lines += _whose_history(session.archive, origin.replay or of_the_past)
+    lines += _whose_history(session.archive, origin.replay or page_reads_history)
     if fleet.warnings:
         more = f" ({shown('warnings')} shows all {len(fleet.warnings)})" if fleet.warnings[1:] else ""
         lines.append([("! ", "warn bold"), (fleet.warnings[0], "warn"), (more, "dim")])

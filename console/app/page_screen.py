@@ -133,7 +133,7 @@ class PageScreen(Screen[None]):
     def update_header(self) -> None:
         moment = self.session.moment
         self.masthead.show(moment.fleet, data_age(self.session), moment.namespace, self.view)
-        self.notices.show(notices(self.session, self.replay))
+        self.notices.show(notices(self.session, self.replay, self.page.READS_HISTORY))
 
     def way_back(self) -> Sequence[Hint]:
         return hints(("back", "back")) if self.stack[1:] else []

@@ -47,6 +47,8 @@ class Page(Widget):
     DEFAULT_CSS = "Page { height: 1fr; layout: vertical; }"
     BINDINGS = bindings("open")
     HINTS: Sequence[Hint] = ()
+    # The screen then says whose history it is.
+    READS_HISTORY = False
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__()

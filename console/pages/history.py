@@ -37,6 +37,7 @@ _REREAD = 5.0
 class HistoryPage(Page):
     """The filter takes names and UUIDs, and `@TIME` for those who held a GPU at that moment."""
 
+    READS_HISTORY = True
     BINDINGS = bindings("more", "less", "toggle", "post-mortem")
     HINTS = hints(
         ("open", "replay"),

@@ -15,6 +15,8 @@ from poolwatch.widgets.text import Cell, local_time
 class PostMortemPage(TextPage):
     """`subject` is one rank, or a job as `NAMESPACE/Kind/name`, which means its last failure."""
 
+    READS_HISTORY = True
+
     def __init__(self, navigator: Navigator, subject: Placement | str) -> None:
         super().__init__(navigator)
         self._subject = subject

@@ -23,6 +23,7 @@ _USUAL_LABEL = "team"
 class ReportPage(Page):
     """The period ends at the moment on screen, so a replay reports on the past."""
 
+    READS_HISTORY = True
     BINDINGS = bindings("toggle", "more", "less", "again")
     HINTS = hints(("toggle", "group"), ("more less", "period"), ("sort", "sort"), ("copy", "copy"), ("again", "again"))
 

@@ -180,5 +180,11 @@ async def test_the_console_says_whose_history_it_shows_as_the_recorder_goes_and_
             await seek()
             await console.sees(f"History from the recorder at {address}", "theirs")
             assert len(await eventually(lambda: link.faults)) == 3
+            await console.press("r")
+            await console.loses("History from")
+            for key, page in (("7", "NODE AND GPU"), ("R", "GPU-H")):
+                await console.press(key)
+                await console.sees(f"History from the recorder at {address}", page)
+        await console.press("3")
         await seek()
         await console.sees("The recorder is away", "mine")
