@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,8 +20,8 @@ _Callback = Callable[..., Any]
 NO_RECORDER = "off"
 _BLANK = "it is empty"
 _GO_TOGETHER = (
-    *([flag, "--kubeconfig"] for flag in ("--context", "--contexts")),
-    *([source, flag] for source in ("--demo", "--from") for flag in ("--context", "--contexts")),
+    *((flag, "--kubeconfig") for flag in ("--context", "--contexts")),
+    *((source, flag) for source in ("--demo", "--from") for flag in ("--context", "--contexts")),
 )
 
 
@@ -143,8 +144,9 @@ class Options:
             )
             if flags[name]
         ]
-        if len(sources) > 1 and sources not in _GO_TOGETHER:
-            raise click.UsageError(f"{sources[0]} and {sources[1]} name different sources: give one")
+        for one, other in combinations(sources, 2):
+            if (one, other) not in _GO_TOGETHER:
+                raise click.UsageError(f"{one} and {other} name different sources: give one")
         _start_log(flags["verbose"], flags["log_file"])
         settings = load_settings(flags["settings_file"])
         chosen: dict[str, Any] = {

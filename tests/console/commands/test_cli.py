@@ -48,6 +48,7 @@ def test_an_unreachable_server_gets_one_line_that_names_it(tmp_path):
         ([INCIDENT], "A saved file goes after --from"),
         (["--demo", "snapshot", "--from=a"], "different sources"),
         (["snapshot", "--local", "--context=a"], "different sources"),
+        (["snapshot", "--demo", "--contexts=all", "--context=a"], "--contexts and --context name different sources"),
         (["snapshot", "--demo", "--format=xml"], "'markdown'"),
         (["snapshot", "--demo", "--at=noon"], "is not a time such as"),
         (["--kubeconfig=a", "agent"], "--kubeconfig has no effect before `agent`"),
