@@ -89,7 +89,7 @@ class Keymap:
         self.clashes: list[str] = []
         for setting, name in NAMES.items():
             usual = _usual(name)
-            if name not in strokes and usual[0] in self._claims:
+            if name not in strokes and not self._claims.keys().isdisjoint(usual):
                 strokes[name] = [stroke for stroke in usual if stroke not in self._claims]
                 if not strokes[name]:
                     self.clashes.append(
@@ -97,7 +97,7 @@ class Keymap:
                         f"set keys.{setting} to another, or to []."
                     )
         # How each key of the table is shown, where that is not as usual.
-        self.shown = {name: _shown(own[0]) if own else "" for name, own in strokes.items()}
+        self.shown = {name: [*map(_shown, own)] for name, own in strokes.items()}
 
     def _claim(self, typed: str, claimant: str) -> str:
         stroke = _stroke(typed, claimant)

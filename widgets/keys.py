@@ -26,6 +26,8 @@ class Key(NamedTuple):
     help: str = ""
     # Its title and detail in the palette.
     palette: tuple[str, str] | None = None
+    # A second key that the help names.
+    also: str = ""
 
 
 def _view(number: int, name: str) -> Key:
@@ -38,8 +40,8 @@ TABLE = {
         "fleet": Key("0", "0", "app.fleet", "all clusters, under --contexts", ("All clusters", "")),
         "open": Key("enter", "Enter", "choose", "open; go back, or clear the filter"),
         "back": Key("escape", "Esc", "back"),
-        "up": Key("up,k", "Up", "step(-1)", "move; also k and j"),
-        "down": Key("down,j", "Down", "step(1)"),
+        "up": Key("up,k", "Up", "step(-1)", "move", also="k"),
+        "down": Key("down,j", "Down", "step(1)", also="j"),
         "page-up": Key("pageup,ctrl+b", "PgUp", "page(-1)", "move by a page"),
         "page-down": Key("pagedown,ctrl+f", "PgDn", "page(1)"),
         "top": Key("home", "Home", "end(-1)", "move to either end"),
@@ -153,7 +155,7 @@ TABLE = {
 }
 KEYS = {name: key for section in TABLE.values() for name, key in section.items()}
 SCROLLING = ("up", "down", "page-up", "page-down", "top", "bottom")
-_rebound: dict[str, str] = {}
+_rebound: dict[str, Sequence[str]] = {}
 
 
 def binding(keys: str, action: str) -> Binding:
@@ -165,14 +167,22 @@ def bindings(*names: str) -> list[BindingType]:
     return [binding(KEYS[name].keys, KEYS[name].action) for name in names]
 
 
-def show_as(rebound: Mapping[str, str]) -> None:
-    """From now on these keys are shown so, by name. One that is shown as nothing has no key."""
+def show_as(rebound: Mapping[str, Sequence[str]]) -> None:
+    """From now on these names have these keys to show. Only the help shows more than the first."""
     _rebound.clear()
     _rebound.update(rebound)
 
 
+def _all_shown(name: str) -> Sequence[str]:
+    return _rebound.get(name, (KEYS[name].shown, KEYS[name].also))
+
+
 def shown(*names: str) -> str:
-    return " ".join(filter(None, (_rebound.get(name, KEYS[name].shown) for name in names)))
+    return " ".join(key for name in names for key in _all_shown(name)[:1] if key)
+
+
+def also_shown(*names: str) -> list[str]:
+    return [key for name in names for key in _all_shown(name)[1:] if key]
 
 
 class _Hints(Sequence[Hint]):

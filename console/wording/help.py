@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from string import digits
 
 from poolwatch.console.wording.parts import Lines, section
-from poolwatch.widgets.keys import KEYS, TABLE, Hint, Key, shown
+from poolwatch.widgets.keys import KEYS, TABLE, Hint, Key, also_shown, shown
 from poolwatch.widgets.text import toned
 
 # The names of the keys to press in turn, and what they answer.
@@ -38,11 +38,16 @@ def _key_lines(keys: Mapping[str, Key]) -> Iterator[Hint]:
     lines: list[tuple[list[str], str]] = []
     for name, key in keys.items():
         lines += [([], key.help)] if key.help else []
-        lines[-1][0].extend(shown(name).split())
-    for pressed, meaning in lines:
+        lines[-1][0].append(name)
+    for names, meaning in lines:
+        pressed, also = shown(*names).split(), also_shown(*names)
         text = f"{pressed[0]}-{pressed[-1]}" if pressed[2:] and "".join(pressed) in digits else " ".join(pressed)
-        # As ASCII the arrows would read as the keys < and >.
-        yield text.replace("←", "Left").replace("→", "Right"), meaning
+        yield _spelled_out(text), meaning + _spelled_out(f"; also {' and '.join(also)}") * bool(also)
+
+
+def _spelled_out(keys: str) -> str:
+    """As ASCII the arrows would read as the keys < and >."""
+    return keys.replace("←", "Left").replace("→", "Right")
 
 
 def help_lines(site_commands: Sequence[Hint] = ()) -> Lines:

@@ -3,9 +3,11 @@
 import pytest
 
 from poolwatch.console.settings import load_settings
+from poolwatch.console.wording.help import help_lines
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.widgets.keymap import NAMES
 from poolwatch.widgets.keys import show_as
+from poolwatch.widgets.text import plain
 from tests.console.app.driving import incident
 from tests.support.paths import ROOT
 
@@ -45,6 +47,21 @@ async def test_rebound_keys_work_and_show_and_the_old_ones_are_given_up(settings
         await console.sees("n split a pool's free GPUs", "(no key) export", "F3 / who holds")
         palette = {each.title: each.help for each in console.app.get_system_commands(console.app.screen)}
         assert palette["Fragmentation split"].startswith("n: ")
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("", "Up Down move; also k and j"),
+        ('keys.up = "w"', "w Down move; also j"),
+        ('keys.toggle = "j"', "Up Down move; also k"),
+        ('keys = {up = ["up", "ctrl+k"], down = "down"}', "Up Down move; also ctrl+k"),
+        ('keys = {up = "k", down = "j"}', "k j move"),
+    ],
+)
+def test_the_help_names_only_the_second_keys_that_work(settings_of, text, line):
+    show_as(settings_of(text).keymap().shown)
+    assert line in [" ".join(plain(each).split()) for each in help_lines()]
 
 
 @pytest.mark.parametrize(
