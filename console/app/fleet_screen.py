@@ -1,27 +1,23 @@
 """The screen under `--contexts`. Its first page spans the clusters, and the others show the one under its cursor."""
 
 import asyncio
-import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from textual import events
 
+from poolwatch.console.app.exporting import export_clusters, usual_name
 from poolwatch.console.app.main_screen import MainScreen
 from poolwatch.console.app.notices import data_age
 from poolwatch.console.app.page_screen import Question
 from poolwatch.console.app.session import Session
 from poolwatch.console.app.watched import Clusters, Watched
-from poolwatch.console.exports import formats
-from poolwatch.console.exports.clusters import cautions, clusters_json, clusters_lines
-from poolwatch.console.output import as_text
+from poolwatch.console.exports.clusters import cautions
 from poolwatch.console.pages.across import AcrossPage, FitAnywhere, HolderAnywhere, WaitingHere
 from poolwatch.console.pages.base import Page
 from poolwatch.console.pages.fleet import FleetPage
 from poolwatch.console.together import Seen, as_one
-from poolwatch.core.errors import PoolwatchError
 from poolwatch.widgets.keys import Hint, hints
-from poolwatch.widgets.text import local_time, toned
+from poolwatch.widgets.text import toned
 
 # Ten busy clusters would otherwise redraw a page that spans them a hundred times a second.
 _GATHER = 0.2
@@ -187,27 +183,8 @@ class FleetScreen(MainScreen):
     def action_export(self) -> None:
         if not self.spans_clusters:
             return super().action_export()
-        name = f"poolwatch-{local_time(self.session.source.now(), '%Y%m%d-%H%M%S')}.txt"
-        return self.ask(Question("Export all clusters to a file ending in .txt or .json", self._export_all), name)
-
-    async def _export_all(self, name: str) -> None:
-        path = Path(os.path.expanduser(name))  # noqa: PTH111  Path.expanduser raises on `~` and an unknown user.
-        if (form := formats.format_of(path)) not in ("table", "json"):
-            raise PoolwatchError(f"{name} does not end in .txt or .json; other formats are for one cluster's views")
-
-        async def judged(watched: Watched) -> Seen:
-            seen = watched.seen()
-            return seen._replace(moment=seen.moment and await watched.session.analyse(seen.moment.fleet))
-
-        def render(clusters: list[Seen]) -> str:
-            ascii_only = bool(self.session.options.ascii)
-            return (
-                clusters_json(clusters, None) if form == "json" else as_text(clusters_lines(clusters, None), ascii_only)
-            )
-
-        async def write() -> None:
-            clusters = await asyncio.gather(*(judged(each) for each in self.clusters.watched.values() if not each.twin))
-            await asyncio.to_thread(lambda: formats.save(path, render(clusters), overwrite=False))
-            self.tell(f"Wrote {path.absolute()}", "good")
-
-        self.attempt(write())
+        return self.ask_to_export(
+            "Export all clusters to a file ending in .txt or .json",
+            usual_name(self.session.source.now(), ".txt"),
+            lambda name: export_clusters(name, self.clusters, bool(self.session.options.ascii)),
+        )

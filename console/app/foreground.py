@@ -6,11 +6,12 @@ import shlex
 import shutil
 import signal
 import termios
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 
 from textual.app import SuspendNotSupported
 
+from poolwatch.console.app.discreet import DiscreetApp
+from poolwatch.console.flags.options import Options
 from poolwatch.console.pages.selection import Selection
 from poolwatch.console.site_commands import SiteCommand
 from poolwatch.core.errors import PoolwatchError
@@ -19,6 +20,15 @@ from poolwatch.core.words import printable
 
 _REUSED_NAMES = {"pod", "container", "job"}
 _GRACE = 0.5
+
+
+async def run_on_selection(name: str, options: Options, selection: Selection, origin: Origin, app: DiscreetApp) -> None:
+    if options.read_only:
+        raise PoolwatchError("The site's commands are off, because the console is read-only")
+    (command,) = (each for each in options.settings.commands if each.name == name)
+    line = command_line(command, selection, origin)
+    if not app.terminal_is_lent:
+        await _run_in_foreground(command, line, options.kubeconfig, app)
 
 
 def command_line(command: SiteCommand, selection: Selection, origin: Origin) -> list[str]:
@@ -47,13 +57,11 @@ def command_line(command: SiteCommand, selection: Selection, origin: Origin) -> 
     return [found, *arguments]
 
 
-async def run_in_foreground(
-    command: SiteCommand, line: list[str], kubeconfig: str | None, lend: Callable[[], AbstractContextManager[None]]
-) -> None:
+async def _run_in_foreground(command: SiteCommand, line: list[str], kubeconfig: str | None, app: DiscreetApp) -> None:
     # So that a context's name means to the command what it means here.
     environment = {**os.environ, **({"KUBECONFIG": kubeconfig} if kubeconfig else {})}
     try:
-        with lend(), ExitStack() as undo:
+        with app.lend_terminal(), ExitStack() as undo:
             _say(f"$ {shlex.join(line)}")
             failure = await _run(line, environment, undo)
             if failure or command.wait:

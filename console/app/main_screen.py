@@ -1,34 +1,65 @@
 """What the keys do that work on every page."""
 
-import asyncio
 import os
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
-from poolwatch.console.app.cursor_screen import CursorScreen
-from poolwatch.console.app.page_screen import Question
+from textual import events
+
+from poolwatch.console.app.bell import Bell
+from poolwatch.console.app.discreet import DiscreetApp
+from poolwatch.console.app.exporting import export_view, usual_name
+from poolwatch.console.app.page_screen import PageScreen, Question
+from poolwatch.console.app.session import Session
 from poolwatch.console.exports import formats
 from poolwatch.console.flags.times import parse_time
 from poolwatch.console.pages.base import TextPage
+from poolwatch.console.pages.selection import selection_of
 from poolwatch.console.wording.help import help_lines
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.words import printable
 from poolwatch.widgets.filters import read_filter
-from poolwatch.widgets.keys import KEYS, SCROLLING, TABLE, VIEW_NAMES, Section, binding, bindings, shown
+from poolwatch.widgets.keys import KEYS, SCROLLING, TABLE, VIEW_NAMES, Section, binding, bindings, show_as, shown
+from poolwatch.widgets.ringing import ring
 from poolwatch.widgets.table import RowTable
-from poolwatch.widgets.text import local_time, toned
+from poolwatch.widgets.text import toned
 
 _WHILE_ASKING = ("answer", "back")
 _BOUND_ELSEWHERE = ("open", *SCROLLING, "theme", "interrupt", "suspend")
 _IN_REPLAY = ("play", "step", "speed")
 
 
-class MainScreen(CursorScreen, inherit_bindings=False):
+class MainScreen(PageScreen, inherit_bindings=False):
+    app: DiscreetApp
     BINDINGS = [
         binding(KEYS["open"].keys, "answer"),
         *bindings(
             *(name for name in (*TABLE[Section.EVERYWHERE], *TABLE[Section.REPLAY]) if name not in _BOUND_ELSEWHERE)
         ),
     ]
+
+    def __init__(self, session: Session) -> None:
+        self._keymap = session.options.settings.keymap()
+        show_as(self._keymap.shown)
+        super().__init__(session)
+        self._bell = Bell(session.options.settings.console.ring_on_problems)
+
+    async def on_mount(self) -> None:
+        self.set_interval(1, self._ring_the_news)
+        if self._keymap.clashes:
+            self.call_after_refresh(self.tell, " ".join(self._keymap.clashes), "warn")
+
+    def sessions(self) -> Iterable[Session]:
+        """All that are being watched, on screen or not."""
+        return [self.session]
+
+    def as_usual(self, event: events.Key) -> events.Key | None:
+        """The key that this one stands for. None if it has been given up, or has run one of the site's commands."""
+        if self.question:
+            return event
+        if self.stack and (name := self._keymap.command_on(event)):
+            self.run_site_command(name)
+        return self._keymap.as_usual(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """A key whose action is off here goes on to the page."""
@@ -91,27 +122,20 @@ class MainScreen(CursorScreen, inherit_bindings=False):
 
     def action_export(self) -> None:
         suffixes = " ".join(suffix for suffix in formats.SUFFIXES if suffix != ".yml")
-        name = f"poolwatch-{local_time(self.session.moment.fleet.at, '%Y%m%d-%H%M%S')}.md"
-        self.ask(Question(f"Export to a file ending in {suffixes}", self._export), name)
+        self.ask_to_export(
+            f"Export to a file ending in {suffixes}",
+            usual_name(self.session.moment.fleet.at, ".md"),
+            lambda name: export_view(name, self.session, VIEW_NAMES[self.view].lower()),
+        )
 
-    async def _export(self, name: str) -> None:
-        fleet = self.session.moment.fleet
-        path = Path(os.path.expanduser(name))  # noqa: PTH111  Path.expanduser raises on `~` and an unknown user.
-        if (form := formats.format_of(path)) is None:
-            raise PoolwatchError(f"{name} does not end in one of {' '.join(formats.SUFFIXES)}")
-        if fleet.origin.loading:
-            raise PoolwatchError("The fleet is still loading, so there is nothing to export yet")
-        # These two are the whole fleet wherever they are asked for: a ticket, and a file for --from.
-        current = VIEW_NAMES[self.view].lower()
-        view = current if current in formats.VIEWS and form not in ("markdown", "json", "yaml") else None
+    def ask_to_export(self, label: str, usual: str, export: Callable[[str], Awaitable[Path]]) -> None:
+        async def write(name: str) -> None:
+            self.tell(f"Wrote {await export(name)}", "good")
 
-        async def write() -> None:
-            moment = await self.session.analyse(fleet)
-            text = await asyncio.to_thread(formats.render, moment, form, view, bool(self.session.options.ascii))
-            await asyncio.to_thread(formats.save, path, text, overwrite=False)
-            self.tell(f"Wrote {path.absolute()}", "good")
+        async def begin(name: str) -> None:
+            self.attempt(write(name))
 
-        self.attempt(write())
+        self.ask(Question(label, begin), usual)
 
     def _pool(self) -> str:
         pools = self.session.moment.fleet.pools
@@ -164,6 +188,45 @@ class MainScreen(CursorScreen, inherit_bindings=False):
 
         if not isinstance(self.page, ReportPage):
             await self.open(ReportPage(self))
+
+    async def action_object(self) -> None:
+        from poolwatch.console.pages.objects import ObjectPage
+
+        async def show() -> None:
+            if not isinstance(self.page, ObjectPage):
+                await self.open(ObjectPage(self, selection_of(self.page)))
+
+        await self.tried(show())
+
+    @property
+    def site_commands(self) -> list[tuple[str, str]]:
+        """The key and the name of each that may be run."""
+        options, keys = self.session.options, self._keymap.command_keys
+        return [] if options.read_only else [(keys.get(each.name, ""), each.name) for each in options.settings.commands]
+
+    def run_site_command(self, name: str) -> None:
+        from poolwatch.console.app.foreground import run_on_selection
+
+        session = self.session
+        self.attempt(
+            run_on_selection(name, session.options, selection_of(self.page), session.moment.fleet.origin, self.app)
+        )
+
+    def action_ring_on_problems(self) -> None:
+        told = self._bell.toggle_problems()
+        self._ring_the_news()
+        self.tell(told)
+
+    async def action_ring_on_start(self) -> None:
+        async def toggle() -> None:
+            self.tell(self._bell.toggle_start(self.session, selection_of(self.page)))
+
+        await self.tried(toggle())
+
+    def _ring_the_news(self) -> None:
+        if text := self._bell.news(self.sessions()):
+            self.app.write_to_terminal(ring(text, self.session.options.settings.console.notify, os.environ))
+            self.tell(text, "accent bold")
 
     def action_replay(self) -> None:
         if self.replay.at is None:
