@@ -83,7 +83,8 @@ def test_a_notification_holds_nothing_that_could_end_it():
 def test_a_chosen_pod_that_starts_is_announced_through_tmux(control_plane, tmp_path):
     control_plane.create(node("a"))
     control_plane.create(pod("late", 1, nodeSelector={"kubernetes.io/hostname": "b"}))
-    (tmp_path / "tmux.conf").write_text("set -g allow-passthrough on\n")
+    # With a status line the pane would be shorter than LINES says.
+    (tmp_path / "tmux.conf").write_text("set -g allow-passthrough on\nset -g status off\n")
     tmux = ["tmux", "-S", "socket", "-f", "tmux.conf"]
     console = [POOLWATCH, "--kubeconfig", control_plane.kubeconfig]
     with on_terminal(*tmux, "new-session", *console, env={"TMUX": ""}) as terminal:
