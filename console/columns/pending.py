@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from poolwatch.console.columns.cells import state_word
 from poolwatch.console.moment import Moment
+from poolwatch.core.diagnosis.oversize import oversized
 from poolwatch.core.diagnosis.problems import waits_as_one
 from poolwatch.core.model.constraints import Need
 from poolwatch.core.model.fleet import Gang, Waiting
@@ -94,6 +95,8 @@ def pending_columns(moment: Moment) -> list[Column[Row]]:
     def fix(row: Row) -> Cell:
         if isinstance(found := verdict_of(row), Verdict):
             return _gentlest_fix(moment, found)
+        if isinstance(row, WaitingJob) and row.gang.job and any(oversized(moment.fleet, row.gang.job)):
+            return "shrink it or add nodes"
         return _FIXES.get(found.obstacle, "see its plan") if found else ""
 
     def workload(row: Row) -> str:

@@ -3,7 +3,8 @@
 from poolwatch.console.columns.cells import state_word
 from poolwatch.console.wording.parts import Lines, by_pool, fact, facts
 from poolwatch.core.diagnosis.job_answers import JobAnswer, Variant
-from poolwatch.core.model.fleet import Fleet, NodeState
+from poolwatch.core.diagnosis.oversize import oversized
+from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.model.jobs import BarKind, Job, JobVerdict, Ranks
 from poolwatch.core.model.levels import level_name
 from poolwatch.core.model.quantity import describe
@@ -56,18 +57,9 @@ def _headline(answer: JobAnswer, at: float) -> Cell:
     return [("Not now", "warn bold") if answer.opening else ("No", "bad bold"), f": {answer.title} would wait"]
 
 
-def _most_seats(state: NodeState, ranks: Ranks) -> int:
-    """On the node when it is empty. One that shares its cards advertises more than it has."""
-    cards = sum(offer.total for offer in state.offers if ranks.resource in offer.supply.resources)
-    advertised = state.host.node.allocatable.get(ranks.resource, 0) if state.host.node else 0
-    return max(cards, advertised) // ranks.gpus if cards >= ranks.gpus else 0
-
-
 def _beyond_the_cluster(fleet: Fleet, job: Job) -> Lines:
-    """Where no wait would help."""
-    for ranks in job.ranks:
-        if ranks.gpus and 0 < (most := sum(_most_seats(s, ranks) for s in fleet.nodes.values())) < ranks.count:
-            yield f"even empty, this cluster would seat at most {most:,} of its {ranks.count:,} pods"
+    for ranks, most in oversized(fleet, job):
+        yield f"even empty, this cluster would seat at most {most:,} of its {ranks.count:,} pods"
 
 
 def _verdict(found: JobVerdict) -> Cell:

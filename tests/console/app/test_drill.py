@@ -167,3 +167,9 @@ async def test_what_each_team_wasted_this_week():
     async with within_three_keys(still_demo()) as console:
         await console.press("R")
         await console.sees("The 7d up to", "TEAM", "IDLE", "perception", "192.0")
+
+
+async def test_a_job_larger_than_the_cluster_is_offered_no_plan():
+    async with within_three_keys(still_demo()) as console:
+        await console.press("4")
+        await console.sees("frontier-run 128 7h00m no room shrink it or add nodes")
