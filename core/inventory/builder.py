@@ -26,7 +26,7 @@ from poolwatch.core.inventory.tally import group_pools, settle, with_node
 from poolwatch.core.model import dra
 from poolwatch.core.model.changes import Change
 from poolwatch.core.model.cluster import OPENRL_WORKLOAD
-from poolwatch.core.model.constraints import Toleration
+from poolwatch.core.model.constraints import Constraints
 from poolwatch.core.model.fleet import Fleet, Host, NodeState, Origin, Placement, Pool, Quota, Waiting
 from poolwatch.core.model.outcomes import Fault, FaultKind
 from poolwatch.core.model.records import Key, Node, Pod
@@ -64,7 +64,7 @@ class Inventory:
         self._snapshots = SnapshotBook(self._cluster)
 
         self._tolerated: Counter[str] = Counter()
-        self._tolerating: dict[Key, tuple[Toleration, ...]] = {}
+        self._tolerating: dict[Key, Constraints] = {}
         self._states: dict[str, NodeState] = {}
         self._pools: dict[str, Pool] = {}
         self._regroup = False
@@ -158,14 +158,17 @@ class Inventory:
             self._queue = tuple(sorted(self._pending.values(), key=lambda w: (w.pod.created_at or 0, w.pod.key)))
 
     def _refresh_tolerated(self) -> None:
+        changes: Counter[Constraints] = Counter()
         for key in self._invalid.pods:
-            for toleration in self._tolerating.pop(key, ()):
-                self._tolerated[toleration.key] -= 1
+            if rules := self._tolerating.pop(key, None):
+                changes[rules] -= 1
             pod = self._cluster.pods[key] if key in self._invalid.gpu_pods else None
             if pod and not pod.finished and not demand.wants_only_other_devices(self._cluster, pod):
-                self._tolerating[key] = pod.need.constraints.tolerations
-                for toleration in self._tolerating[key]:
-                    self._tolerated[toleration.key] += 1
+                rules = self._tolerating[key] = pod.need.constraints
+                changes[rules] += 1
+        for rules, count in changes.items():
+            for toleration in rules.tolerations:
+                self._tolerated[toleration.key] += count
 
     def _refresh_nodes(self, at: float) -> None:
         dirty, self._invalid.nodes = self._invalid.nodes | self._devices.refresh(), set()

@@ -101,7 +101,7 @@ class Invalidation:
         }
 
     def notice(self, edit: Edit) -> None:
-        table, (namespace, name), before, after, _ = edit
+        table, (namespace, name), before, after = edit.table, edit.key, edit.before, edit.after
         self.tables.add(table)
         if table != "Pod":
             self.touch(self.dependants[table, namespace, name])

@@ -1,7 +1,8 @@
 """Keeps the records of a cluster as changes come, and says which of them really changed."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from poolwatch.core.gangs.conventions import BY_TABLE
 from poolwatch.core.model.changes import Change, Listed, Put
@@ -10,7 +11,7 @@ from poolwatch.core.model.records import Key, Record
 from poolwatch.core.model.rules import Rules
 
 
-class Edit(NamedTuple):
+class Edit(Struct, frozen=True, gc=False):
     """One record, before and after. None stands for its absence."""
 
     table: str

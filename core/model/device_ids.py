@@ -10,6 +10,7 @@ from poolwatch.core.model.vendors import card_id
 _DEVICE_FILE = re.compile(r"nvidia(\d{1,5})(?:/gi\d+)?")
 # HAMi and Volcano offer each card several times, with a number after its UUID.
 _NUMBERED = re.compile(r"((?:GPU|MIG)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})-\d+")
+_UUID_LENGTH = 40
 
 
 def card_uuids(device_ids: Iterable[str], cards: Iterable[CardHealth]) -> tuple[str, ...]:
@@ -17,7 +18,9 @@ def card_uuids(device_ids: Iterable[str], cards: Iterable[CardHealth]) -> tuple[
     found: dict[str, None] = {}
     by_minor: dict[int | None, str] | None = None
     for name in map(card_id, device_ids):
-        if file := _DEVICE_FILE.fullmatch(name):
+        if len(name) == _UUID_LENGTH and name.startswith("GPU-"):
+            found[name] = None
+        elif file := _DEVICE_FILE.fullmatch(name):
             by_minor = by_minor or {card.minor: card.uuid for card in cards if card.uuid}
             if (uuid := by_minor.get(int(file[1]))) is None:
                 return ()
