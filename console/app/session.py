@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import TypeVar
 
@@ -13,6 +12,7 @@ from poolwatch.backends.sources.base import Source
 from poolwatch.backends.sources.feed import TICK, Feed
 from poolwatch.console.app.archive import Archive
 from poolwatch.console.app.keys_first import making_way
+from poolwatch.console.app.side_thread import SideThread
 from poolwatch.console.flags.options import Options
 from poolwatch.console.moment import Moment, analysed_moment
 from poolwatch.console.offenders import Offenders
@@ -42,7 +42,7 @@ class Session:
         self._analyst = Analyst(making_way())
         self._building = making_way()
         self._offenders = Offenders(options)
-        self._thread = ThreadPoolExecutor(1, "analysis")
+        self._thread = SideThread("analysis")
         self._unjudged = asyncio.Event()
         self._urgent = asyncio.Event()
         self._quick = False
@@ -59,13 +59,13 @@ class Session:
         self._analyst.interrupt.requested = True
         self.loaded.set()
         await asyncio.gather(self.task, return_exceptions=True)
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._thread.close()
         self.archive.close()
         await asyncio.to_thread(self._recording.close)
 
     async def compute(self, work: Callable[[Analyst], _Answer]) -> _Answer:
         """Runs on the one thread that may use the analyst."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._analyst)
+        return await asyncio.wrap_future(self._thread.submit(lambda: work(self._analyst)))
 
     def replay(self, fleet: Fleet | None) -> None:
         """Shows a past moment, or with None the present again. Watching and recording go on."""

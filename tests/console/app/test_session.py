@@ -1,0 +1,91 @@
+"""How a session shares the interpreter with the keys, keeps a large fleet judged, and leaves."""
+
+import asyncio
+import threading
+
+import pytest
+
+from poolwatch.backends.sources.base import Source
+from poolwatch.console.app import keys_first
+from poolwatch.console.app import session as sessions
+from poolwatch.console.app.keys_first import KeysFirstLoop, making_way
+from poolwatch.console.app.session import Session
+from poolwatch.console.flags.options import Options
+from poolwatch.core.diagnosis.analysis import analyse
+from poolwatch.core.inventory.builder import Inventory
+from poolwatch.core.model.fleet import Origin
+from tests.support.objects import node, pod, put
+from tests.support.waiting import eventually
+
+PRODUCTS = ("A10", "A100", "H100")
+
+
+class Pools(Source):
+    recordable = True
+
+    def origin(self):
+        return Origin(kind="cluster", name="pools", server="https://127.0.0.1:1")
+
+    async def run(self, emit):
+        self.emit = emit
+        emit([put(node(f"{product}-{n}", 8, product)) for product in PRODUCTS for n in range(2)])
+        await asyncio.Event().wait()
+
+
+@pytest.fixture
+async def session(tmp_path):
+    started = Session(Options(db=tmp_path / "history.db"), Pools())
+    yield started
+    await started.close()
+
+
+async def test_the_scores_of_a_slow_fleet_catch_up_once_it_is_still(monkeypatch, session):
+    monkeypatch.setattr(sessions, "_AT_A_GLANCE", 0)
+    await eventually(lambda: session.moment.judged)
+    trailing = []
+    session.changed = lambda: trailing.append(len(session.moment.analysis.trailing))
+    session.source.emit([put(pod(f"{p}-{n}", 1, f"{p}-{n}", owner="ReplicaSet/r")) for p in PRODUCTS for n in range(2)])
+    await eventually(lambda: trailing[-3:] == [2, 1, 0])
+    assert session.moment.analysis == analyse(session.live)
+    assert all(score.observed for score in session.moment.analysis.scores.values())
+
+
+async def test_leaving_drops_a_first_load_that_was_never_shown(monkeypatch, tmp_path, session):
+    building = threading.Event()
+
+    def until_interrupted(inventory, *arguments):
+        building.set()
+        while True:
+            inventory._interrupt.check()
+
+    monkeypatch.setattr(Inventory, "fleet", until_interrupted)
+    await asyncio.to_thread(building.wait)
+    await session.close()
+    assert not (tmp_path / "history.db").exists()
+
+
+async def test_leaving_writes_the_history_without_waiting_for_a_search(tmp_path, session):
+    await eventually(lambda: session.moment.judged)
+    begun, go_on = threading.Event(), threading.Event()
+    search = asyncio.create_task(session.compute(lambda _: (begun.set(), go_on.wait(), threading.current_thread())))
+    await asyncio.to_thread(begun.wait)
+    await session.close()
+    assert (tmp_path / "history.db").exists() and not search.done()
+    go_on.set()
+    assert (await search)[-1].daemon
+
+
+@pytest.mark.parametrize("longest_wait", [0.001, 60])
+def test_other_threads_wait_for_a_busy_loop_but_not_for_ever(monkeypatch, longest_wait):
+    monkeypatch.setattr(keys_first, "_LONGEST_WAIT", longest_wait)
+
+    async def passes_while_busy():
+        worker = threading.Thread(target=making_way().check)
+        worker.start()
+        worker.join(0.2 if longest_wait > 1 else None)
+        passed = not worker.is_alive()
+        await eventually(lambda: not worker.is_alive())
+        return passed
+
+    with asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
+        assert runner.run(passes_while_busy()) == (longest_wait < 1)
