@@ -1,10 +1,12 @@
-"""The demo's nodes, and the objects that publish their GPUs."""
+"""The nodes of the demo's clusters, and the objects that publish their GPUs."""
 
 import hashlib
 import uuid
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+from poolwatch.core.words import timestamp
 
 Json = dict[str, Any]
 GPU = "nvidia.com/gpu"
@@ -63,6 +65,7 @@ MI300X = Model("AMD Instinct MI300X", "gpu-mi300x-8", 8, 112, 2048, 192, 750, "a
 class Machine:
     name: str
     model: Model
+    rack: str | None = None
 
     def card_uuid(self, card: int) -> str:
         return f"GPU-{stable_uuid(self.name, card)}"
@@ -75,27 +78,29 @@ class Machine:
         return self.card_uuid(card) + (f"::{part}" if self.model.seats_per_card > 1 else "")
 
 
-_RACKS = (
-    ("h100", H100, 14),
-    ("a100", A100, 4),
-    ("a30", A30, 2),
-    ("l40s", L40S, 4),
-    ("mi300", MI300X, 3),
-)
+_UNRACKED = (("a100", A100, 4), ("a30", A30, 2), ("l40s", L40S, 4), ("mi300", MI300X, 3))
+# The main cluster's.
 MACHINES = {
     machine.name: machine
     for machine in (
-        *(Machine(f"{prefix}-{n:02}", model) for prefix, model, count in _RACKS for n in range(1, count + 1)),
+        *(Machine(f"h100-{n:02}", H100, f"rack-{(n + 3) // 4}") for n in range(1, 15)),
+        *(Machine(f"{prefix}-{n:02}", model) for prefix, model, count in _UNRACKED for n in range(1, count + 1)),
         *(Machine(name, L4) for name in L4_NODES),
     )
 }
+CLOUD_MACHINES = [
+    Machine(f"ip-10-2-{64 + n // 8}-{17 + n * 23 % 200}.us-east-2.compute.internal", H100, f"block-{n // 8}")
+    for n in range(24)
+]
+LAB_MACHINES = [*(Machine(f"lab-a100-{n}", A100) for n in (1, 2, 3)), *(Machine(f"lab-l40s-{n}", L40S) for n in (1, 2))]
+EVERY_MACHINE = MACHINES | {machine.name: machine for machine in (*CLOUD_MACHINES, *LAB_MACHINES)}
 
 
 def _labels(machine: Machine) -> dict[str, str]:
     model = machine.model
     labels = {"kubernetes.io/hostname": machine.name, "node.kubernetes.io/instance-type": model.shape}
-    if model is H100:
-        labels[RACK] = f"rack-{(int(machine.name[-2:]) + 3) // 4}"
+    if machine.rack:
+        labels[RACK] = machine.rack
     if not model.nvidia:
         return labels | {"amd.com/gpu.product-name": model.product}
     if machine.name in UNLABELLED:
@@ -105,7 +110,21 @@ def _labels(machine: Machine) -> dict[str, str]:
     return labels | {f"{GPU}.{key}": str(value) for key, value in facts.items()}
 
 
-def node_object(machine: Machine, cordoned: bool, withdrawn: int) -> Json:
+def machine_objects(
+    machine: Machine, cordoned: bool = False, withdrawn: int = 0, silent_since: float | None = None
+) -> list[Json]:
+    slices = [] if machine.model.resource else [_slice(machine)]
+    return [_node(machine, cordoned, withdrawn, silent_since), *slices]
+
+
+def _readiness(silent_since: float | None) -> Json:
+    if silent_since is None:
+        return {"type": "Ready", "status": "True"}
+    since = timestamp(silent_since)
+    return {"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "lastTransitionTime": since}
+
+
+def _node(machine: Machine, cordoned: bool, withdrawn: int, silent_since: float | None) -> Json:
     model = machine.model
     host = {"cpu": str(model.cores), "memory": f"{model.memory_gib}Gi", "pods": "110"}
     seats = model.cards * model.seats_per_card
@@ -117,12 +136,12 @@ def node_object(machine: Machine, cordoned: bool, withdrawn: int) -> Json:
         "status": {
             "capacity": host | ({model.resource: str(seats)} if model.resource else {}),
             "allocatable": host | ({model.resource: str(seats - withdrawn)} if model.resource else {}),
-            "conditions": [{"type": "Ready", "status": "True"}],
+            "conditions": [_readiness(silent_since)],
         },
     }
 
 
-def slice_object(machine: Machine) -> Json:
+def _slice(machine: Machine) -> Json:
     def device(card: int) -> Json:
         facts = {"type": "gpu", "uuid": machine.card_uuid(card), "productName": machine.model.card}
         return {"name": f"gpu-{card}", "attributes": {key: {"string": value} for key, value in facts.items()}}

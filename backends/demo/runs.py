@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
-from poolwatch.backends.demo.machines import DRA_DRIVER, GPU, MACHINES, Json, Machine, stable_uuid
+from poolwatch.backends.demo.machines import DRA_DRIVER, EVERY_MACHINE, GPU, Json, Machine, stable_uuid
 from poolwatch.core.words import timestamp
 
 Stage = Literal["pending", "starting", "running", "ended"]
@@ -50,7 +50,7 @@ class Run:
 
     @property
     def machine(self) -> Machine | None:
-        return MACHINES[self.node] if self.node else None
+        return EVERY_MACHINE[self.node] if self.node else None
 
     @property
     def created(self) -> float:

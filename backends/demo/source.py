@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.demo import measurements, narration
 from poolwatch.backends.demo.machines import MACHINES
+from poolwatch.backends.demo.main_cluster import MainCluster
 from poolwatch.backends.demo.neighbours import CLUSTERS, MAIN, Neighbour
 from poolwatch.backends.demo.runs import Run
 from poolwatch.backends.demo.world import Watch, World
@@ -48,7 +49,7 @@ class DemoSource(Source):
         self._seed = seed
         self._at = at
         name, opened = self._origin.name, float(int(self.now()))
-        self._world = World(seed, opened) if name == MAIN else Neighbour(name, seed, opened)
+        self._world: World = MainCluster(seed, opened) if name == MAIN else Neighbour(name, seed, opened)
         self._watch = Watch()
         self._emit: Emit | None = None
 

@@ -7,8 +7,9 @@ from itertools import pairwise
 import pytest
 
 from poolwatch.agent.embedded import serve_in_process
+from poolwatch.backends.demo.main_cluster import MainCluster
 from poolwatch.backends.demo.source import DemoSource
-from poolwatch.backends.demo.world import Watch, World
+from poolwatch.backends.demo.world import Watch
 from poolwatch.backends.sources.feed import Feed
 from poolwatch.backends.storage.history.reader import HistoryReader, Query
 from poolwatch.core.diagnosis.analysis import analyse
@@ -25,7 +26,7 @@ ORIGIN = Origin(kind="demo", name="demo", simulated=True)
 
 def fleet_at(at, seed=0):
     inventory = Inventory()
-    inventory.apply(Watch().changes(World(seed, NOW).objects_at(at)))
+    inventory.apply(Watch().changes(MainCluster(seed, NOW).objects_at(at)))
     return inventory.fleet(at, ORIGIN)
 
 
@@ -58,7 +59,7 @@ def test_the_story_holds(seed, later):
 
 
 def test_something_changes_every_few_seconds():
-    world = World(0, NOW)
+    world = MainCluster(0, NOW)
     moments = [world.objects_at(NOW + second) for second in range(0, 300, 5)]
     assert sum(before != after for before, after in pairwise(moments)) > 0.75 * len(moments)
 
