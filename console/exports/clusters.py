@@ -51,6 +51,6 @@ def clusters_lines(clusters: Sequence[Seen], view: str | None) -> Iterator[Cell]
         yield toned(missing, "warn")
     yield ""
     if found := problems_of(clusters):
-        yield from tabulate(problems_across(), found)
+        yield from tabulate(problems_across(clusters), found)
     else:
         yield "No problem was found."

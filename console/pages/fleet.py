@@ -115,7 +115,7 @@ class FleetPage(Page):
         self.totals.show([*[toned(missing, "warn")] * bool(missing), *summed])
         judged = any(each.moment and each.moment.judged for each in seen)
         calm = "Nothing needs attention" + " in the clusters that can be read" * bool(missing) + "."
-        self.problems.show(problems_across(), problems_of(seen, fold=not self.wanted), calm if judged else "")
+        self.problems.show(problems_across(seen), problems_of(seen, fold=not self.wanted), calm if judged else "")
         room = (self.size.height or self.app.size.height - 3) - 5
         for table in (self.pools, self.models):
             table.fit_height(max(3, room // 2, room - 12))
