@@ -1,8 +1,9 @@
 """Several clusters at once. They fail apart: one that is slow, down or forbidden holds up no other."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,6 +71,11 @@ def members(options: Options) -> list[Member]:
     if not names:
         raise PoolwatchError("The kubeconfig has no context")
     return [known[name] for name in dict.fromkeys(names)]
+
+
+def retry_pauses() -> Iterator[float]:
+    """The seconds to wait after each try at a cluster that cannot be read."""
+    return chain((1, 2, 4, 8, 15), repeat(30))
 
 
 def _same_cluster(one: Origin, other: Origin) -> bool:

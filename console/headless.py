@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from poolwatch.backends.sources.feed import Feed
-from poolwatch.console.clusters import twins
+from poolwatch.console.clusters import retry_pauses, twins
 from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import open_recorder, open_source
 from poolwatch.console.output import SIMULATED
@@ -13,7 +13,6 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.words import counted
 
-_FIRST_RETRY, _LONGEST_RETRY = 1.0, 30.0
 _COMPARE = 1.0
 
 
@@ -60,15 +59,14 @@ class Watch:
                 self.problem = recorder.problem
 
     async def keep_trying(self) -> None:
-        pause, told = _FIRST_RETRY, ""
-        while True:
+        told = ""
+        for pause in retry_pauses():
             try:
                 await self.run()
             except PoolwatchError as error:
                 if told != (told := str(error)):
                     self.say(f"Not recorded, and tried again until it answers: {error}", warning=True)
             await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_RETRY)
 
     async def _follow(self, feed: Feed) -> None:
         fleet = feed.fleet

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, repeat
 
 from poolwatch.backends.kube.buffers import use_small_buffers
 from poolwatch.backends.kube.credentials import Terminal
@@ -12,13 +11,12 @@ from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden,
 from poolwatch.backends.kube.reflector import AMONG_SEVERAL
 from poolwatch.backends.sources.unread import Unread
 from poolwatch.console.app.session import Session
-from poolwatch.console.clusters import Member, members, twins
+from poolwatch.console.clusters import Member, members, retry_pauses, twins
 from poolwatch.console.flags.options import Options
 from poolwatch.console.opening import open_source
 from poolwatch.console.together import TWIN, Absence, Seen, seen_as
 from poolwatch.core.errors import PoolwatchError
 
-_PAUSES, _LONGEST_PAUSE = (1, 2, 4, 8, 15), 30
 # How often a Fleet is made when nothing changes. A history takes a minute without one for a gap.
 _TICK, _NEVER = 40.0, 86400.0
 # Is told of a fault in Poolwatch itself.
@@ -101,7 +99,7 @@ class Watched:
         self._changed(self)
 
     async def _keep(self) -> None:
-        for pause in chain(_PAUSES, repeat(_LONGEST_PAUSE)):
+        for pause in retry_pauses():
             self._would_prompt = False
             self._again.clear()
             try:
