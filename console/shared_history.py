@@ -119,7 +119,7 @@ async def _cluster_in(
     if origin is None:
         return None
     if api and not origin.cluster_uid:
-        from poolwatch.backends.kube.recorder_pod import cluster_uid
+        from poolwatch.backends.kube.identity import cluster_uid
 
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOOKING):

@@ -31,7 +31,6 @@ class _Spec(Struct):
 
 class _Metadata(Struct, rename="camel"):
     name: str
-    uid: str | None = None
     deletion_timestamp: str | None = None
 
 
@@ -39,14 +38,14 @@ class _Status(Struct):
     phase: str = "Pending"
 
 
-class _Object(Struct):
+class _Pod(Struct):
     metadata: _Metadata
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 
 
-class _Objects(Struct):
-    items: list[_Object] | None = None
+class _Pods(Struct):
+    items: list[_Pod] | None = None
 
 
 class RecorderPod(NamedTuple):
@@ -59,7 +58,7 @@ async def find_recorder(api: Api) -> RecorderPod | None:
     """None too for those who may not look, and within the recorder's own pod, which has the file."""
     try:
         reply = await api.get(f"/api/v1/namespaces/{NAMESPACE}/pods", {"labelSelector": _SELECTOR})
-        pods = msgspec.json.decode(reply, type=_Objects).items or ()
+        pods = msgspec.json.decode(reply, type=_Pods).items or ()
     except msgspec.DecodeError:
         raise KubeError(f"{api.target.server} did not answer with a list of pods") from None
     except ApiError as error:
@@ -78,12 +77,5 @@ async def find_recorder(api: Api) -> RecorderPod | None:
     return max(found, key=lambda pod: pod.running, default=None)
 
 
-def _runs(pod: _Object) -> bool:
+def _runs(pod: _Pod) -> bool:
     return pod.status.phase == "Running" and not pod.metadata.deletion_timestamp
-
-
-async def cluster_uid(api: Api) -> str | None:
-    try:
-        return msgspec.json.decode(await api.get("/api/v1/namespaces/kube-system"), type=_Object).metadata.uid
-    except (KubeError, msgspec.DecodeError):
-        return None

@@ -1,5 +1,6 @@
 """Where a cluster is, and how to prove who we are to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,3 +54,14 @@ class Target:
     as_groups: tuple[str, ...] = ()
     as_uid: str | None = None
     as_extra: tuple[tuple[str, str], ...] = ()
+
+
+def kubectl_flags(kubeconfig: str | None, context: str, user: str | None, groups: Sequence[str]) -> tuple[str, ...]:
+    """Those that lead a printed command to the same cluster, as the same user."""
+    named = (
+        ("kubeconfig", kubeconfig),
+        ("context", None if context == "in-cluster" else context),
+        ("as", user),
+        *(("as-group", group) for group in groups),
+    )
+    return tuple(f"--{flag}={value}" for flag, value in named if value)

@@ -1,4 +1,4 @@
-"""A live cluster."""
+"""A live cluster: which kinds are watched, and how far what they give can be trusted."""
 
 import asyncio
 import time
@@ -6,21 +6,19 @@ from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import aclosing, suppress
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote
 
-import msgspec
-from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from poolwatch.backends.decoding.common import Metadata
-from poolwatch.backends.decoding.kinds import EVENT, NODE, POD, Kind, MalformedObject
+from poolwatch.backends.decoding.kinds import NODE, POD, Kind
 from poolwatch.backends.kube.api import Api, Terminal
 from poolwatch.backends.kube.discovery import discover
 from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden, KubeError
-from poolwatch.backends.kube.kubeconfig import Target
+from poolwatch.backends.kube.identity import cluster_uid
 from poolwatch.backends.kube.one_object import read_object
+from poolwatch.backends.kube.recent import read_events, read_log
 from poolwatch.backends.kube.reflector import Reflector, Timing
 from poolwatch.backends.kube.summary import read_summary
+from poolwatch.backends.kube.target import Target, kubectl_flags
 from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.backends.sources.exporters import Exporters
 from poolwatch.core.errors import PoolwatchError
@@ -37,14 +35,6 @@ _FIRST_TRIES = 4
 _PROGRESS_EVERY = 0.5
 # Kinds other than pods and nodes change rarely, so their watches may last this many times longer.
 _QUIET_KINDS = 3
-
-
-class _Items(Struct):
-    items: list[Raw] | None = None
-
-
-class _Object(Struct):
-    metadata: Metadata
 
 
 class ClusterSource(Source):
@@ -88,17 +78,14 @@ class ClusterSource(Source):
         pods = self._reflectors.get(POD)
         blind = [r for r in reflectors if not r.absent and (not r.listed or r.namespace or r.forbidden == "list")]
         failing = [r.error for r in reflectors if r.error and r.listed and (r.kind in (NODE, POD) or self._holds(r))]
-        flags = [f"--kubeconfig={target.kubeconfig}"] if target.kubeconfig else []
-        flags += [f"--context={target.context}"] if target.context != "in-cluster" else []
-        flags += [f"--as={target.as_user}"] if target.as_user else []
-        flags += [f"--as-group={group}" for group in target.as_groups]
+        flags = kubectl_flags(target.kubeconfig, target.context, target.as_user, target.as_groups)
         return Origin(
             kind="cluster",
             name=target.context,
             server=target.server,
             cluster_uid=self._cluster_uid,
-            kubectl_flags=tuple(flags),
-            source_flags=tuple(flags),
+            kubectl_flags=flags,
+            source_flags=flags,
             loading=None if self._loaded else self._progress(),
             stale=next(map(str, failing), None),
             needs_sign_in=bool(failing and target.login.plugin) and isinstance(failing[0], CredentialError),
@@ -180,9 +167,7 @@ class ClusterSource(Source):
 
     async def _identify(self) -> None:
         if self._only is None:
-            with suppress(KubeError, msgspec.DecodeError):
-                reply = await self.api.get("/api/v1/namespaces/kube-system", timeout=5)
-                self._cluster_uid = msgspec.json.decode(reply, type=_Object).metadata.uid
+            self._cluster_uid = await cluster_uid(self.api) or self._cluster_uid
 
     async def _notice_rebuild(self, went_back: bool) -> None:
         known = self._cluster_uid
@@ -255,32 +240,15 @@ class ClusterSource(Source):
         for reflector in self._reflectors.values():
             reflector.retry_now()
 
-    async def _get(self, namespace: str, path: str, params: dict[str, str], permission: str) -> bytes:
-        try:
-            return await self.api.get(f"/api/v1/namespaces/{quote(namespace, safe='')}/{path}", params, timeout=15)
-        except ApiError as error:
-            if error.status == HTTPStatus.FORBIDDEN:
-                raise PoolwatchError(f"No permission to {permission} in {namespace}") from None
-            raise
-
     async def events(self, namespace: str, about: Sequence[str]) -> list[Event]:
-        found: list[Event] = []
-        for subject in about:
-            selector = {"fieldSelector": f"involvedObject.name={subject.partition('/')[2]}"}
-            reply = await self._get(namespace, "events", selector, "list events")
-            with suppress(msgspec.DecodeError, MalformedObject):
-                records = map(EVENT.decode, msgspec.json.decode(reply, type=_Items).items or ())
-                found += [event for event in records if isinstance(event, Event) and event.about == subject]
-        return found
+        return await read_events(self.api, namespace, about)
 
     async def fetch(self, asked: Reference) -> dict[str, Any] | None:
         served = {kind: reflector.base for kind, reflector in self._reflectors.items() if not reflector.absent}
         return await read_object(self.api, served, asked)
 
     async def log(self, pod: Pod, container: str, previous: bool) -> str:
-        params = {"container": container, "tailLines": "200", "limitBytes": "262144", "previous": str(previous).lower()}
-        reply = await self._get(pod.namespace, f"pods/{quote(pod.name, safe='')}/log", params, "get pods/log")
-        return reply.decode(errors="replace")
+        return await read_log(self.api, pod, container, previous)
 
     async def probe(self, pod: Pod, port: int, deadline: float, service: str = "") -> tuple[str, str]:
         from poolwatch.backends.rpc.health_probe import probe_pod  # gRPC is slow to import.

@@ -1,0 +1,21 @@
+"""What tells one cluster from another, and from itself after a rebuild."""
+
+import msgspec
+from msgspec import Struct
+
+from poolwatch.backends.decoding.common import Metadata
+from poolwatch.backends.kube.api import Api
+from poolwatch.backends.kube.errors import KubeError
+
+
+class _Namespace(Struct):
+    metadata: Metadata
+
+
+async def cluster_uid(api: Api) -> str | None:
+    """None if it cannot be read."""
+    try:
+        reply = await api.get("/api/v1/namespaces/kube-system", timeout=5)
+        return msgspec.json.decode(reply, type=_Namespace).metadata.uid
+    except (KubeError, msgspec.DecodeError):
+        return None
