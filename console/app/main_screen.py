@@ -173,7 +173,8 @@ class MainScreen(PageScreen, inherit_bindings=False):
         await self.tried(show())
 
     async def action_drain(self) -> None:
-        from poolwatch.console.pages.plan import drain_page, nodes_meant
+        from poolwatch.console.flags.typed_nodes import nodes_meant
+        from poolwatch.console.pages.plan import drain_page
 
         async def show(text: str) -> None:
             await self.open(drain_page(self, nodes_meant(self.session.moment.fleet, text)))

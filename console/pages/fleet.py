@@ -8,7 +8,8 @@ from textual.app import ComposeResult
 from poolwatch.console.app.watched import Clusters
 from poolwatch.console.columns.clusters import MODELS, pools_across, problems_across
 from poolwatch.console.pages.base import Inspector, Navigator, Page
-from poolwatch.console.pages.problems import node_of, open_problem, problem_gist, remedies_of
+from poolwatch.console.pages.problem_subjects import node_of
+from poolwatch.console.pages.problems import open_problem, problem_gist, remedies_of
 from poolwatch.console.pages.row_labels import row_labels
 from poolwatch.console.together import (
     TWIN,

@@ -9,7 +9,7 @@ from poolwatch.console.columns.pending import Row, WaitingJob, pending_columns, 
 from poolwatch.console.flags.subjects import find_subject
 from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page, TextPage
 from poolwatch.console.pages.plan import PlanPage
-from poolwatch.console.pages.row_labels import gang_or_pod
+from poolwatch.console.pages.problem_subjects import gang_or_pod
 from poolwatch.console.wording import answers
 from poolwatch.console.wording.jobs import about_job, job_gist
 from poolwatch.console.wording.parts import commands_in

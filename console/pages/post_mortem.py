@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from poolwatch.backends.storage.history.faults import last_failure, post_mortem
 from poolwatch.backends.storage.history.reader import HistoryReader, Query
 from poolwatch.console.pages.base import Navigator, TextPage
-from poolwatch.console.pages.row_labels import gang_or_pod
+from poolwatch.console.pages.problem_subjects import gang_or_pod
 from poolwatch.console.wording.post_mortem import post_mortem_lines
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Placement

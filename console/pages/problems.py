@@ -5,31 +5,13 @@ from collections.abc import Sequence
 from textual.app import ComposeResult
 
 from poolwatch.console.columns.pools import PROBLEMS, problem_line
-from poolwatch.console.moment import Moment
 from poolwatch.console.pages.base import Inspector, Navigator, Page
+from poolwatch.console.pages.problem_subjects import node_of, pool_of
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import NodeState
 from poolwatch.widgets.keys import hints, shown
 from poolwatch.widgets.table import RowTable
 from poolwatch.widgets.text import Cell, toned
-
-
-def _pool_of(problem: Problem, moment: Moment) -> str | None:
-    fleet, subject = moment.fleet, problem.subject
-    match problem.kind:
-        case "pool":
-            return subject
-        case "placement":
-            return next((p.pool for p in fleet.placements() if p.key == subject), None)
-        case "gang":
-            pods = {r.pod.key for gang in fleet.gangs if gang.title == subject for r in gang.ranks if r.pod}
-            return next((p.pool for p in fleet.placements() if (p.namespace, p.pod) in pods), None)
-        case "pending":
-            namespace, _, name = subject.partition("/")
-            verdict = moment.analysis.verdicts.get((namespace, name))
-            return verdict.pool if verdict else None
-    state = fleet.nodes.get(subject)
-    return state.first_pool if state else None
 
 
 def problem_gist(problem: Problem) -> list[Cell]:
@@ -43,11 +25,6 @@ def problem_gist(problem: Problem) -> list[Cell]:
 
 def remedies_of(problem: Problem) -> str:
     return "\n".join(each.command or each.text for each in problem.parts or [problem])
-
-
-def node_of(problem: Problem, moment: Moment) -> NodeState | None:
-    on_one_node = not problem.parts and problem.kind in ("node", "profile")
-    return moment.fleet.nodes.get(problem.subject) if on_one_node else None
 
 
 async def open_problem(navigator: Navigator, problem: Problem) -> None:
@@ -86,7 +63,7 @@ class ProblemsPage(Page):
         return [] if (problem := self.problem()) and problem.parts else super().under_cursor()
 
     def pool(self) -> str | None:
-        return _pool_of(problem, self.moment) if (problem := self.problem()) else None
+        return pool_of(problem, self.moment) if (problem := self.problem()) else None
 
     def node(self) -> NodeState | None:
         return node_of(problem, self.moment) if (problem := self.problem()) else None

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from poolwatch.console.columns.pending import WaitingJob
+from poolwatch.console.pages.problem_subjects import subject_of
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.health.outages import FaultSpan
 from poolwatch.core.inventory.cards import Card
 from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Placement, Pool, Rank, Waiting
 from poolwatch.core.planning.split import NodeChange
 from poolwatch.widgets.filters import Labels
-
-_indexed: dict[str, tuple[object, dict[str, Placement]]] = {}
 
 
 def row_labels(fleet: Fleet, row: object) -> Labels:
@@ -43,29 +42,3 @@ def row_labels(fleet: Fleet, row: object) -> Labels:
 
 def _of_all(fleet: Fleet, rows: Iterable[object]) -> list[Mapping[str, str]]:
     return [labels for row in rows for labels in row_labels(fleet, row) or ()]
-
-
-def subject_of(fleet: Fleet, problem: Problem) -> Pool | NodeState | Placement | Waiting | Gang | None:
-    subject = problem.subject
-    match problem.kind:
-        case "pool":
-            return next((pool for pool in fleet.pools if pool.name == subject), None)
-        case "placement":
-            return _by_key(fleet).get(subject)
-        case "gang" | "pending":
-            return gang_or_pod(fleet, subject)
-    return fleet.nodes.get(subject)
-
-
-def _by_key(fleet: Fleet) -> dict[str, Placement]:
-    """A selector asks about every problem in turn, and a large fleet has hundreds."""
-    nodes, placements = _indexed.get(fleet.origin.name, (None, {}))
-    if nodes is not fleet.nodes:
-        placements = {placement.key: placement for placement in fleet.placements()}
-        _indexed[fleet.origin.name] = fleet.nodes, placements
-    return placements
-
-
-def gang_or_pod(fleet: Fleet, title: str) -> Gang | Waiting | None:
-    gang = next((gang for gang in fleet.gangs if gang.title == title), None)
-    return gang or next((each for each in fleet.pending if "/".join(each.pod.key) == title), None)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from poolwatch.console.columns.pending import WaitingJob
 from poolwatch.console.pages.base import Page
-from poolwatch.console.pages.row_labels import subject_of
+from poolwatch.console.pages.problem_subjects import subject_of
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.gangs.conventions import CONVENTIONS
 from poolwatch.core.health.outages import FaultSpan

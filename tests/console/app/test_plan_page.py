@@ -6,8 +6,8 @@ import pytest
 
 from poolwatch.console.applying.plan_file import read_plan
 from poolwatch.console.flags.options import Options
+from poolwatch.console.flags.typed_nodes import nodes_meant
 from poolwatch.console.opening import read_fleet
-from poolwatch.console.pages.plan import nodes_meant
 from poolwatch.core.errors import PoolwatchError
 from tests.console.app.driving import saved
 from tests.core.builders import replica
