@@ -28,6 +28,7 @@ from poolwatch.core.words import near_names
 
 Serve = Callable[[Callable[[str, bool], Awaitable[Profile]]], AbstractAsyncContextManager[str]]
 
+_SEED = 0
 _TICK = 1.0
 _PROFILE_TAKES = 0.8
 _READING_EVERY = 2.0
@@ -38,7 +39,7 @@ _EARLIER_READINGS = 60
 class DemoSource(Source):
     """`serve` starts a gRPC agent in this process. With `at`, the clock stands still at that moment."""
 
-    def __init__(self, serve: Serve, seed: int = 0, at: float | None = None, cluster: str | None = None) -> None:
+    def __init__(self, serve: Serve, at: float | None = None, cluster: str | None = None) -> None:
         if cluster not in (None, *CLUSTERS):
             raise PoolwatchError(f"The demo has no cluster named {cluster!r}. {near_names(cluster or '', CLUSTERS)}")
         flags = (f"--context={cluster}",) if cluster else ()
@@ -46,10 +47,9 @@ class DemoSource(Source):
             kind="demo", name=cluster or MAIN, simulated=True, kubectl_flags=flags, source_flags=("--demo", *flags)
         )
         self._serve = serve
-        self._seed = seed
         self._at = at
         name, opened = self._origin.name, float(int(self.now()))
-        self._world: World = MainCluster(seed, opened) if name == MAIN else Neighbour(name, seed, opened)
+        self._world: World = MainCluster(_SEED, opened) if name == MAIN else Neighbour(name, _SEED, opened)
         self._watch = Watch()
         self._emit: Emit | None = None
 
@@ -125,7 +125,7 @@ class DemoSource(Source):
 
     async def _measure(self, name: str, skip_gpu: bool) -> Profile:
         await asyncio.sleep(_PROFILE_TAKES)
-        profile = measurements.measure(MACHINES[name], self._seed, self.now())
+        profile = measurements.measure(MACHINES[name], _SEED, self.now())
         if not skip_gpu:
             return profile
         kept = self._world.profiles[name][0] or Profile(backend=name)

@@ -59,7 +59,7 @@ def _entries(path: str) -> list[_Entry]:
 
 
 def contexts_in(path: str) -> list[str]:
-    """None for a file that does not say which context it was saved from."""
+    """Empty for a file that does not say which context it was saved from."""
     if is_set(path):
         return [entry.context for entry in _entries(path)]
     head = _head(path)

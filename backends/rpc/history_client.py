@@ -1,10 +1,8 @@
 """A history that a recorder serves, read as if its file were here."""
 
 import inspect
-import sqlite3
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -43,7 +41,7 @@ class RemoteHistory(HistoryReader):
     def close(self) -> None:
         self._channel.close()
 
-    def reading(self) -> AbstractContextManager[sqlite3.Connection]:  # type: ignore[override]
+    def reading(self) -> NoReturn:
         raise TypeError("only a `question` can read a recorder's history")
 
     def answer(self, work: Callable[..., Any], /, *given: object, **named: object) -> Any:

@@ -1,4 +1,7 @@
-"""All that reaches into Textual's private parts. tests/test_library_internals.py fails when they change."""
+"""The app's hold on the terminal, and its end.
+
+Only this reaches into Textual's private parts, and tests/test_library_internals.py fails when they change.
+"""
 
 import os
 from collections.abc import Iterator

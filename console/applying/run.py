@@ -15,7 +15,7 @@ from poolwatch.console.applying.clearance import require_permissions, writing
 from poolwatch.console.wording.plans import listed
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.health.pod_health import trouble
-from poolwatch.core.model.records import Key, Pod
+from poolwatch.core.model.records import Pod
 from poolwatch.core.model.snapshot import pod_info
 from poolwatch.core.model.verdicts import Rule
 from poolwatch.core.planning.holds import held_by_another, holder_of
@@ -51,10 +51,10 @@ class Run:
         self._opened: str | None = None
         self._objected_at: float | None = None
 
-    async def verify(self, nodes: Iterable[str] = (), pods: Iterable[Key] = ()) -> str | None:
+    async def verify(self, nodes: Iterable[str] = ()) -> str | None:
         """Raises if the rest of the plan no longer holds. Returns what to wait for, if that cannot be told yet."""
         waiting = [(seat.namespace, seat.pod) for seat in self._steps.seats[:_MOST_READ_AFRESH]]
-        if lag := self._view.unready() or await self._view.lag(nodes, (*pods, *waiting)):
+        if lag := self._view.unready() or await self._view.lag(nodes, waiting):
             return lag
         if not (fleet := self._view.fleet()).complete:
             hidden = "not every holder can be read, so free GPUs are unknown; see `poolwatch doctor`"

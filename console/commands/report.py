@@ -100,7 +100,7 @@ def _rendered(answers: Answers["Account"], options: Options, form: str, colour: 
         case "csv":
             return accounts.spreadsheet(found)
         case "markdown":
-            return accounts.sheet_markdown(sheet)
+            return accounts.markdown(sheet)
         case "html":
             return accounts_page.page(sheet, found)
     return as_text(accounts.lines(sheet), wants_ascii(options.ascii), colour)

@@ -78,11 +78,7 @@ def lines(shown: Sheet) -> Iterator[Cell]:
     yield from (toned(note, "dim") for note in shown.notes)
 
 
-def markdown(report: Report, cluster: str, simulated: bool) -> str:
-    return sheet_markdown(sheet(report, cluster, simulated))
-
-
-def sheet_markdown(shown: Sheet) -> str:
+def markdown(shown: Sheet) -> str:
     columns = shown.columns
     table = [[escaped(c.title) for c in columns], ["--:" if c.right else "---" for c in columns]]
     table += ([escaped(c.cell(row)) for c in columns] for row in shown.rows)

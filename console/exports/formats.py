@@ -63,7 +63,7 @@ def render(moment: "Moment", form: str, view: str | None, ascii_only: bool = Fal
     return as_text(report.lines(moment, view), ascii_only, colour)
 
 
-def document_of(moment: "Moment", view: str | None) -> dict[str, Any]:
+def _document_of(moment: "Moment", view: str | None) -> dict[str, Any]:
     """With a view, only its own lists."""
     from poolwatch.console.exports.document import gpus_json, snapshot_json
 
@@ -75,7 +75,7 @@ def document_of(moment: "Moment", view: str | None) -> dict[str, Any]:
 def _data(moment: "Moment", form: str, view: str | None) -> str:
     from poolwatch.backends.storage.snapshot import detail
 
-    document = document_of(moment, view)
+    document = _document_of(moment, view)
     if form == "csv":
         from poolwatch.console.exports import spreadsheet
 

@@ -31,7 +31,7 @@ class Navigator(Protocol):
     async def open(self, page: "Page") -> None: ...
 
     async def follow(self, kind: str, subject: str) -> None:
-        """Opens a pool, node, placement, pending pod, gang or profile by name, or its history."""
+        """Opens the page of that kind, such as `node`, `fit` or `history`, on a subject given by name."""
 
     async def seek(self, at: float) -> None: ...
 

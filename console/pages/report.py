@@ -6,7 +6,7 @@ from poolwatch.backends.storage.history import sums
 from poolwatch.backends.storage.history.details import EVERY_LABEL
 from poolwatch.backends.storage.history.reader import HistoryReader
 from poolwatch.console.columns.accounts import account_columns, caveats, coverage
-from poolwatch.console.exports.accounts import LEGEND, markdown
+from poolwatch.console.exports.accounts import LEGEND, markdown, sheet
 from poolwatch.console.pages.base import WORKING, Inspector, Latest, Navigator, Page
 from poolwatch.core.accounting.report import Report, Row
 from poolwatch.core.errors import PoolwatchError
@@ -86,4 +86,4 @@ class ReportPage(Page):
 
     def clipboard(self) -> str | None:
         origin = self.moment.fleet.origin
-        return markdown(self._report, origin.name, origin.simulated).rstrip() if self._report else None
+        return markdown(sheet(self._report, origin.name, origin.simulated)).rstrip() if self._report else None

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from poolwatch.console.columns.cells import state_word
+from poolwatch.console.wording.jobs import verdict_line
 from poolwatch.console.wording.parts import Lines, section
 from poolwatch.console.wording.subjects import card_gist
 from poolwatch.core.inventory.cards import cards
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.model.jobs import JobVerdict
-from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.words import counted, some
 from poolwatch.widgets.text import Cell, spans, toned
 
@@ -48,9 +47,7 @@ def same_job_lines(verdicts: Mapping[str, JobVerdict | str]) -> Lines:
     """A string says why a cluster has no verdict. Those where it fits come first."""
 
     def line(found: JobVerdict | str) -> Cell:
-        if isinstance(found, str):
-            return toned(found, "dim")
-        return [*spans(state_word(found.verdict)), f": {job_summary(found)}"]
+        return toned(found, "dim") if isinstance(found, str) else verdict_line(found)
 
     ordered = sorted(verdicts.items(), key=lambda each: isinstance(each[1], str) or not each[1].fits)
     return _labelled([(context, line(found)) for context, found in ordered])

@@ -37,10 +37,7 @@ def estimated(found: Estimate) -> Lines:
     else:
         within = " within the quota" * any(each.quota for each in found.pools)
         yield [("Probably not", "warn bold"), f": no pool had room for {job}{within} {ago}"]
-    yield fact(
-        "Caution",
-        toned(_CAUTION, "warn"),
-    )
+    yield fact("Caution", toned(_CAUTION, "warn"))
     yield ""
     yield from tabulate(
         [

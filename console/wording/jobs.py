@@ -62,13 +62,13 @@ def _beyond_the_cluster(fleet: Fleet, job: Job) -> Lines:
         yield f"even empty, this cluster would seat at most {most:,} of its {ranks.count:,} pods"
 
 
-def _verdict(found: JobVerdict) -> Cell:
+def verdict_line(found: JobVerdict) -> Cell:
     return [*spans(state_word(found.verdict)), f": {job_summary(found)}"]
 
 
 def job_gist(fleet: Fleet, answer: JobAnswer) -> Lines:
     found = answer.found
-    yield fact("Verdict", _verdict(found))
+    yield fact("Verdict", verdict_line(found))
     if found.obstacle is Obstacle.GPUS and not found.alone:
         yield from facts("Too large", _beyond_the_cluster(fleet, answer.job))
     if found.place:
@@ -96,4 +96,4 @@ def about_job(fleet: Fleet, answer: JobAnswer) -> Lines:
         yield fact("Seats", f"{seats_text(found)}: {some(nodes, 12)}")
     if names := [name for ranks in answer.job.ranks for name in ranks.names]:
         yield fact("Waiting", some(names, 12))
-    yield from by_pool([(name, _verdict(each)) for name, each in answer.by_pool])
+    yield from by_pool([(name, verdict_line(each)) for name, each in answer.by_pool])

@@ -13,16 +13,12 @@ _MOST_FAULTS = 1000
 
 
 def past(history: HistoryReader, cluster: int, since: float, until: float, text: str, most: int) -> Past:
-    window, words = history.window(cluster, since, until, text, most), text.lower().split()
+    """`text` narrows the placements. Which faults match is left to the caller."""
+    window = history.window(cluster, since, until, text, most)
     faults = with_holders(history, cluster, faults_in(history, cluster, since, until)[-_MOST_FAULTS:])
-    named = (
-        (fault, " ".join((fault.node, fault.gpu or "", fault.kind, fault.text, *(p.holder for p in fault.holders))))
-        for fault in faults
-    )
     return Past(
         window,
         faults=faults,
-        matching=[fault for fault, names in named if all(word in names.lower() for word in words)],
         spells=_spells(history, cluster, window),
         failure_order=failure_order(history, cluster, window.placements),
     )
