@@ -63,9 +63,14 @@ def _known(options: Options) -> list[Member]:
 
 
 def members(options: Options) -> list[Member]:
-    """Those that `--contexts` names, in its order."""
+    """Those that `--contexts` or `--context` names, in its order."""
     known = {member.context: member for member in _known(options)}
-    names = [*known] if options.contexts == "all" else [name.strip() for name in (options.contexts or "").split(",")]
+    if options.context:
+        names = [options.context]
+    elif options.contexts == "all":
+        names = [*known]
+    else:
+        names = [name.strip() for name in (options.contexts or "").split(",")]
     if unknown := [name for name in names if name not in known]:
         raise PoolwatchError(f"There is no context named {unknown[0]!r}. {near_names(unknown[0], known)}")
     if not names:

@@ -5,10 +5,10 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import click
 
@@ -129,7 +129,7 @@ class Options:
         return self.recorder_address is not None or (self.is_cluster and not (self.recorder or self.db))
 
     @classmethod
-    def from_flags(cls, flags: dict[str, Any]) -> Self:
+    def from_flags(cls, flags: dict[str, Any]) -> "Options":
         """Also starts the log and reads the settings."""
         sources = [
             flag
@@ -153,14 +153,23 @@ class Options:
             "read_only": flags["read_only"] or settings.console.read_only,
             "ascii": settings.console.ascii if flags["ascii"] is None else flags["ascii"],
         }
-        if flags["files"] and not flags["context"] and not flags["contexts"]:
-            from poolwatch.backends.files.saved_clusters import are_several
-
-            chosen["contexts"] = "all" if are_several(flags["files"]) else None
         options = cls(**flags | chosen, settings=settings)
         if options.recorder_address:
             _check_recorder(options, options.recorder_address)
+        return _among_saved(options) if options.files and not options.contexts else options
+
+
+def _among_saved(options: Options) -> Options:
+    """Files that hold several clusters open as all of them, or as the one that `--context` names."""
+    from poolwatch.backends.files.saved_clusters import are_several
+
+    if not are_several(options.files):
         return options
+    if not options.context:
+        return replace(options, contexts="all")
+    from poolwatch.console.clusters import members
+
+    return members(options)[0].options
 
 
 def _check_recorder(options: Options, address: str) -> None:

@@ -112,6 +112,13 @@ def test_snapshots_open_together_whether_saved_together_or_apart(kubeconfig, tmp
     assert "kubectl" in alone
     assert "Did you mean east" in in_process("plan", "wide", f"--from={together}", "--context=eats").stderr
 
+    both = [f"--from={path}" for path in apart[:2]]
+    assert "choose one with --context" in in_process("plan", "wide", *both).stderr
+    assert in_process("plan", "wide", *both, "--context=east", "--commands").stdout.count("--context=east") == (
+        alone.count("--context=east")
+    )
+    assert "Did you mean east" in in_process("plan", "wide", *both, "--context=eats").stderr
+
 
 async def test_the_console_survives_the_loss_and_return_of_either_and_keeps_their_histories_apart(planes, tmp_path):
     east, west = planes
