@@ -65,12 +65,11 @@ def _known(options: Options) -> list[Member]:
 def members(options: Options) -> list[Member]:
     """Those that `--contexts` or `--context` names, in its order."""
     known = {member.context: member for member in _known(options)}
-    if options.context:
-        names = [options.context]
-    elif options.contexts == "all":
+    asked = options.context or options.contexts or ""
+    if options.contexts == "all" and not options.context:
         names = [*known]
     else:
-        names = [name.strip() for name in (options.contexts or "").split(",")]
+        names = [asked] if asked in known else [name.strip() for name in asked.split(",")]
     if unknown := [name for name in names if name not in known]:
         raise PoolwatchError(f"There is no context named {unknown[0]!r}. {near_names(unknown[0], known)}")
     if not names:
@@ -102,6 +101,12 @@ def twins(origins: Mapping[str, Origin]) -> dict[str, str]:
     return found
 
 
+def twin_fleets(fleets: Mapping[str, Fleet]) -> dict[str, str]:
+    """Of two files of one cluster, the newer counts."""
+    order = sorted(fleets, key=lambda name: -fleets[name].at if fleets[name].origin.kind == "file" else 0)
+    return twins({name: fleets[name].origin for name in order})
+
+
 async def _read(member: Member, at: float | None) -> Reading:
     try:
         async with asyncio.timeout(_PATIENCE):
@@ -115,22 +120,24 @@ async def _read(member: Member, at: float | None) -> Reading:
 
 
 def read_clusters(options: Options, at: float | None = None) -> list[Reading]:
-    """Without twins. Warnings are told."""
+    """Without twins, which are told of."""
 
     async def read_all() -> list[Reading]:
         return await asyncio.gather(*(_read(member, at) for member in members(options)))
 
     readings = asyncio.run(read_all())
-    repeated = twins({each.context: each.fleet.origin for each in readings if each.fleet})
+    repeated = twin_fleets({each.context: each.fleet for each in readings if each.fleet})
     for context, first in repeated.items():
         tell(f"warning: {context} is the same cluster as {first}, and is left out")
-    kept = [reading for reading in readings if reading.context not in repeated]
-    if any(reading.fleet and reading.fleet.origin.simulated for reading in kept):
+    return [reading for reading in readings if reading.context not in repeated]
+
+
+def tell_warnings_of(readings: list[Reading]) -> None:
+    if any(reading.fleet and reading.fleet.origin.simulated for reading in readings):
         tell(f"warning: {SIMULATED}")
-    for reading in kept:
+    for reading in readings:
         for warning in warnings_of(reading.fleet) if reading.fleet else [reading.error]:
             tell(f"warning: {reading.context}: {warning}")
-    return kept
 
 
 def require_any(readings: list[Reading]) -> None:

@@ -97,9 +97,10 @@ def _same_job(subject: str, fleets: Mapping[str, Fleet], namespace: str | None) 
 
 
 def answer_everywhere(question: Question, options: Options, at: float | None, as_json: bool) -> None:
-    from poolwatch.console.clusters import read_clusters
+    from poolwatch.console.clusters import read_clusters, tell_warnings_of
 
     readings, replies = read_clusters(options, at), list[Reply]()
+    tell_warnings_of(readings)
     for context, _, fleet, error in readings:
         try:
             found = question.answer(fleet, Analyst(), options.namespace) if fleet else None

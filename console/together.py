@@ -7,9 +7,10 @@ from poolwatch.console.moment import Moment
 from poolwatch.core.diagnosis.folding import folded
 from poolwatch.core.diagnosis.problems import Problem
 from poolwatch.core.model.fleet import Fleet, Origin, Pool
-from poolwatch.core.words import counted, some
+from poolwatch.core.words import age, counted, some, timestamp
 
 TWIN = "duplicate"
+_SAME_MOMENT = 600
 
 
 class Absence(NamedTuple):
@@ -45,6 +46,13 @@ class ModelTotal(NamedTuple):
     unavailable: int
 
 
+def _published(fleet: Fleet) -> str:
+    if (summary := fleet.published) is None:
+        return ""
+    free = some([f"~{pool.free:,} in {pool.name}" for pool in summary.pools]) or "no pool"
+    return f"Free by its recorder, {age(summary.at, fleet.at)} ago: {free}. "
+
+
 def seen_as(context: str, moment: Moment) -> Seen:
     origin = moment.fleet.origin
     if origin.needs_sign_in:
@@ -55,7 +63,7 @@ def seen_as(context: str, moment: Moment) -> Seen:
         return Seen(context, None, Absence("loading", origin.loading))
     if not moment.fleet.complete:
         why = next(iter(moment.fleet.warnings), "Not every pod or node can be read")
-        return Seen(context, moment, Absence("partial", why))
+        return Seen(context, moment, Absence("partial", _published(moment.fleet) + why))
     return Seen(context, moment)
 
 
@@ -90,6 +98,15 @@ def left_out(clusters: Sequence[Seen]) -> str:
     return f"These totals leave out {some(names, 5)}." if names else ""
 
 
+def saved_apart(clusters: Sequence[Seen]) -> str:
+    """A sentence, if the totals add up files of different times."""
+    fleets = [each.moment.fleet for each in clusters if each.moment and not each.absence]
+    times = [fleet.at for fleet in fleets if fleet.origin.kind == "file"]
+    if not times or max(times) - min(times) < _SAME_MOMENT:
+        return ""
+    return f"These totals add up files from {timestamp(min(times))} to {timestamp(max(times))}."
+
+
 def problems_of(clusters: Sequence[Seen], fold: bool = True) -> list[ProblemIn]:
     """Those that repeat fold within their own cluster."""
     moments = ((each.context, each.moment.problems) for each in clusters if each.moment)
@@ -103,12 +120,13 @@ def as_one(clusters: Sequence[Seen]) -> Fleet:
     fleets = [each.moment.fleet for each in distinct if each.moment and not each.absence]
     share = f"{len(fleets)} of " * (len(fleets) < len(distinct))
     loading = all(each.absence and each.absence.word == "loading" for each in distinct)
+    origins = [each.moment.fleet.origin for each in distinct if each.moment]
     origin = Origin(
-        kind="file" if any(fleet.origin.kind == "file" for fleet in fleets) else "cluster",
+        kind="file" if any(each.kind == "file" for each in origins) else "cluster",
         name=share + counted(len(distinct), "cluster"),
-        simulated=any(fleet.origin.simulated for fleet in fleets),
+        simulated=any(each.simulated for each in origins),
         loading="no cluster has been read yet" if loading else None,
-        stale=None if fleets or loading else "no cluster can be read whole",
+        stale=None if origins or loading else "no cluster can be read",
         blind=() if fleets else ("Node",),
     )
     return Fleet(at=0, origin=origin, pools=tuple(pool for fleet in fleets for pool in fleet.pools))

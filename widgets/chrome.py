@@ -12,7 +12,7 @@ from textual.widgets import Input
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.widgets.canvas import Canvas, backed
 from poolwatch.widgets.keys import Hint, binding, shown
-from poolwatch.widgets.names import shortened
+from poolwatch.widgets.names import Names
 from poolwatch.widgets.text import Span, fit, in_ascii, spans, width_of
 from poolwatch.widgets.totals import badge, totals
 
@@ -30,6 +30,8 @@ class Masthead(Canvas):
     def __init__(self, views: Sequence[str]) -> None:
         super().__init__()
         self._views = views
+        # Of the other clusters, from which a shortened name must still differ.
+        self.other_names: Sequence[str] = ()
         self._fleet: Fleet | None = None
         self._age, self._scope, self._view = "", "", 0
         self._ends: list[int] = []
@@ -55,7 +57,7 @@ class Masthead(Canvas):
         sums = [] if origin.loading else [*totals(self._fleet, spare), (" ", "")]
         room = width - width_of(state) - width_of(sums)
         brand = [(" poolwatch  ", "accent bold") if room >= 13 + min(width_of(name), _USUAL_NAME) else (" ", "")]
-        name = shortened(name, max(_LEAST_NAME, room - width_of(brand)))
+        name = Names().fitted([name, *map(spans, self.other_names)], max(_LEAST_NAME, room - width_of(brand)))[0]
         top = [*fit([*brand, *name, *state], width - width_of(sums)), *sums]
         return [backed(top, "panel"), backed(fit(self._tab_line(width), width), "panel")]
 

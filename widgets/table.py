@@ -51,6 +51,8 @@ class RowTable(Scrolling, Generic[Row]):
         self.rows: Sequence[Row | Banner] = ()
         self.cursor = 0
         self.gap = GAP
+        # Whether a row that goes while the cursor is on it leaves a mark.
+        self.marks_gone = True
         self.sorted_by: str | None = None
         self._identity, self._searched, self._arrange = identity, searched, arrange
         self._columns: Sequence[Column[Row]] = ()
@@ -74,7 +76,7 @@ class RowTable(Scrolling, Generic[Row]):
 
     def show(self, columns: Sequence[Column[Row]], rows: Sequence[Row], empty: str = "") -> None:
         self._columns, self._all, self._empty = columns, rows, empty
-        self._update(keep_gone=self._steered)
+        self._update(keep_gone=self._steered and self.marks_gone)
 
     def narrow(self, wanted: str) -> None:
         self._layout = self._layout if wanted == self.wanted else Layout()

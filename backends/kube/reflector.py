@@ -125,7 +125,7 @@ class Reflector:
         self._reading: asyncio.Timeout | None = None
         # Called before each relist, with whether the server was found to have gone back.
         self.before_relist: Callable[[bool], Awaitable[None]] | None = None
-        self._went_back = self._unreached = False
+        self._went_back = self._unreached = self._expired_last = False
 
     def retry_now(self) -> None:
         self._nudge.set()
@@ -169,11 +169,11 @@ class Reflector:
                 # Nodes and pods are enough to notice a restore, after which every kind starts over.
                 if self.version == version and self.kind in (NODE, POD):
                     await self._check_version()
-                self.failures = 0
+                self.failures, self._expired_last = 0, False
                 relist = await self._may_widen()
             except KubeError as error:
                 if time.monotonic() - started > self._timing.longest_retry and verb == "watch":
-                    self.failures = 0
+                    self.failures, self._expired_last = 0, False
                 relist = relist or _expired(error) or _status(error) in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
                 await self._recover(error, verb)
 
@@ -199,10 +199,12 @@ class Reflector:
         elif status == HTTPStatus.NOT_FOUND and self.kind.group:
             self.absent, self.error, delay = True, None, self._timing.recheck
             self._emit([Listed(self.kind.table, (), self.contact_at)])
-        elif _expired(error) and self.failures == 1:
+        elif _expired(error) and not self._expired_last:
+            # Also after an outage: a restarted server has forgotten the version, and a list is all it takes.
             delay = 0
         else:
             self.error = error
+        self._expired_last = _expired(error)
         self._emit(())
         self._nudge.clear()
         try:

@@ -128,6 +128,14 @@ class Console(DiscreetApp, inherit_bindings=False):
         elif usual := self.main_screen.as_usual(event):
             await super().on_event(usual)
 
+    async def run_action(self, *arguments: Any, **named: Any) -> bool:
+        """What a key cannot do is said, and never ends the console."""
+        try:
+            return await super().run_action(*arguments, **named)
+        except PoolwatchError as error:
+            self.main_screen.tell(str(error), "warn")
+            return True
+
     def crashed(self, error: BaseException) -> None:
         self.failure = self.failure or error
 

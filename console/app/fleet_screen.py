@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from textual import events
 
+from poolwatch.backends.kube.reflector import AMONG_SEVERAL
 from poolwatch.console.app.exporting import export_clusters, usual_name
 from poolwatch.console.app.main_screen import MainScreen
 from poolwatch.console.app.notices import data_age
@@ -40,13 +41,16 @@ def _gist(seen: Seen) -> object:
 
 
 class FleetScreen(MainScreen):
+    AGE_STEP = int(AMONG_SEVERAL.watch + AMONG_SEVERAL.grace)
+
     def __init__(self, clusters: Clusters) -> None:
         self.clusters = clusters
         self.current = next(iter(clusters.watched.values()))
         super().__init__(self.current.session)
         self.fleet_page = FleetPage(self)
         self._redraw: asyncio.TimerHandle | None = None
-        self._gists: dict[str, object] = {}
+        self._drawn: dict[str, object] = {}
+        self.masthead.other_names = [*clusters.watched]
 
     @property
     def spans_clusters(self) -> bool:
@@ -57,9 +61,20 @@ class FleetScreen(MainScreen):
 
     def as_usual(self, event: events.Key) -> events.Key | None:
         # In a burst of keys, the message that the cursor has moved comes after the key that acts on its row.
-        if self.stack and self.page is self.fleet_page and (context := self.fleet_page.context):
+        if context := self._pointed_at:
             self.turn_to(context)
         return super().as_usual(event)
+
+    @property
+    def _pointed_at(self) -> str | None:
+        """The one cluster that a page which spans them points to."""
+        return self.page.context if self.stack and isinstance(self.page, FleetPage | AcrossPage) else None
+
+    def run_site_command(self, name: str) -> None:
+        if refusal := self._refusal():
+            self.tell(refusal, "warn")
+        else:
+            super().run_site_command(name)
 
     async def begin(self) -> None:
         self.clusters.changed = self._changed
@@ -79,8 +94,7 @@ class FleetScreen(MainScreen):
         elif watched is self.current and not self.spans_clusters:
             self.update()
         elif self.spans_clusters or isinstance(self.page, WaitingHere):
-            before, self._gists[watched.context] = self._gists.get(watched.context), _gist(watched.seen())
-            self._redraw_within(_AGES_MOVE if before == self._gists[watched.context] else _GATHER)
+            self._redraw_within(_AGES_MOVE if self._drawn.get(watched.context) == _gist(watched.seen()) else _GATHER)
 
     def _redraw_within(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
@@ -110,8 +124,10 @@ class FleetScreen(MainScreen):
     def update(self) -> None:
         if self.spans_clusters and self.replay.at is not None:
             self.call_later(self.show_view, 0)  # The past is of one cluster, and must not be summed with the present.
-        else:
-            super().update()
+            return
+        if self.stack and (self.spans_clusters or isinstance(self.page, WaitingHere)):
+            self._drawn = {seen.context: _gist(seen) for seen in self.clusters.seen()}
+        super().update()
 
     def update_header(self) -> None:
         if not self.spans_clusters:
@@ -123,27 +139,31 @@ class FleetScreen(MainScreen):
         """Of the oldest data that counts."""
         live = [each.session for each in self.clusters.watched.values() if not each.seen().absence]
         oldest = min(live, key=lambda session: session.source.contact_at() or 0, default=None)
-        return data_age(oldest) if oldest else ""
+        return data_age(oldest, self.AGE_STEP) if oldest else ""
 
     def way_back(self) -> Sequence[Hint]:
         return super().way_back() if self.stack[1:] or self.spans_clusters else hints(("back", "clusters"))
 
     def _refusal(self) -> str | None:
         """Why the cluster under the cursor has no views to show."""
-        if self.page is self.fleet_page and self.fleet_page.context is None:
-            return "Put the cursor on a cluster's row first"
+        if not self.spans_clusters:
+            return None
+        if self._pointed_at is None:
+            back = "" if self.page is self.fleet_page else "Go back, and "
+            return f"{back}put the cursor on a cluster's row first".capitalize()
+        self.turn_to(self._pointed_at)
         absence = None if self.current.has_views else self.current.seen().absence
         return f"{self.current.context}: {absence.detail}" if absence else None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         allowed = super().check_action(action, parameters)
-        if allowed and self.spans_clusters and action not in _OF_ALL and (refusal := self._refusal()):
+        if allowed and action not in _OF_ALL and (refusal := self._refusal()):
             self.tell(refusal, "warn")
             return False
         return allowed
 
     async def show_view(self, index: int) -> None:
-        if self.spans_clusters and (refusal := self._refusal()):
+        if refusal := self._refusal():
             self.tell(refusal, "warn")
         else:
             await super().show_view(index)

@@ -182,7 +182,8 @@ class MainScreen(PageScreen, inherit_bindings=False):
         if node := self.page.node():
             await self.open(drain_page(self, [node.name]))
         else:
-            self.ask(Question("Drain what? A rack or zone, node names with commas, or a label selector", show))
+            cluster = self.session.moment.fleet.origin.name
+            self.ask(Question(f"Drain what? A rack or zone of {cluster}, node names with commas, or a selector", show))
 
     async def action_report(self) -> None:
         from poolwatch.console.pages.report import ReportPage

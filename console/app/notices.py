@@ -8,11 +8,10 @@ from poolwatch.core.words import duration
 from poolwatch.widgets.keys import shown
 from poolwatch.widgets.text import Cell, local_time, toned
 
-_STEP = 5
 _BEHIND = 2
 
 
-def data_age(session: Session) -> str:
+def data_age(session: Session, step: int) -> str:
     fleet = session.moment.fleet
     if fleet.origin.loading:
         return ""
@@ -25,8 +24,7 @@ def data_age(session: Session) -> str:
         return f"{duration(age)} old"
     if (behind := session.verdicts_behind) >= _BEHIND:
         return f"verdicts {duration(behind)} old"
-    # In steps, so that an idle console has next to nothing to send to the terminal.
-    return f"<{_STEP}s" if age < _STEP else duration(age // _STEP * _STEP)
+    return f"<{step}s" if age < step else duration(age // step * step)
 
 
 def notices(session: Session, replay: Replay, page_reads_history: bool) -> list[Cell]:

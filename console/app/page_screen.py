@@ -59,6 +59,8 @@ class Question(NamedTuple):
 class PageScreen(Screen[None]):
     DEFAULT_CSS = "PageScreen { overflow: hidden hidden; } PageScreen > #body { height: 1fr; }"
     AUTO_FOCUS = ""
+    # The data's age is told in steps, so that an idle console has next to nothing to send to the terminal.
+    AGE_STEP = 5
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -132,7 +134,7 @@ class PageScreen(Screen[None]):
 
     def update_header(self) -> None:
         moment = self.session.moment
-        self.masthead.show(moment.fleet, data_age(self.session), moment.namespace, self.view)
+        self.masthead.show(moment.fleet, data_age(self.session, self.AGE_STEP), moment.namespace, self.view)
         self.notices.show(notices(self.session, self.replay, self.page.READS_HISTORY))
 
     def way_back(self) -> Sequence[Hint]:

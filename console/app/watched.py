@@ -11,8 +11,9 @@ from poolwatch.backends.kube.errors import ApiError, CredentialError, Forbidden,
 from poolwatch.backends.kube.reflector import AMONG_SEVERAL
 from poolwatch.backends.sources.unread import Unread
 from poolwatch.console.app.session import Session
-from poolwatch.console.clusters import Member, members, retry_pauses, twins
+from poolwatch.console.clusters import Member, members, retry_pauses, twin_fleets
 from poolwatch.console.flags.options import Options
+from poolwatch.console.moment import Moment
 from poolwatch.console.opening import open_source
 from poolwatch.console.together import TWIN, Absence, Seen, seen_as
 from poolwatch.core.errors import PoolwatchError
@@ -57,7 +58,11 @@ class Watched:
     def seen(self) -> Seen:
         if self.twin:
             return Seen(self.context, None, Absence(TWIN, f"It is the same cluster as {self.twin}, and counts once"))
-        return Seen(self.context, None, self.failure) if self.failure else seen_as(self.context, self.session.moment)
+        if self.failure:
+            return Seen(self.context, None, self.failure)
+        moment = self.session.moment
+        # A replay's moment stays until the present has been judged again.
+        return seen_as(self.context, Moment(self.session.live) if moment.fleet.origin.replay else moment)
 
     def repeats(self, other: str) -> None:
         """A second watch of a live cluster is ended. A second file of one shows another time, and stays open."""
@@ -152,8 +157,10 @@ class Clusters:
     def _changed(self, watched: Watched) -> None:
         if self._closed:
             return
-        origins = {name: each.session.live.origin for name, each in self.watched.items() if not each.twin}
-        for name, first in twins({name: origin for name, origin in origins.items() if not origin.loading}).items():
+        fleets = {name: each.session.live for name, each in self.watched.items() if not each.twin}
+        for name, first in twin_fleets(
+            {name: each for name, each in fleets.items() if not each.origin.loading}
+        ).items():
             if not self.watched[name].twin:
                 for each in self.watched.values():
                     if each.twin == name:

@@ -42,7 +42,9 @@ def _selector(_context: click.Context, _option: click.Parameter, text: str | Non
 @click.option("--size", type=click.IntRange(1, 1_000_000), metavar="N", help="The GPUs of one slot.")
 @click.option("--slots", metavar="K|all", callback=_slots, help="How many more slots to open. By default one.")
 @click.option("--within", type=NAME, metavar="LABEL", help="Open one slot on nodes that share a value of this label.")
-@click.option("--drain", metavar="NODE,NODE", multiple=True, callback=_names, help="Move the GPU pods off these nodes.")
+@click.option(
+    "--drain", metavar="NODE,NODE", multiple=True, callback=_names, help="Empty these nodes or racks of GPU pods."
+)
 @click.option("--drain-selector", metavar="SELECTOR", callback=_selector, help="The same, for nodes with these labels.")
 @click.option("--keep", metavar="NS/NAME", multiple=True, callback=_names, help="Never move this workload. Repeatable.")
 @click.option("--at", type=TIME, help="Plan for a past moment.")
@@ -65,6 +67,7 @@ def plan(
 ) -> None:
     """Print the fewest moves that open a seat or drain nodes. Nothing is run."""
     from poolwatch.console.flags.subjects import find_subject
+    from poolwatch.console.flags.typed_nodes import nodes_meant
     from poolwatch.console.opening import read_fleet
     from poolwatch.core.diagnosis.analysis import Analyst
     from poolwatch.core.diagnosis.job_plans import plan_domain, plan_for
@@ -90,7 +93,7 @@ def plan(
     elif pool and size:
         found = plan_slots(fleet, analyst.planner(fleet, pool), size, None if slots == "all" else int(slots or 1))
     else:
-        nodes = nodes_selected(fleet, drain_selector) if drain_selector else drain
+        nodes = nodes_selected(fleet, drain_selector) if drain_selector else nodes_meant(fleet, ",".join(drain))
         found = plan_drain(fleet, analyst.scheduler(fleet), nodes)
     _print(found, fleet, options, "commands" if as_commands else form)
     if not found.reached:

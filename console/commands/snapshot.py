@@ -50,7 +50,7 @@ def export(
 
 
 def _export_clusters(options: Options, form: str, view: str | None, at: float | None, output: Path | None) -> None:
-    from poolwatch.console.clusters import read_clusters, require_any
+    from poolwatch.console.clusters import read_clusters, require_any, tell_warnings_of
     from poolwatch.console.exports.clusters import clusters_json, clusters_lines
     from poolwatch.console.moment import analysed_moment
     from poolwatch.console.offenders import Offenders
@@ -62,6 +62,9 @@ def _export_clusters(options: Options, form: str, view: str | None, at: float | 
     for context, own, fleet, error in readings:
         moment = fleet and Offenders(own).added_to(analysed_moment(fleet, options.namespace))
         clusters.append(seen_as(context, moment) if moment else Seen(context, None, Absence("unread", error or "")))
+    # A table carries its own warnings.
+    if output or form != "table" or not any(each.moment for each in clusters):
+        tell_warnings_of(readings)
     if form == "json":
         _deliver(clusters_json(clusters, view), form, output)
     elif any(each.moment for each in clusters):

@@ -8,7 +8,8 @@ from poolwatch.console.columns.clusters import MODELS, pools_across, problems_ac
 from poolwatch.console.exports import report
 from poolwatch.console.exports.formats import render
 from poolwatch.console.output import SIMULATED
-from poolwatch.console.together import Seen, left_out, model_totals, pools_of, problems_of
+from poolwatch.console.together import Seen, left_out, model_totals, pools_of, problems_of, saved_apart
+from poolwatch.core.words import timestamp
 from poolwatch.widgets.columns import tabulate
 from poolwatch.widgets.text import Cell, toned
 
@@ -31,6 +32,10 @@ def cautions(clusters: Sequence[Seen]) -> Iterator[str]:
     simulated = bool(moments) and all(moment.fleet.origin.simulated for moment in moments)
     yield from [SIMULATED] * simulated
     for context, moment, absence in clusters:
+        if moment and moment.fleet.origin.kind == "file":
+            yield f"{context}: FILE, as of {timestamp(moment.fleet.at)}"
+        if moment and moment.fleet.published and absence:
+            yield f"{context}: {absence.detail}"
         if moment:
             yield from (f"{context}: {each}" for each in report.cautions(moment) if not simulated or each != SIMULATED)
         elif absence:
@@ -47,10 +52,10 @@ def clusters_lines(clusters: Sequence[Seen], view: str | None) -> Iterator[Cell]
     yield from tabulate(pools_across(clusters), pools_of(clusters))
     yield ""
     yield from tabulate(MODELS, model_totals(clusters))
-    if missing := left_out(clusters):
-        yield toned(missing, "warn")
+    missing = left_out(clusters)
+    yield from (toned(each, "warn") for each in (missing, saved_apart(clusters)) if each)
     yield ""
     if found := problems_of(clusters):
         yield from tabulate(problems_across(clusters), found)
     else:
-        yield "No problem was found."
+        yield f"No problem was found{' in what could be read' * bool(missing)}."

@@ -18,7 +18,7 @@ def nodes_meant(fleet: Fleet, text: str) -> list[str]:
     domains = _domains(fleet)
     nodes = []
     for name in names:
-        if name in fleet.nodes:
+        if name in fleet.nodes or name in fleet.snapshot.nodes:
             nodes.append(name)
         elif name not in domains:
             near = near_names(name, (*domains, *fleet.nodes))

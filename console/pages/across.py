@@ -19,10 +19,11 @@ from poolwatch.core.diagnosis.elsewhere import verdict_in, whole_job
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.model.jobs import Job, JobVerdict
+from poolwatch.widgets.keys import Hint, hints
 from poolwatch.widgets.text import Cell, toned
 
 _Answer = TypeVar("_Answer")
-_MOST_FOOT_LINES = 6
+_MOST_FOOT_LINES = 8
 
 
 class _Poll(Generic[_Answer]):
@@ -51,11 +52,22 @@ class _Poll(Generic[_Answer]):
 
 
 class AcrossPage(TextPage):
-    """Its lines are of all clusters, and so is the header above it."""
+    """Its lines are of all clusters, as is the header above it. `context` is set if they point to just one."""
 
     def __init__(self, navigator: FleetNavigator) -> None:
         super().__init__(navigator)
-        self.clusters = navigator.clusters
+        self.clusters, self._screen = navigator.clusters, navigator
+        self.context: str | None = None
+
+    def point_to(self, contexts: Sequence[str]) -> None:
+        self.context = contexts[0] if len(contexts) == 1 else None
+        self.navigator.update_chrome()
+
+    def hints(self) -> Sequence[Hint]:
+        return [*hints(("open", "go to that cluster")), *self.HINTS] if self.context else self.HINTS
+
+    async def action_choose(self) -> None:
+        await self._screen.show_view(0)
 
 
 class FitAnywhere(AcrossPage):
@@ -70,6 +82,7 @@ class FitAnywhere(AcrossPage):
     async def _lines(self) -> list[Cell]:
         found = (await self._poll.answers()).items()
         replies = [Reply(name, None, [], each) if isinstance(each, str) else Reply(name, *each) for name, each in found]
+        self.point_to([reply.context for reply in replies if reply.fits])
         return [*where_it_starts(replies)]
 
 
@@ -82,7 +95,9 @@ class HolderAnywhere(AcrossPage):
         self.answers.ask(self._lines)
 
     async def _lines(self) -> list[Cell]:
-        return [*who_holds(self._uuid, await self._poll.answers())]
+        found = await self._poll.answers()
+        self.point_to([name for name, each in found.items() if not isinstance(each, str) and each.cards])
+        return [*who_holds(self._uuid, found)]
 
 
 class WaitingHere(WaitingPage):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from textual.app import ComposeResult
+from textual.widget import Widget
 
 from poolwatch.console.app.watched import Clusters
 from poolwatch.console.columns.clusters import MODELS, pools_across, problems_across
@@ -21,6 +22,7 @@ from poolwatch.console.together import (
     model_totals,
     pools_of,
     problems_of,
+    saved_apart,
 )
 from poolwatch.console.wording.subjects import pool_gist
 from poolwatch.core.model.fleet import NodeState
@@ -53,6 +55,10 @@ def _state_line(seen: Seen) -> Cell:
     return [(seen.context, "accent"), "  ", (word.upper(), f"{tone} bold"), (f"  {hint}{detail}", tone)]
 
 
+def _context_of(row: PoolIn | Banner) -> str:
+    return str(row.key) if isinstance(row, Banner) else row.context
+
+
 def _totals_line(totals: Sequence[ModelTotal]) -> Cell:
     line: list[Span] = [("FREE  ", "heading")]
     for each in totals:
@@ -81,9 +87,10 @@ class FleetPage(Page):
             self._with_states,
             unmatched="No pool",
         )
+        self.pools.marks_gone = False
         self.models: RowTable[ModelTotal] = RowTable(lambda row: row.model, unmatched="No model")
         self.models.display = False
-        self.totals = Caption(3)
+        self.totals = Caption(4)
         self.problems: RowTable[ProblemIn] = RowTable(
             lambda row: (row.context, row.problem.key),
             lambda row: f"{row.context} {row.problem.text}",
@@ -110,35 +117,52 @@ class FleetPage(Page):
         self._seen = seen = self._screen.clusters.seen()
         totals, missing = model_totals(seen), left_out(seen)
         self.pools.gap = 1 if self.app.size.width < 100 else 2
-        self.pools.show(pools_across(seen), pools_of(seen))
+        self._show_pools()
         self.models.show(MODELS, totals, "No whole GPU is known.")
         summed = [_totals_line(totals)] if totals and not self.models.display else []
-        self.totals.show([*[toned(missing, "warn")] * bool(missing), *summed])
+        self.totals.show([*(toned(each, "warn") for each in (missing, saved_apart(seen)) if each), *summed])
         judged = any(each.moment and each.moment.judged for each in seen)
         calm = "Nothing needs attention" + " in the clusters that can be read" * bool(missing) + "."
+        # A problem that can no longer be seen has not gone.
+        self.problems.marks_gone = not missing
         self.problems.show(problems_across(seen), problems_of(seen, fold=not self.wanted), calm if judged else "")
         room = (self.size.height or self.app.size.height - 3) - 5
         for table in (self.pools, self.models):
             table.fit_height(max(3, room // 2, room - 12))
+
+    def _show_pools(self) -> None:
+        """The cursor stays with its cluster, as that goes from a row for its state to rows for its pools, and back."""
+        before = self._pools_context()
+        self.pools.show(pools_across(self._seen), pools_of(self._seen))
+        if before != self._pools_context():
+            own = (index for index, row in enumerate(self.pools.rows) if _context_of(row) == before)
+            self.pools.move(next(own, self.pools.cursor) - self.pools.cursor)
+
+    def _pools_context(self) -> str | None:
+        return _context_of(self.pools.rows[self.pools.cursor]) if self.pools.rows else None
 
     def narrow(self, wanted: str) -> None:
         self.wanted = wanted
         self.update()
         super().narrow(wanted)
 
+    @property
+    def _focus(self) -> Widget | None:
+        """It stays while a prompt has the keys."""
+        return next((pane for pane in self.panes if pane.has_focus), self.last_focus)
+
     def _problem(self) -> ProblemIn | None:
-        return self.problems.selected if self.problems.has_focus else None
+        return self.problems.selected if self._focus is self.problems else None
 
     def _pool(self) -> PoolIn | None:
-        return self.pools.selected if self.pools.has_focus else None
+        return self.pools.selected if self._focus is self.pools else None
 
     @property
     def context(self) -> str | None:
         """The cluster under the cursor."""
-        if row := self._problem() or self._pool():
+        if row := self._problem():
             return row.context
-        at = self.pools.rows[self.pools.cursor] if self.pools.has_focus and self.pools.rows else None
-        return at.key if isinstance(at, Banner) and isinstance(at.key, str) else None
+        return self._pools_context() if self._focus is self.pools else None
 
     def inspect(self) -> None:
         seen = next((each for each in self._seen if each.context == self.context), None)

@@ -1,6 +1,7 @@
 """A plan on the screen. The console only saves it: `poolwatch apply` is what carries it out."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
@@ -53,9 +54,10 @@ class PlanPage(TextPage):
             raise PoolwatchError("There are no steps to save")
         plan, fleet = shown = self._shown
         stem = f"poolwatch-plan-{local_time(fleet.at, '%Y%m%d-%H%M%S')}"
-        paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.json").absolute() for number in count(1))
-        path = next(path for path in paths if not path.exists())
+        paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.json") for number in count(1))
+        path = next(path for path in paths if not os.path.lexists(path))
         await asyncio.to_thread(formats.save, path, as_json(plan_json(plan, fleet)), overwrite=False)
+        path = path.absolute()
         if can_be_applied(tie_of(fleet)):
             line = apply_line(fleet.origin, str(path))
             self._show(shown, ["Saved. To carry it out, in a shell:", toned(line, "command")])

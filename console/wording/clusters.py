@@ -10,9 +10,10 @@ from poolwatch.core.inventory.cards import cards
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.model.jobs import JobVerdict
 from poolwatch.core.words import counted, some
-from poolwatch.widgets.text import Cell, spans, toned
+from poolwatch.widgets.names import Names
+from poolwatch.widgets.text import Cell, plain, spans, toned
 
-_MOST_CARDS = 50
+_MOST_CARDS, _WIDEST_NAME = 50, 24
 
 
 class Reply(NamedTuple):
@@ -23,10 +24,21 @@ class Reply(NamedTuple):
     lines: Sequence[Cell]
     error: str | None = None
 
+    @property
+    def fits(self) -> bool | None:
+        return self.document.get("fits") if self.document else None
+
+    @property
+    def probably_fits(self) -> bool:
+        return bool(self.document and self.document.get("approximate", {}).get("fits"))
+
 
 def _labelled(lines: Sequence[tuple[str, Cell]]) -> Lines:
-    width = min(24, max((len(context) for context, _ in lines), default=0))
-    return ([(f"{context:<{width}}  ", "accent"), *spans(line)] for context, line in lines)
+    width = min(_WIDEST_NAME, max((len(context) for context, _ in lines), default=0))
+    names = Names().fitted([spans(context) for context, _ in lines], width)
+    return (
+        [(f"{plain(name):<{width}}  ", "accent"), *spans(line)] for name, (_, line) in zip(names, lines, strict=True)
+    )
 
 
 def each_reply(replies: Sequence[Reply]) -> Lines:
@@ -35,10 +47,16 @@ def each_reply(replies: Sequence[Reply]) -> Lines:
 
 
 def where_it_starts(replies: Sequence[Reply]) -> Lines:
-    starts = [reply for reply in replies if reply.document and reply.document.get("fits")]
-    names = some([reply.context for reply in starts], 10)
-    yield toned(f"It would start now in {names}" if starts else "No cluster that answered would start it now", "bold")
-    ordered = sorted(replies, key=lambda reply: reply not in starts)
+    starts = [reply.context for reply in replies if reply.fits]
+    likely = [reply.context for reply in replies if reply.probably_fits]
+    unsure = any(reply.document and reply.fits is None for reply in replies)
+    if starts:
+        yield toned(f"It would start now in {some(starts, 10)}", "bold")
+    elif likely:
+        yield toned(f"It would probably start now in {some(likely, 10)}", "bold")
+    else:
+        yield toned(f"No cluster that answered {'is known to' if unsure else 'would'} start it now", "bold")
+    ordered = sorted(replies, key=lambda reply: (not reply.fits, not reply.probably_fits, not reply.document))
     yield from _labelled([(r.context, r.lines[0] if r.lines else toned(r.error or "", "warn")) for r in ordered])
     yield from each_reply([reply for reply in ordered if reply.lines])
 
@@ -47,9 +65,9 @@ def same_job_lines(verdicts: Mapping[str, JobVerdict | str]) -> Lines:
     """A string says why a cluster has no verdict. Those where it fits come first."""
 
     def line(found: JobVerdict | str) -> Cell:
-        return toned(found, "dim") if isinstance(found, str) else verdict_line(found)
+        return toned(found.partition(": ")[0], "dim") if isinstance(found, str) else verdict_line(found)
 
-    ordered = sorted(verdicts.items(), key=lambda each: isinstance(each[1], str) or not each[1].fits)
+    ordered = sorted(verdicts.items(), key=lambda each: 2 if isinstance(each[1], str) else not each[1].fits)
     return _labelled([(context, line(found)) for context, found in ordered])
 
 

@@ -140,9 +140,11 @@ class Diagnosis:
         largest = max(matching or [planner.largest() or 0 for planner in self.offering])
         if largest < self.waiting.wanted:
             which = GroundKind.LARGEST_MATCHING_NODE if matching and affinity else GroundKind.LARGEST_NODE
-            yield _Cause(
-                VerdictKind.TOO_LARGE, Obstacle.GPUS, Ground(which, count=largest, unit=self.offering[0].pool.unit)
-            )
+            # Larger nodes may offer their GPUs under another name.
+            unit, pools = self.offering[0].pool.unit, self.fleet.pools
+            others = any(pool.unit == unit and self.waiting.resource not in pool.resources for pool in pools)
+            ground = Ground(which, count=largest, unit=unit, names=(self.waiting.resource,) * others)
+            yield _Cause(VerdictKind.TOO_LARGE, Obstacle.GPUS, ground)
         if not matching:
             wanted = tuple(str(term) for alternatives in affinity for terms in alternatives for term in terms)
             yield _Cause(VerdictKind.SELECTOR, Obstacle.SELECTOR, Ground(GroundKind.NO_MATCH, names=wanted))

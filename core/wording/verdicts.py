@@ -117,7 +117,7 @@ def _ground(ground: Ground) -> str:
         case GroundKind.NOT_OFFERED:
             return f"no node offers {some(ground.names)}"
         case GroundKind.LARGEST_NODE:
-            return f"the largest node has {amount}"
+            return f"the largest node{' with ' * bool(ground.names)}{some(ground.names)} has {amount}"
         case GroundKind.LARGEST_MATCHING_NODE:
             return f"the largest matching node has {amount}"
         case GroundKind.NO_MATCH:

@@ -5,7 +5,9 @@ import json
 from tests.console.app.driving import console as open_console
 from tests.core.builders import edit, rank, refused, thing
 from tests.core.gangs.jobs import queued
+from tests.support.installed import in_process
 from tests.support.objects import node, pod, save
+from tests.support.paths import ROOT
 
 
 def demos(**flags):
@@ -23,7 +25,7 @@ async def test_keys_mean_the_cluster_under_the_cursor_and_escape_leads_back():
         await console.press("j", "3")
         await console.sees("poolwatch demo-cloud DEMO", "research/rlhf", "Esc clusters")
         await console.press("escape", "k", "3")
-        await console.sees("poolwatch demo DEMO")
+        await console.sees("demo DEMO")
         assert "research/rlhf" not in console.text
         await console.press("0", "g", "j", "enter")
         await console.sees("demo-lab NVIDIA-A100")
@@ -47,8 +49,15 @@ async def test_a_uuid_is_found_in_any_cluster_and_a_miss_says_where_uuids_are_no
         held = next(each for each in lab.placements() if "course-hub" in each.holder)
         await console.press("H", *held.gpus[0][:12].upper(), "enter")
         await console.sees(f"demo-lab lab-a100-1 {held.gpus[0]} held by {held.holder}")
+        await console.press("3")
+        await console.sees("demo-lab DEMO", "course-hub")
         await console.press("escape", "H", *"GPU-none", "enter")
         await console.sees("No known UUID has GPU-none in it", "demo-cloud has 192 GPUs whose UUID is not known")
+        await console.press("3")
+        await console.sees("Go back, and put the cursor on a cluster's row first")
+        await console.press("escape", "g")
+        console.app.main_screen.run_site_command("Shell")
+        await console.sees("Put the cursor on a cluster's row first")
 
 
 async def test_a_gang_is_judged_elsewhere_with_its_seated_ranks_and_under_the_quota_there(tmp_path):
@@ -87,3 +96,23 @@ async def test_a_damaged_file_is_marked_and_the_export_says_so(tmp_path):
         None,
         True,
     )
+
+
+async def test_two_clouds_that_differ_only_in_their_region_have_different_headers(tmp_path):
+    names = [f"arn:aws:eks:{region}:123456789012:cluster-ml-training-prod" for region in ("us-east-1", "us-west-2")]
+    paths = tuple(str(save(tmp_path / name, node("a"), pod("p", 1, on="a"))) for name in names)
+    async with open_console(files=paths, contexts="all", loaded=False) as console:
+        await console.sees("14/16 H100")
+        await console.press("home", "enter")
+        await console.sees("[1 Overview]")
+        assert "east" in console.lines[0]
+        await console.press("escape", "j", "enter")
+        await console.sees("[1 Overview]")
+        assert "west" in console.lines[0]
+
+
+def test_totals_of_files_from_different_times_say_so(tmp_path):
+    in_process("snapshot", "--demo", "--context=demo-lab", "-o", tmp_path / "today.json")
+    text = in_process("snapshot", f"--from={ROOT}/tests/fixtures/snapshot-v1.json", "--from=today.json").stdout
+    assert text.count("FILE, as of 20") == 2
+    assert "These totals add up files from" in text

@@ -9,8 +9,9 @@ from poolwatch.console.flags.options import Options
 from poolwatch.console.flags.typed_nodes import nodes_meant
 from poolwatch.console.opening import read_fleet
 from poolwatch.core.errors import PoolwatchError
-from tests.console.app.driving import saved
+from tests.console.app.driving import saved, still_demo
 from tests.core.builders import replica
+from tests.support.installed import in_process
 from tests.support.objects import node, pod, save
 
 RACK = "topology.kubernetes.io/rack"
@@ -52,3 +53,22 @@ def test_what_to_drain_is_nodes_domains_or_a_selector(tmp_path):
     }.items():
         with pytest.raises(PoolwatchError, match=told):
             nodes_meant(fleet, text)
+
+
+async def test_a_plan_that_cannot_be_saved_is_told_of_and_the_console_stays(tmp_path, monkeypatch):
+    async with still_demo() as console:
+        await console.press("4", "m")
+        await console.sees("No plan exists")
+        await console.press("enter")
+        await console.sees("There are no steps to save")
+        (gone := tmp_path / "gone").mkdir()
+        monkeypatch.chdir(gone)
+        gone.rmdir()
+        await console.press("escape", "end", "m")
+        await console.sees("STEPS")
+        await console.press("enter")
+        await console.sees("Cannot write poolwatch-plan-")
+
+
+def test_the_command_drains_a_rack_by_its_name_too():
+    assert "to drain h100-05" in in_process("plan", "--demo", "--drain=rack-2").stdout

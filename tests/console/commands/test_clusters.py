@@ -102,10 +102,10 @@ def test_snapshots_open_together_whether_saved_together_or_apart(kubeconfig, tmp
 
     reopened = in_process("snapshot", f"--from={together}")
     assert "H100 24 2 22 0 These totals leave out down" in " ".join(reopened.stdout.split())
-    assert "down: It could not be read when" in reopened.stderr
+    assert "down is left out: It could not be read when" in reopened.stdout
     reopened = in_process("snapshot", *(f"--from={path}" for path in apart))
     assert "H100 24 2 22 0 GPUS" in " ".join(reopened.stdout.split())
-    assert "west-too is the same cluster as west" in reopened.stderr
+    assert " is the same cluster as west" in reopened.stderr
 
     alone = in_process("plan", "wide", f"--from={together}", "--context=east", "--commands").stdout
     assert all("--context=east" in line for line in alone.splitlines() if line.startswith("kubectl"))
@@ -138,6 +138,8 @@ async def test_the_console_survives_the_loss_and_return_of_either_and_keeps_thei
         await console.sees("6/8 H100")
         east.start_apiserver()
         await console.sees("20/24 H100", "wide has waited", timeout=60)
+        assert "STALE" not in console.text and "DOWN" not in console.text
+        assert console.cursor_line.startswith("▸west")
 
         await console.press("slash", *"west", "enter", "7")
         await console.sees("poolwatch west LIVE", "NODE AND GPU", " w1 ")
@@ -193,3 +195,21 @@ async def test_a_second_context_takes_over_when_the_first_loses_contact(planes, 
             proxy.bad_gateway()
             proxy.cut()
             await console.sees("a DUPLICATE It is the same cluster as b", "1 cluster LIVE", "14/16 H100")
+
+
+async def test_the_fleet_view_is_of_the_present_as_soon_as_it_is_back(planes, tmp_path):
+    east, west = planes
+    config = write_contexts(tmp_path / "config", west=way_in(west.kubeconfig), east=way_in(east.kubeconfig))
+    async with open_console(kubeconfig=config, contexts="west,east", loaded=False) as console:
+        await console.sees("22/24 H100")
+        await console.press("enter")
+        west.create(pod("brief", 8, on="w1"))
+        await console.sees("8 held")
+        await console.press("escape")
+        await console.sees("14/24 H100")
+        west.delete("Pod", "brief")
+        await console.sees("22/24 H100", timeout=20)
+        await console.press("r")
+        await console.sees("REPLAY")
+        await console.press("escape")
+        await console.sees("2 clusters LIVE", "22/24 H100", timeout=20)

@@ -53,6 +53,8 @@ def test_one_namespace_is_told_where_gpus_are_free_and_how_old_that_is(control_p
     plane.kubectl("apply", "-f", ROOT / "deploy/pool-readers.yaml")
     answer = until(lambda: asked(narrow, "--gpus=4").stdout)
     assert answer.startswith("Probably: H100 had room for 4 GPUs ") and "approximate" in answer
+    assert asked(narrow, "--gpus=4", "--contexts=all").stdout.startswith("It would probably start now in test\n")
+    assert "ago: ~9 in H100" in in_process("snapshot", f"--kubeconfig={narrow}", "--contexts=all").stdout
     assert asked(narrow, "--gpus=7").stdout.startswith("Probably not")
     document = json.loads(asked(narrow, "--gpus=3", "--count=3", "--format=json").stdout)
     assert (document["fits"], document["approximate"]["fits"], document["approximate"]["pools"][0]["seats"]) == (
