@@ -26,9 +26,9 @@ _REREAD = 30.0
 class Offenders:
     """For one thread at a time. It reads the history now and then. In a console it never waits for a recorder."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, link: RecorderLink | None = None) -> None:
         self._path = history_path(options) if options.is_cluster or options.local else None
-        self._options, self._link = options, RecorderLink.of(options)
+        self._options, self._link = options, link
         self._rule = options.settings.history
         self._faults: list[FaultSpan] | None = None
         self._read_at = -math.inf

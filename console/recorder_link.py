@@ -4,8 +4,6 @@ import asyncio
 import math
 import time
 from contextlib import suppress
-from typing import ClassVar
-from weakref import WeakValueDictionary
 
 from poolwatch.backends.sources.base import Source
 from poolwatch.backends.storage.history.database import RecorderAway
@@ -26,8 +24,6 @@ _SETTLED = 3600.0
 class RecorderLink:
     """`problem` says why a recorder that is given or installed is not being read."""
 
-    _by_options: ClassVar["WeakValueDictionary[int, RecorderLink]"] = WeakValueDictionary()
-
     def __init__(self, options: Options, source: Source) -> None:
         self._options, self._source = options, source
         self.shared: Shared | None = None
@@ -37,12 +33,6 @@ class RecorderLink:
         self._tried = asyncio.Event()
         self._lost = asyncio.Event()
         self._task = asyncio.create_task(self._keep())
-        self._by_options[id(options)] = self
-
-    @classmethod
-    def of(cls, options: Options) -> "RecorderLink | None":
-        """That of the console that runs with these very options."""
-        return cls._by_options.get(id(options))
 
     def close(self) -> None:
         self._task.cancel()

@@ -20,6 +20,8 @@ Terminal = Callable[[], AbstractContextManager[None]]
 
 # The kubelet swaps a pod's token minutes before it expires. client-go reads the file once a minute.
 REREAD_AFTER = 60.0
+# What each plugin last gave for a server. A second connection must not ask for a second sign-in.
+_given: dict[tuple[Plugin | None, str], Credential] = {}
 
 
 class _Renewal:
@@ -67,11 +69,14 @@ class Credentials:
 
     def __init__(self, target: Target, terminal: Terminal | None, plugin_timeout: float) -> None:
         self._target, self._terminal, self._plugin_timeout = target, terminal, plugin_timeout
+        self._key = target.login.plugin, target.server
         self._current: Credential | None = None
         self._renewal: _Renewal | None = None
         self._may_prompt_unasked = terminal is not None
         self._closed = False
         self._recent_secrets: deque[str] = deque(maxlen=4)
+        if (earlier := _given.get(self._key)) and time.time() < earlier.expires:
+            self._take(earlier)
 
     def secrets(self) -> list[str]:
         return [*self._recent_secrets, self._target.login.password or ""]
@@ -95,6 +100,8 @@ class Credentials:
     async def replace(self, rejected: Credential) -> Credential:
         if self._current is rejected:
             self._current = None
+        if _given.get(self._key) is rejected:
+            _given.pop(self._key, None)
         return await self.current()
 
     async def sign_in(self) -> Credential:
@@ -118,13 +125,16 @@ class Credentials:
             await earlier.stop()
         login = self._target.login
         if login.plugin:
-            credential = await self._run_plugin(login.plugin, renewal)
+            credential = _given[self._key] = await self._run_plugin(login.plugin, renewal)
         else:
             credential = await asyncio.to_thread(_read_login, login)
+        self._take(credential)
+        return credential
+
+    def _take(self, credential: Credential) -> None:
         if credential.authorization:
             self._recent_secrets.append(credential.authorization.partition(" ")[2])
         self._current, self._may_prompt_unasked = credential, False
-        return credential
 
     async def _run_plugin(self, plugin: Plugin, renewal: _Renewal) -> Credential:
         terminal = self._terminal

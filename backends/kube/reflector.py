@@ -187,7 +187,8 @@ class Reflector:
         if status == HTTPStatus.FORBIDDEN and verb == "list" and self.kind.namespaced and self.namespace is None:
             self.namespace = self._home
             return
-        self.failures += 1
+        # A server that is back has forgotten the version. That need not wait as long as its outage had come to.
+        self.failures = min(self.failures + 1, 2) if _expired(error) and not self._expired_last else self.failures + 1
         delay = min(self._timing.first_retry * 2 ** min(self.failures - 1, 16), self._timing.longest_retry)
         delay = max(delay * random.uniform(1, 1.25), min(getattr(error, "retry_after", None) or 0, 300))
         if status == HTTPStatus.FORBIDDEN:
@@ -199,9 +200,10 @@ class Reflector:
         elif status == HTTPStatus.NOT_FOUND and self.kind.group:
             self.absent, self.error, delay = True, None, self._timing.recheck
             self._emit([Listed(self.kind.table, (), self.contact_at)])
-        elif _expired(error) and not self._expired_last:
-            # Also after an outage: a restarted server has forgotten the version, and a list is all it takes.
+        elif _expired(error) and self.failures == 1:
             delay = 0
+        elif _status(error) == HTTPStatus.GONE:
+            self.error = KubeError(f"{self._api.target.server} has moved on since the break: reading it again")
         else:
             self.error = error
         self._expired_last = _expired(error)

@@ -41,7 +41,7 @@ class Session:
         self._replayed: Fleet | None = None
         self._analyst = Analyst(making_way())
         self._building = making_way()
-        self._offenders = Offenders(options)
+        self._offenders = Offenders(options, self.archive.link)
         self._thread = SideThread("analysis")
         self._unjudged = asyncio.Event()
         self._urgent = asyncio.Event()
