@@ -11,8 +11,8 @@ def combined(reports: Sequence[Report]) -> Report:
     """It has no rows. What one cluster does not know is unknown, and so are percentiles, which do not add up."""
     totals = [report.total for report in reports]
 
-    def of_all(field: str, rows: Sequence[Row] = totals) -> float | None:
-        values = [getattr(row, field) for row in rows]
+    def of_all(field: str) -> float | None:
+        values = [getattr(row, field) for row in totals]
         return None if None in values or not values else sum(values)
 
     idle = [row.idle_hours for row in totals if row.idle_hours is not None]
