@@ -3,6 +3,7 @@ PYTHONS ?= python3.11 python3.13
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
 TOOLS := .tools/kubernetes
+CONTROL_PLANE := $(if $(KUBEBUILDER_ASSETS),,$(if $(CONDA),$(TOOLS)/bin/kube-apiserver))
 NODE := .tools/node
 # Only root can give a kubelet namespaces of its own, and its container runtime comes from Debian's packages.
 CAN_RUN_NODE := $(and $(CONDA),$(shell command -v apt-get 2>/dev/null),$(filter 0,$(shell id -u)))
@@ -22,7 +23,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # Needs a package index, and takes minutes.
-packaging: .venv/.dev
+packaging: .venv/.dev $(CONTROL_PLANE)
 	PYTHONS='$(PYTHONS)' $(BIN)/pytest tests/packaging/installs.py
 
 # After a change to a .proto file.
@@ -38,7 +39,7 @@ bench: .venv/.dev tools $(if $(shell command -v k9s),,$(if $(CONDA),$(TOOLS)/bin
 	$(BIN)/python -m benchmarks.fleet $(BENCH)
 
 # A real control plane and a real node for the tests. Without them they skip, and under CI a skip fails.
-tools: $(if $(KUBEBUILDER_ASSETS),,$(if $(CONDA),$(TOOLS)/bin/kube-apiserver))
+tools: $(CONTROL_PLANE)
 tools: $(if $(shell command -v promtool 2>/dev/null),,$(if $(shell command -v apt-get 2>/dev/null),.tools/promtool))
 tools: $(if $(CAN_RUN_NODE),$(NODE)/runtime $(NODE)/wheels)
 

@@ -29,13 +29,21 @@ def run(*command):
     return done.stdout
 
 
+def interpreter(name):
+    """pyenv puts a shim on the path for each version that it has, and only those of the chosen ones run."""
+    found = shutil.which(name)
+    assert found, f"There is no {name}: name interpreters with `make packaging PYTHONS='...'`"
+    if subprocess.run([found, "--version"], capture_output=True).returncode and shutil.which("pyenv"):
+        return run("pyenv", "whence", "--path", name).splitlines()[-1]
+    return found
+
+
 @pytest.fixture(scope="module", params=[(p, way) for p in PYTHONS for way in ("wheel", "git")], ids="-".join)
 def installed(request, tmp_path_factory):
     python, way = request.param
-    assert shutil.which(python), f"There is no {python}: name interpreters with `make packaging PYTHONS='...'`"
     folder = tmp_path_factory.mktemp(way)
     source = build("wheel", ROOT, folder / "dist") if way == "wheel" else f"git+{ROOT.as_uri()}"
-    run(python, "-m", "venv", folder / "venv")
+    run(interpreter(python), "-m", "venv", folder / "venv")
     run(folder / "venv/bin/python", "-m", "pip", "install", "--no-compile", source)
     yield folder / "venv/bin"
     shutil.rmtree(folder)
