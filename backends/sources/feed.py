@@ -16,7 +16,7 @@ from poolwatch.core.model.changes import Change
 from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.model.rules import Rules
 
-# Under churn, changes gather for this long, or for twice as long as the last Fleet took.
+# Under churn, changes gather for this long, or for as long as the last Fleet took.
 _GATHER = 0.05
 # With no change at all, a Fleet is still made this often, so that ages move on.
 TICK = 15.0
@@ -98,7 +98,7 @@ class Feed:
             self._building = asyncio.get_running_loop().run_in_executor(None, self._build, changes, origin)
             if fleet := await self._finish_building():
                 took = time.monotonic() - started
-                self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, 2 * took)))
+                self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, took)))
                 return fleet
 
     async def _next_stir(self) -> None:
