@@ -23,8 +23,6 @@ class Moment(Struct, frozen=True):
     problems: Sequence[Problem] = ()
     findings: Sequence[Finding] = ()
     judged: bool = False
-    # The Fleet of the judgement, which under churn is a little older. Further questions about it cost the least.
-    as_judged: Fleet | None = None
 
     def placements(self) -> list[Placement]:
         found: list[Placement] = []
@@ -64,4 +62,4 @@ def analysed_moment(
 ) -> Moment:
     analysis, findings = (analyst or Analyst()).analyse(fleet, earlier), review_profiles(fleet)
     found = [p for p in problems(fleet, analysis, findings) if not p.namespace or namespace in (None, p.namespace)]
-    return Moment(fleet, namespace, analysis, found, findings, judged=True, as_judged=fleet)
+    return Moment(fleet, namespace, analysis, found, findings, judged=True)

@@ -23,8 +23,8 @@ from poolwatch.core.model.fleet import Fleet
 _Answer = TypeVar("_Answer")
 # A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
 _AT_A_GLANCE = 0.05
-# After a slow round, judging rests for this share of the time that it took.
-_REST = 0.2
+# After a slow round, judging rests for as long as it took, or until this long after it began.
+_PACE = 0.5
 
 
 class Session:
@@ -147,7 +147,7 @@ class Session:
             if judged.analysis.trailing:
                 self._unjudged.set()
             with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._quick else took * _REST):
+                async with asyncio.timeout(0 if self._quick else min(took, _PACE - took)):
                     await self._urgent.wait()
 
     async def analyse(self, fleet: Fleet, earlier: Analysis | None = None) -> Moment:

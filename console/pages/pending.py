@@ -120,11 +120,12 @@ class Pending(Page):
         self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 3)))
         if row and about:
             subject = row.gang if isinstance(row, WaitingJob) else row
-            judged = self.moment.as_judged
-            fleet = judged if judged and subject in (*judged.pending, *judged.gangs) else fleet
-            if (asked := (about, id(fleet), fleet.at)) != self._asked:
-                self._asked = asked
-                self._gists.compute(lambda analyst: (about, _explained(fleet, analyst, subject, brief=True)))
+            # Once for each judgement, with which it then agrees.
+            if self._asked is not self.moment.analysis:
+                self._asked = self.moment.analysis
+                self._gists.compute(
+                    lambda analyst: (about, _explained(analyst.at_hand(fleet, subject), analyst, subject, brief=True))
+                )
 
     def _show_gist(self, found: tuple[Key, list[Cell]] | PoolwatchError) -> None:
         if not isinstance(found, PoolwatchError) and found[0] == self._about:

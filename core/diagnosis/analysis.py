@@ -85,6 +85,12 @@ class Analyst:
             for pool in fleet.pools
         }
 
+    def at_hand(self, fleet: Fleet, subject: Waiting | Gang) -> Fleet:
+        """The Fleet that was last worked on, if it has the subject. Under churn a newer one would cost a new start."""
+        last = self._fleet
+        same_view = last and not last.origin.replay and not fleet.origin.replay
+        return last if last and same_view and subject in (*last.pending, *last.gangs) else fleet
+
     def scheduler(self, fleet: Fleet) -> Scheduler:
         self._follow(fleet)
         return self._scheduler
