@@ -169,6 +169,8 @@ class Dump:
                     "and only with no --view or -n"
                 )
             self.snapshot = fields["detail"]
+        elif fields.keys() == {"clusters"}:
+            raise Refused("it is a snapshot of several clusters, which opens only as a file of its own")
         elif _text(fields, "kind") == "Status":
             raise Refused(f"it holds an error from the API server: {_text(fields, 'message')}")
         elif document.had_items or (_text(fields, "kind") or "").endswith("List"):

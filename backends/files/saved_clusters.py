@@ -13,8 +13,9 @@ from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.words import near_names, printable
 
 _HEAD = 4096
-_SET = re.compile(rb'\s*\{\s*"clusters"\s*:\s*\[\s*\{\s*"context"\s*:\s*"')
-_SNAPSHOT = re.compile(rb'\s*\{\s*"schema"\s*:')
+_SET = re.compile(rb'\s*\{\s*"clusters"\s*:\s*\[\s*\{\s*"(context|snapshot|error)"\s*:')
+# As it is written, or with its keys sorted or reversed.
+_SNAPSHOT = re.compile(rb'\s*\{\s*"(schema|at|detail)"\s*:')
 _SOURCE = re.compile(rb'"source"\s*:\s*("cluster:(?:[^"\\]|\\.)+")')
 
 

@@ -116,3 +116,12 @@ def test_totals_of_files_from_different_times_say_so(tmp_path):
     text = in_process("snapshot", f"--from={ROOT}/tests/fixtures/snapshot-v1.json", "--from=today.json").stdout
     assert text.count("FILE, as of 20") == 2
     assert "These totals add up files from" in text
+
+
+def test_saved_clusters_open_with_their_keys_in_another_order_and_not_from_a_page_of_markdown(tmp_path):
+    saved = json.loads(in_process("snapshot", "--demo", "--contexts=demo-lab", "--format=json").stdout)
+    text = json.dumps({"clusters": [dict(reversed(entry.items())) for entry in saved["clusters"]]})
+    (tmp_path / "all.json").write_text(text)
+    (tmp_path / "all.md").write_text(f"```json\n{text}\n```\n")
+    assert "demo-lab  NVIDIA-L40S" in in_process("snapshot", "--from=all.json").stdout
+    assert "a snapshot of several clusters" in in_process("snapshot", "--from=all.md").stderr
