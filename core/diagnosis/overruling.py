@@ -44,10 +44,11 @@ def may_age(waiting: Waiting, verdict: Verdict) -> bool:
 
 
 def replicas_of(fleet: Fleet) -> dict[Key, list[Placement]]:
-    """By namespace and workload."""
-    found: dict[Key, list[Placement]] = {("", ""): []}
-    for placement in fleet.placements():
-        found.setdefault((placement.namespace, placement.workload), []).append(placement)
+    """Of the workloads that have a waiting pod, by namespace and workload."""
+    found: dict[Key, list[Placement]] = {(waiting.pod.namespace, waiting.workload): [] for waiting in fleet.pending}
+    workloads = {workload for _, workload in found}
+    for placement in [p for state in fleet.nodes.values() for p in state.placements if p.workload in workloads]:
+        found.get((placement.namespace, placement.workload), []).append(placement)
     return found
 
 

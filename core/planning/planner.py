@@ -71,12 +71,21 @@ class PoolPlanner:
         """Every node of the pool, schedulable or not."""
         return [(state, state.offer(self.pool.name)) for state in self.pool.nodes]
 
-    def _ranked(self, figure: Callable[[Offer], int]) -> list[tuple[int, int]]:
-        """The nodes that have each value of a figure, as the scheduler's bits, the highest first."""
-        numbers, groups = self._scheduler.index.numbers, dict[int, list[int]]()
+    @cached_property
+    def _alike(self) -> list[tuple[Offer, int]]:
+        """One offer for all the nodes that have the same counts, and those nodes as the scheduler's bits."""
+        numbers, groups = self._scheduler.index.numbers, dict[Hashable, tuple[Offer, list[int]]]()
         for state, offer in self.offers:
-            groups.setdefault(figure(offer), []).append(numbers[state.name])
-        return [(value, bits_of(groups[value])) for value in sorted(groups, reverse=True)]
+            counts = offer.total, offer.held, offer.room, offer.open
+            groups.setdefault(counts, (offer, []))[1].append(numbers[state.name])
+        return [(offer, bits_of(nodes)) for offer, nodes in groups.values()]
+
+    def _ranked(self, figure: Callable[[Offer], int]) -> list[tuple[int, int]]:
+        """The nodes that have each value of a figure, the highest first."""
+        groups: dict[int, int] = {}
+        for offer, nodes in self._alike:
+            groups[figure(offer)] = groups.get(figure(offer), 0) | nodes
+        return sorted(groups.items(), reverse=True)
 
     @cached_property
     def _by_total(self) -> list[tuple[int, int]]:

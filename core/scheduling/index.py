@@ -17,6 +17,7 @@ from poolwatch.core.scheduling.carried import Bound, Carried
 from poolwatch.core.scheduling.dra.catalogue import Catalogue
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_OF_NODES_ALONE = ("by_taints", "by_scheme")
 
 
 class AntiAffinity(NamedTuple):
@@ -54,9 +55,12 @@ class ClusterIndex:
         self._allocatable: dict[str, Thresholds] = {}
         self._selected: dict[Census, dict[str | None, list[Bound]]] = {}
         self._counts: dict[Census, Counter[str]] = {}
+        # For the resources filter to fill in.
+        self.charging: dict[str, tuple[bool, int]] = {}
         self.carried: Carried = Carried(self.nodes, earlier.carried if earlier else None)
         if earlier and [info.node for info in earlier.nodes] == [info.node for info in self.nodes]:
             self._domains = dict(earlier._domains)
+            vars(self).update((name, vars(earlier)[name]) for name in _OF_NODES_ALONE if name in vars(earlier))
 
     def name(self, node: int) -> str:
         return self.nodes[node].node.name

@@ -27,9 +27,8 @@ def level_labels(fleet: Fleet) -> list[str]:
 def levels(fleet: Fleet, pool: Pool) -> list[Level]:
     """Those that divide the pool into domains of which some have several nodes, the narrowest first."""
     nodes = [(state.host.node.labels, state.offer(pool.name)) for state in pool.nodes if state.host.node]
-    wanted, found = level_labels(fleet), []
-    present = set[str]().union(*[labels.keys() & wanted for labels, _ in nodes])
-    for label in filter(present.__contains__, wanted):
+    found = []
+    for label in level_labels(fleet):
         offers = [(labels[label], offer.free, offer.total) for labels, offer in nodes if label in labels]
         whole = Counter(dict.fromkeys([value for value, _, _ in offers], 0))
         for value, free, total in offers:

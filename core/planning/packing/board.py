@@ -5,7 +5,7 @@ then one subtraction, and they fit if the bias bit of every field that the pod a
 All other rules are the filters': those that never change give a shape its nodes, and the referee asks the rest.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations, compress, islice
 
@@ -91,6 +91,7 @@ class Board:
         self._shapes: dict[Hashable, Shape] = {}
         self._shape_of: dict[tuple[int, PodFit], Shape] = {}
         self._pins: dict[str, Pin] = {}
+        self._departures: dict[int, dict[int, int]] = {}
         # What searches have found of one node, by all that it depends on. Most nodes stay as they are in a search.
         self.prices: dict[Hashable, Price | None] = {}
         for name in sorted({name for state in self.states for name in state.spare} - set(pool.resources)):
@@ -147,7 +148,27 @@ class Board:
     def nodes_for(self, shape: Shape) -> Sequence[int]:
         if shape.admitted == self.every_node:
             return range(len(self.bits))
-        return [self.local[number] for number in members(shape.admitted)]
+        return [*self.among(shape.admitted)]
+
+    def among(self, bits: int) -> Iterator[int]:
+        return map(self.local.__getitem__, members(bits))
+
+    @cached_property
+    def by_free(self) -> dict[int, tuple[dict[int, None], int]]:
+        """The nodes with each number of free GPUs, in order and as bits."""
+        groups: dict[int, dict[int, None]] = {}
+        for node, free in enumerate(self.gpus):
+            groups.setdefault(free, {})[node] = None
+        return {free: (nodes, sum(map(self.bits.__getitem__, nodes))) for free, nodes in groups.items()}
+
+    def by_departures(self, gpus: int) -> dict[int, int]:
+        """The nodes, as bits, by how many pods must leave before so many GPUs are free."""
+        if gpus not in self._departures:
+            groups = self._departures[gpus] = {}
+            for bit, residents, spare in zip(self.bits, self.residents, self.spare, strict=True):
+                fewest = fewest_by_gpus(residents, spare - gpus)
+                groups[fewest] = groups.get(fewest, 0) | bit
+        return self._departures[gpus]
 
     def pinned(self, node: int) -> list[Placement]:
         """With the pins that only the board can tell."""
@@ -159,11 +180,9 @@ class Board:
             if pin or p.movability.pin
         ]
 
-    def blockers(self, seat: Shape, node: int) -> tuple[list[Mover], int] | None:
+    def blockers(self, fit: PodFit, node: int) -> tuple[list[Mover], int] | None:
         """The pods whose rules keep a seat off a node, and the nodes that they must leave. None if one cannot move."""
-        if not seat.fit or not self.referee.shut_out(seat.fit, self.every_node) & self.bits[node]:
-            return [], 0
-        pods, zone = self.referee.blockers(seat.fit, node)
+        pods, zone = self.referee.blockers(fit, node)
         homes = ((pod, self.residents[self.local[at]] if at in self.local else ()) for pod, at in pods)
         found = [next((mover for mover in movers if mover.pod.key == pod.key), None) for pod, movers in homes]
         return None if None in found else ([*dict.fromkeys(filter(None, found))], zone)

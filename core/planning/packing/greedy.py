@@ -1,7 +1,7 @@
 """The bounded heuristic: empty the cheapest nodes first, into the tightest holes."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, tee
 
 from poolwatch.core.planning.packing.board import (
@@ -16,7 +16,6 @@ from poolwatch.core.planning.packing.board import (
     largest_first,
     price,
 )
-from poolwatch.core.scheduling.bitsets import members
 
 # How many ways to clear one node are tried, and how many nodes may be tried as the middle of a chain.
 _CLEARANCES = 6
@@ -25,6 +24,8 @@ _FAILED_CHAINS = 60
 _SEAT_NODES = 40
 # A node, the pods that leave, and for those in the way by a rule the nodes that they must leave.
 _Way = tuple[int, tuple[Mover, ...], dict[Mover, int]]
+# A node, the pods that a rule forces out and the nodes that they must leave, its other pods, and what is then spare.
+_Start = tuple[int, Sequence[Mover], int, Sequence[Mover], int]
 
 
 class Greedy:
@@ -36,19 +37,22 @@ class Greedy:
         self.regrets: list[int] = []
         self._board, self._gentle = board, gentle
         self._spare = list(board.spare)
-        self._residents = [list(movers) for movers in board.residents]
+        # The lists are the board's, and so are replaced and never changed.
+        self._residents = list(board.residents)
         # No move may cost a slot of any of these sizes.
         self._keep: tuple[int, ...] = ()
-        self._file([False] * len(self._spare))
+        self._promising = [False] * len(self._spare)
+        self._holes = {(False, free): nodes.copy() for free, (nodes, _) in board.by_free.items()}
+        self._hole_bits = {(False, free): bits for free, (_, bits) in board.by_free.items()}
         for step in steps:
             if step.mover.again:
-                self._residents[step.mover.home].append(step.mover)
+                self._residents[step.mover.home] = [*self._residents[step.mover.home], step.mover]
             self._move(step.mover, step.target)
 
     def _file(self, promising: list[bool]) -> None:
         """Nodes go by whether they could still be opened and by free GPUs, so that hopeless ones fill first."""
         self._promising = promising
-        self._holes: dict[tuple[bool, int], dict[int, None]] = {}
+        self._holes = {}
         for node, key in enumerate(zip(promising, map(gpus_in, self._spare), strict=True)):
             self._holes.setdefault(key, {})[node] = None
         bit = self._board.bits.__getitem__
@@ -87,7 +91,7 @@ class Greedy:
         return opened
 
     def seat_one(self, seat: Shape) -> tuple[int, list[Step]] | None:
-        """The cheapest way found to make room for one pod. The layout is left as it was."""
+        """The cheapest way found to make room for one pod, before any other move. The layout is left as it was."""
         ranked, again = tee(self._ways_to_seat(seat))
         best: tuple[int, list[Step]] | None = None
         for chains, entries in ((False, ranked), (True, islice(again, _SEAT_NODES))):
@@ -104,21 +108,24 @@ class Greedy:
 
     def _ways_to_seat(self, seat: Shape) -> Iterator[_Way]:
         """The cheapest first. A node is looked into only once those that need fewer moves have had their turn."""
-        by_least: dict[int, list[tuple[int, list[Mover], int, list[Mover], int]]] = {}
-        for node in self._board.nodes_for(seat):
-            if blocked := self._board.blockers(seat, node):
+        board = self._board
+        shut = board.referee.shut_out(seat.fit, board.every_node) & seat.admitted if seat.fit else 0
+        plain = board.by_departures(seat.gpus)
+        ruled: dict[int, list[_Start]] = {}
+        for node in board.among(shut):
+            if seat.fit and (blocked := board.blockers(seat.fit, node)):
                 forced, zone = blocked
-                others, spare = self._residents[node][:], self._spare[node]
-                if forced:
-                    others = [mover for mover in others if mover not in forced]
-                    spare += sum(mover.shape.takes for mover in forced if mover.home == node)
+                others = [mover for mover in board.residents[node] if mover not in forced]
+                spare = board.spare[node] + sum(mover.shape.takes for mover in forced if mover.home == node)
                 least = len(forced) + fewest_by_gpus(others, spare - seat.takes)
-                by_least.setdefault(least, []).append((node, forced, zone, others, spare))
+                ruled.setdefault(least, []).append((node, forced, zone, others, spare))
         found: list[tuple[Price, int, int, _Way]] = []
-        for least, entries in sorted(by_least.items()):
+        for least in sorted(plain.keys() | ruled.keys()):
             while found and found[0][0][0] < least:
                 yield heapq.heappop(found)[-1]
-            for node, forced, zone, others, spare in entries:
+            nodes = board.among(plain.get(least, 0) & seat.admitted & ~shut)
+            starts: list[_Start] = [(node, (), 0, board.residents[node], board.spare[node]) for node in nodes]
+            for node, forced, zone, others, spare in starts + ruled.get(least, []):
                 for rank, way in enumerate(clearances(others, spare, seat.takes, seat.mask, 2, self._gentle)):
                     leaving = (*forced, *way)
                     entry = node, leaving, dict.fromkeys(forced, zone)
@@ -170,7 +177,7 @@ class Greedy:
         """The nodes in one hole that admit a shape."""
         if (bits := self._hole_bits[key]) & shape.admitted == bits:
             return self._holes[key]
-        return map(self._board.local.__getitem__, members(bits & shape.admitted))
+        return self._board.among(bits & shape.admitted)
 
     def _targets(self, mover: Mover, closed: int) -> Iterator[int]:
         shape, spare, board = mover.shape, self._spare, self._board
@@ -222,14 +229,13 @@ class Greedy:
         self._set(target, self._spare[target] - takes, self._promising[target])
 
     def _move(self, mover: Mover, target: int) -> None:
-        self._residents[mover.home].remove(mover)
+        self._residents[mover.home] = [each for each in self._residents[mover.home] if each is not mover]
         self._shift(mover.shape.takes, mover.home, target)
         self.steps.append(Step(mover, target))
 
     def _undo(self, mark: int) -> None:
         while len(self.steps) > mark:
             step = self.steps.pop()
-            residents = self._residents[step.mover.home]
-            residents.append(step.mover)
-            residents.sort(key=largest_first)
-            self._shift(step.mover.shape.takes, step.target, step.mover.home)
+            home = step.mover.home
+            self._residents[home] = sorted([*self._residents[home], step.mover], key=largest_first)
+            self._shift(step.mover.shape.takes, step.target, home)

@@ -33,15 +33,18 @@ def _by_card(index: ClusterIndex, resource: str) -> int:
     return union(nodes for name, nodes in index.by_scheme.items() if resource in BY_NAME[name].resources)
 
 
+def _charging(index: ClusterIndex, resource: str) -> tuple[bool, int]:
+    """Whether it is a GPU, and the nodes on which another filter answers for it."""
+    if resource not in index.charging:
+        is_gpu = vendors.is_gpu_resource(resource, index.snapshot.gpu_resources)
+        index.charging[resource] = is_gpu, served_by_claim(index, resource) | _by_card(index, resource)
+    return index.charging[resource]
+
+
 class Resources(Filter):
     def __init__(self, index: ClusterIndex, requests: tuple[tuple[str, int], ...]) -> None:
         super().__init__(index, requests)
-        extra = index.snapshot.gpu_resources
-        self._requests = [
-            (name, count, vendors.is_gpu_resource(name, extra), served_by_claim(index, name) | _by_card(index, name))
-            for name, count in requests
-            if count
-        ]
+        self._requests = [(name, count, *_charging(index, name)) for name, count in requests if count]
 
     @classmethod
     def prepare(cls, index: ClusterIndex, candidate: Candidate) -> Self:
