@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from poolwatch.console.app import collector
 from poolwatch.console.app.keys_first import KeysFirstLoop
 from poolwatch.console.flags.options import Options
 from poolwatch.console.output import wants_ascii
@@ -24,9 +25,6 @@ if TYPE_CHECKING:
 
 # Fleets are built, judged and stored on other threads. Each wait for one of them delays a key by this much.
 _SWITCH_INTERVAL = 0.0005
-# A fleet is many small objects with no cycles. At the usual thresholds they are scanned over and over.
-# A scan stalls the keys, so those of the middle generation are kept short, and full ones rare.
-_COLLECT_AFTER = (4000, 1, 5000)
 # Textual paints only what has changed, and at most so often a second. A key waits for the next turn.
 _MOST_FRAMES = "240"
 _LONGEST_GOODBYE, _LONGEST_FLUSH = 3.0, 20.0
@@ -38,7 +36,7 @@ def launch(options: Options) -> None:
 
         export(options)
         return
-    gc.set_threshold(*_COLLECT_AFTER)
+    collector.hold_back()
     os.environ.setdefault("TEXTUAL_FPS", _MOST_FRAMES)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     with _screen_on_stderr(), asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
@@ -95,6 +93,7 @@ async def _open(options: Options) -> "Console":
     session = await head_start(options)
     from poolwatch.console.app.console import Console
 
+    gc.freeze()  # The code that has been imported stays, and need not be scanned.
     return Console(options, session=session)
 
 
@@ -129,8 +128,10 @@ async def _run(app: "Console") -> None:
         loop.add_signal_handler(number, app.exit)
     threading.Thread(target=watch_terminal, args=(os.dup(1),), daemon=True).start()
     leaving = asyncio.create_task(leave_unseen())
+    collecting = asyncio.create_task(collector.collect_between_keys(lambda: app.last_input))
     try:
         await app.run_async()
     finally:
+        collecting.cancel()
         await (leaving if hung_up.is_set() else app.close())
         leaving.cancel()

@@ -1,6 +1,6 @@
 """The base of every widget here: it draws only what is visible, and repaints only the cells that changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from rich.segment import Segment
@@ -53,6 +53,13 @@ def _changed(before: Sequence[Span], after: Sequence[Span], width: int) -> tuple
     return shared(zip(before, after, strict=False)), width - shared(zip(before[::-1], after[::-1], strict=False))
 
 
+class _Line(Strip):
+    def divide(self, cuts: Iterable[int]) -> Sequence[Strip]:
+        """A Strip that stays whole would cache itself, and so be left to the cycle collector."""
+        cuts = [cut for cut in cuts if cut <= self.cell_length]
+        return [self] if cuts == [self.cell_length] else super().divide(cuts)
+
+
 class Canvas(Widget):
     ALLOW_SELECT = False
     DEFAULT_CSS = "Canvas { height: 1fr; }"
@@ -60,6 +67,7 @@ class Canvas(Widget):
     def __init__(self) -> None:
         super().__init__()
         self.painted: list[list[Span]] = []
+        self._strips: dict[int, tuple[object, Strip]] = {}
 
     def draw(self, width: int, height: int) -> Sequence[Sequence[Span]]:
         """The visible lines."""
@@ -93,11 +101,21 @@ class Canvas(Widget):
         # Textual would restyle the whole widget, and no style here depends on focus.
         self.redraw()
 
-    def render_line(self, y: int) -> Strip:
-        dark, colourless = self.app.current_theme.dark, self.app.no_color
-        line = self.painted[y] if y < len(self.painted) else []
-        strip = Strip([Segment(text, _style(tone, dark, colourless)) for text, tone in line if text])
-        return strip.simplify().adjust_cell_length(self.size.width, _style("", dark, colourless))
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """It has no border, padding or tint, so Textual's pass over every line for those is left out."""
+        look = self.size.width, self.app.current_theme.dark, self.app.no_color
+        for y in crop.line_range:
+            line = self.painted[y] if y < len(self.painted) else []
+            if y not in self._strips or self._strips[y][0] != (line, look):
+                self._strips[y] = (line, look), self._strip(line, *look)
+        return [self._strips[y][1].crop(*crop.column_span) for y in crop.line_range]
+
+    def _strip(self, line: Sequence[Span], width: int, dark: bool, colourless: bool) -> Strip:
+        segments = [*Segment.simplify(Segment(text, _style(tone, dark, colourless)) for text, tone in line if text)]
+        segments = Segment.adjust_line_length(segments, width, _style("", dark, colourless))
+        for each in self.get_line_filters():
+            segments = each.apply(segments, self.styles.background)
+        return _Line(segments, width)
 
 
 class Caption(Canvas):

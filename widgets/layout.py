@@ -31,9 +31,11 @@ class Layout(Generic[Row]):
         self._names: dict[str, Names] = defaultdict(Names)
         # The rows last drawn, by id. Most are the same in the next drawing, and laying out is slow.
         self._laid: dict[int, _Laid] = {}
+        self._in_order: list[_Laid] = []
         self._shape: object = None
 
     def measure(self, columns: Sequence[Column[Row]], titles: Sequence[str], rows: Sequence[Row]) -> None:
+        self._shape = None
         self._measure(columns, titles, [[column.cell(row) for column in columns] for row in rows])
 
     def _measure(self, columns: Sequence[Column[Row]], titles: Sequence[str], rows: Sequence[list[Cell]]) -> None:
@@ -53,6 +55,8 @@ class Layout(Generic[Row]):
     ) -> list[_Lines]:
         cells = [[column.cell(row) for column in columns] for row in rows]
         earlier = self._laid if self._shape == (titles, room, gap) else {}
+        if earlier and cells == [laid.cells for laid in self._in_order] and not any(c.stretched for c in columns):
+            return [laid.lines for laid in self._in_order]
         known = (id(row) in earlier and earlier[id(row)].cells == own for row, own in zip(rows, cells, strict=True))
         self._measure(columns, titles, [own for own, same in zip(cells, known, strict=True) if not same])
         widths = allot(columns, [self._needs[column.title] for column in columns], room, gap)
@@ -66,7 +70,8 @@ class Layout(Generic[Row]):
             same = id(row) in earlier and earlier[id(row)].shown == fitted
             lines = earlier[id(row)].lines if same else _row_lines(columns, widths, fitted, room, gap)
             self._laid[id(row)] = _Laid(own, fitted, lines)
-        return [self._laid[id(row)].lines for row in rows]
+        self._in_order = [self._laid[id(row)] for row in rows]
+        return [laid.lines for laid in self._in_order]
 
     def _fitted(self, column: Column[Row], width: int, rows: Sequence[Row], cells: list[Cell]) -> Sequence[Cell]:
         if width and column.stretched:

@@ -1,6 +1,7 @@
 """Runs a source, and turns its changes into Fleets off the event loop."""
 
 import asyncio
+import threading
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -39,6 +40,9 @@ class Feed:
         self.source = source
         self.recorder = recorder
         self.contact_at: float | None = None
+        # Set while no Fleet is being built.
+        self.idle = threading.Event()
+        self.idle.set()
         self._rules, self._tick = rules, tick
         self._interrupt = interrupt or Interrupt()
         self._inventory = Inventory(rules, every_gang, self._interrupt)
@@ -136,9 +140,12 @@ class Feed:
     def _build(self, changes: Sequence[Change], origin: Origin) -> Fleet | None:
         if self.source.parts is not None:
             return assemble(self.source.parts, self.source.now(), origin, self._rules)
-        if self._inventory.apply(changes) or self._is_due(origin):
-            return self._inventory.fleet(self.source.now(), origin)
-        return None
+        self.idle.clear()
+        try:
+            changed = self._inventory.apply(changes)
+            return self._inventory.fleet(self.source.now(), origin) if changed or self._is_due(origin) else None
+        finally:
+            self.idle.set()
 
     def _publish(self, fleet: Fleet | None) -> None:
         if fleet:

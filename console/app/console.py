@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -58,6 +59,7 @@ class Console(DiscreetApp, inherit_bindings=False):
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self.options = options
         self.failure: BaseException | None = None
+        self.last_input = 0.0
         self._clusters: Clusters | None = None
         if options.contexts:
             from poolwatch.console.app import watched
@@ -117,8 +119,10 @@ class Console(DiscreetApp, inherit_bindings=False):
         )
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.InputEvent) and (self.exiting or not self.screen_stack):
-            return  # Typed after the key that quits.
+        if isinstance(event, events.InputEvent):
+            self.last_input = time.monotonic()
+            if self.exiting or not self.screen_stack:
+                return  # Typed after the key that quits.
         # Typed text is taken here, in order, so that Enter cannot overtake the letters before it.
         typed = isinstance(event, events.Key) and not event.is_forwarded and event.is_printable and event.character
         if typed and self.screen is self.main_screen and self.main_screen.question:

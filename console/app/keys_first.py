@@ -35,16 +35,17 @@ class KeysFirstLoop(asyncio.SelectorEventLoop):
 
 
 class _MakingWay(Interrupt):
-    def __init__(self, idle: threading.Event) -> None:
-        self._idle, self._turn_ends = idle, 0.0
+    def __init__(self, *ahead: threading.Event) -> None:
+        self._ahead, self._turn_ends = ahead, 0.0
 
     def check(self) -> None:
-        if not self._idle.is_set() and time.monotonic() > self._turn_ends and not self._idle.wait(_LONGEST_WAIT):
-            self._turn_ends = time.monotonic() + _TURN
+        for idle in self._ahead:
+            if not idle.is_set() and time.monotonic() > self._turn_ends and not idle.wait(_LONGEST_WAIT):
+                self._turn_ends = time.monotonic() + _TURN
         super().check()
 
 
-def making_way() -> Interrupt:
-    """For work on another thread. At each check it also waits until the running loop has nothing to do."""
+def making_way(*ahead: threading.Event) -> Interrupt:
+    """For work on another thread. At each check it also waits until the running loop, and those `ahead`, are idle."""
     loop = asyncio.get_running_loop()
-    return _MakingWay(loop.idle) if isinstance(loop, KeysFirstLoop) else Interrupt()
+    return _MakingWay(*ahead, loop.idle) if isinstance(loop, KeysFirstLoop) else Interrupt()

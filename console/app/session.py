@@ -24,12 +24,12 @@ _Answer = TypeVar("_Answer")
 # A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
 _AT_A_GLANCE = 0.05
 # After a slow round, judging rests for as long as it took, or until this long after it began.
-_PACE = 0.5
+_PACE = 0.8
 
 
 class Session:
     def __init__(self, options: Options, source: Source, tick: float = TICK) -> None:
-        self.options, self.source, self._tick = options, source, tick
+        self.options, self.source = options, source
         self.changed: Callable[[], None] = lambda: None
         self.live = Fleet(at=source.now(), origin=source.origin(), rules=options.settings.rules)
         self.moment = Moment(self.live, options.namespace)
@@ -39,8 +39,9 @@ class Session:
             self._recorder = self._recording.enter_context(recording(options, source))
         self.archive = Archive(options, source, self._recorder)
         self._replayed: Fleet | None = None
-        self._analyst = Analyst(making_way())
         self._building = making_way()
+        self._feed = Feed(source, options.settings.rules, self._recorder, interrupt=self._building, tick=tick)
+        self._analyst = Analyst(making_way(self._feed.idle))
         self._offenders = Offenders(options, self.archive.link)
         self._thread = SideThread("analysis")
         self._unjudged = asyncio.Event()
@@ -96,8 +97,7 @@ class Session:
             await asyncio.gather(judging, following, return_exceptions=True)
 
     async def _follow(self) -> None:
-        feed = Feed(self.source, self.options.settings.rules, self._recorder, interrupt=self._building, tick=self._tick)
-        async with feed.running():
+        async with self._feed.running() as feed:
             while True:
                 self.live = await feed.next()
                 if not self.live.origin.loading:

@@ -16,6 +16,7 @@ from poolwatch.core.model.summary import PoolSummary
 from poolwatch.core.wording.outcomes import no_pools
 from poolwatch.widgets.keys import hints
 from poolwatch.widgets.table import RowTable
+from poolwatch.widgets.text import Cell
 
 _MOST_PUBLISHED = 6
 
@@ -36,6 +37,7 @@ class Overview(ProblemsPage):
         self.published: RowTable[PoolSummary] = RowTable(lambda pool: pool.name, unmatched="No pool")
         self.published.display = False
         self._folded: tuple[Sequence[Problem], list[Problem]] = ((), [])
+        self._gists: tuple[object, dict[str, Cell]] = (None, {})
 
     def compose(self) -> ComposeResult:
         yield from (self.pools, self.published, self.problems, self.inspector)
@@ -87,7 +89,16 @@ class Overview(ProblemsPage):
             super().inspect()
         else:
             pool = self.pools.selected
-            self.inspector.show([pool_gist(self.moment, pool)] if pool else [])
+            self.inspector.show([self._gist_of(pool)] if pool else [])
+
+    def _gist_of(self, pool: Pool) -> Cell:
+        """It reads every node of the pool, so under churn it is renewed with the scores."""
+        moment, (analysis, gists) = self.moment, self._gists
+        if analysis is not moment.analysis or not moment.judged:
+            _, gists = self._gists = moment.analysis, {}
+        if pool.name not in gists:
+            gists[pool.name] = pool_gist(moment, pool)
+        return gists[pool.name]
 
     async def action_choose(self) -> None:
         if self.problems.has_focus:
