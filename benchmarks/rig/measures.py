@@ -20,8 +20,8 @@ _WARM_UP = 3.0
 # The cursor walks down this many rows and up again. On both views they are rows that churn does not remove.
 _WALK = 6
 _PROBE_NAME = re.compile(r"probe-\d{6}")
-# The row of a waiting probe, once it has the verdict that it should.
-_JUDGED_WAITER = re.compile(r"^.default/(waiter-\d{6}) .* fragmentation ", re.MULTILINE)
+# The row of a waiting probe with its verdict. It fits for as long as churn has a pod off a whole node.
+_JUDGED_WAITER = re.compile(r"^.default/(waiter-\d{6}) .* (?:fragmentation|fits) ", re.MULTILINE)
 _PROBE_ROW = re.compile(rf"^\W*{PROBE_POOL} .* (\d+)/{PROBE_SLOTS} ", re.MULTILINE)
 
 
