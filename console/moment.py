@@ -58,8 +58,12 @@ def gravity(gang: Gang) -> tuple[int, int]:
 
 
 def analysed_moment(
-    fleet: Fleet, namespace: str | None = None, analyst: Analyst | None = None, earlier: Analysis | None = None
+    fleet: Fleet,
+    namespace: str | None = None,
+    analyst: Analyst | None = None,
+    earlier: Analysis | None = None,
+    repacks: int = 1,
 ) -> Moment:
-    analysis, findings = (analyst or Analyst()).analyse(fleet, earlier), review_profiles(fleet)
+    analysis, findings = (analyst or Analyst()).analyse(fleet, earlier, repacks), review_profiles(fleet)
     found = [p for p in problems(fleet, analysis, findings) if not p.namespace or namespace in (None, p.namespace)]
     return Moment(fleet, namespace, analysis, found, findings, judged=True)

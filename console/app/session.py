@@ -24,7 +24,9 @@ _Answer = TypeVar("_Answer")
 # A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
 _AT_A_GLANCE = 0.05
 # After a slow round, judging rests for as long as it took, or until this long after it began.
-_PACE = 0.8
+_PACE = 0.7
+# However slow the verdicts are, a pool is scored again this often.
+_LONGEST_UNSCORED = 2.0
 
 
 class Session:
@@ -123,35 +125,42 @@ class Session:
             self._show_ahead()
 
     async def _keep_judging(self) -> None:
-        snapshot = None
+        snapshot, repacked_at = None, 0.0
         while True:
             await self._unjudged.wait()
             self._unjudged.clear()
             fleet, started = self._wanted, time.monotonic()
-            # A large fleet's verdicts do not wait for the scores of all its pools.
+            # A large fleet's verdicts wait for no score. One pool's follows them, if there is time.
             earlier = None if self._quick or self._urgent.is_set() else self.moment.analysis
             self._urgent.clear()
-            overdue = asyncio.get_running_loop().call_later(_AT_A_GLANCE, self._turn_slow)
-            try:
-                judged = await self.analyse(fleet, earlier)
-            finally:
-                overdue.cancel()
+            analysis = await self._judge(fleet, started, earlier, repacks=0)
+            has_time = time.monotonic() - started < _PACE / 2 or started - repacked_at > _LONGEST_UNSCORED
+            if analysis.trailing and has_time and not self._urgent.is_set():
+                analysis, repacked_at = await self._judge(fleet, started, analysis, repacks=1), started
             took = time.monotonic() - started
             # A round in which only time has moved on says nothing of the next.
             if fleet.snapshot is not snapshot:
-                snapshot, self._quick = fleet.snapshot, took < _AT_A_GLANCE and not judged.analysis.trailing
-            if not self._urgent.is_set():
-                self._behind_since = None if judged.fleet is self._wanted else started
-                self.moment = replace(judged, fleet=self._wanted)
-                self.changed()
-            if judged.analysis.trailing:
+                snapshot, self._quick = fleet.snapshot, took < _AT_A_GLANCE and not analysis.trailing
+            if analysis.trailing:
                 self._unjudged.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(0 if self._quick else min(took, _PACE - took)):
                     await self._urgent.wait()
 
-    async def analyse(self, fleet: Fleet, earlier: Analysis | None = None) -> Moment:
+    async def _judge(self, fleet: Fleet, started: float, earlier: Analysis | None, repacks: int) -> Analysis:
+        overdue = asyncio.get_running_loop().call_later(_AT_A_GLANCE, self._turn_slow)
+        try:
+            judged = await self.analyse(fleet, earlier, repacks)
+        finally:
+            overdue.cancel()
+        if not self._urgent.is_set():
+            self._behind_since = None if judged.fleet is self._wanted else started
+            self.moment = replace(judged, fleet=self._wanted)
+            self.changed()
+        return judged.analysis
+
+    async def analyse(self, fleet: Fleet, earlier: Analysis | None = None, repacks: int = 1) -> Moment:
         def work(analyst: Analyst) -> Moment:
-            return self._offenders.added_to(analysed_moment(fleet, self.options.namespace, analyst, earlier))
+            return self._offenders.added_to(analysed_moment(fleet, self.options.namespace, analyst, earlier, repacks))
 
         return await self.compute(work)

@@ -93,6 +93,9 @@ class Pending(Page):
         super().__init__(navigator)
         self.table: RowTable[Row] = RowTable(row_key, self._searched)
         self._columns: list[Column[Row]] = []
+        # What a filter searches of each row, and the judgement that it tells of.
+        self._texts: dict[Key, str] = {}
+        self._texts_of: object = None
         self.inspector = Inspector()
         self._gist: Sequence[Cell] = ()
         self._about: Key | None = None
@@ -103,12 +106,16 @@ class Pending(Page):
         yield from (self.table, self.inspector)
 
     def _searched(self, row: Row) -> str:
-        ranks = [rank.pod.name for rank in row.gang.ranks if rank.pod] if isinstance(row, WaitingJob) else []
-        cells = (plain(column.cell(row)) for column in self._columns if not column.right)
-        return " ".join((*cells, *ranks))
+        if (key := row_key(row)) not in self._texts:
+            ranks = [rank.pod.name for rank in row.gang.ranks if rank.pod] if isinstance(row, WaitingJob) else []
+            cells = (plain(column.cell(row)) for column in self._columns if not column.right)
+            self._texts[key] = " ".join((*cells, *ranks))
+        return self._texts[key]
 
     def update(self) -> None:
         none = self.no_pods(f"No GPU pod is waiting. Press {shown('fit')} to ask whether a job would fit.")
+        if self._texts_of is not self.moment.analysis or not self.moment.judged:
+            self._texts_of, self._texts = self.moment.analysis, {}
         self._columns = pending_columns(self.moment)
         self.table.show(self._columns, pending_rows(self.moment), none)
 

@@ -1,6 +1,7 @@
 """The nodes that come closest to taking a pod, and what each lacks."""
 
-import heapq
+from bisect import insort
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -9,6 +10,7 @@ from poolwatch.core.model.fleet import NodeState, Offer
 from poolwatch.core.model.verdicts import Obstacle, Refusal, Rule, Verdict
 
 _NEAREST = 5
+_Distance = tuple[float | str, ...]
 
 
 class NearNode(Struct, frozen=True):
@@ -30,9 +32,14 @@ def nearest_nodes(diagnosis: Diagnosis, verdict: Verdict) -> tuple[NearNode, ...
     # Where holders are hidden, no shortfall is known.
     known = (planner for planner in diagnosis.usable or diagnosis.offering if planner.pool.free is not None)
     numbers = fit.scheduler.index.numbers
-    found = (NearNode(s, offer, fit.refusals(numbers[s.name])) for planner in known for s, offer in planner.offers)
 
-    def distance(near: NearNode) -> tuple[object, ...]:
+    def least_distance(state: NodeState, offer: Offer) -> _Distance:
+        """By its GPUs alone, which spares asking the other filters about most of a large pool."""
+        refusals = fit.resources.refusals(numbers[state.name], fit.scheduler.state)
+        gpus, other = sum(each.count for each in refusals if each.rule is Rule.GPUS), state.name != verdict.node
+        return (other, True, offer.total < waiting.count, True, False, gpus) if gpus else (other, False)
+
+    def distance(near: NearNode) -> _Distance:
         name, obstacles = near.state.name, near.obstacles
         if not obstacles:
             return name != verdict.node, False, not near.offer.open, -near.offer.room, name
@@ -44,4 +51,11 @@ def nearest_nodes(diagnosis: Diagnosis, verdict: Verdict) -> tuple[NearNode, ...
         too_small = near.offer.total < waiting.count
         return name != verdict.node, True, too_small, not telling, blocked, gpus, len(obstacles), short, taints, name
 
-    return tuple(heapq.nsmallest(_NEAREST, found, key=distance))
+    nearest: list[NearNode] = []
+    bounded = [(least_distance(*entry), *entry) for planner in known for entry in planner.offers]
+    for least, state, offer in sorted(bounded, key=itemgetter(0)):
+        if len(nearest) == _NEAREST and distance(nearest[-1]) < least:
+            break
+        insort(nearest, NearNode(state, offer, fit.refusals(numbers[state.name])), key=distance)
+        del nearest[_NEAREST:]
+    return tuple(nearest)

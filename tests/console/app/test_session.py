@@ -45,7 +45,7 @@ async def test_the_scores_of_a_slow_fleet_catch_up_once_it_is_still(monkeypatch,
     trailing = []
     session.changed = lambda: trailing.append(len(session.moment.analysis.trailing))
     session.source.emit([put(pod(f"{p}-{n}", 1, f"{p}-{n}", owner="ReplicaSet/r")) for p in PRODUCTS for n in range(2)])
-    await eventually(lambda: trailing[-3:] == [2, 1, 0])
+    await eventually(lambda: [*dict.fromkeys(trailing[::-1])] == [0, 1, 2, 3])
     assert session.moment.analysis == analyse(session.live)
     assert all(score.observed for score in session.moment.analysis.scores.values())
 
