@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from poolwatch.backends.decoding import common, pods
+from poolwatch.backends.decoding import common, pod_pb2, pods
 from poolwatch.backends.decoding.kinds import POD, MalformedObject
-from poolwatch.backends.decoding.pod_pb2 import Entry
 from poolwatch.backends.decoding.pod_schema import OwnList, SharedList, SharedPod, WholeList, plain
-from poolwatch.core.model.records import Pod
+from poolwatch.core.model.records import Owner, Pod
 
 # An encoded entry starts with its key's tag and length.
 _is_kept = re.compile(b"|".join(re.escape(bytes((10, len(key))) + key.encode()) for key in pods.KEPT_ANNOTATIONS)).match
@@ -84,7 +83,7 @@ def _filled(template: _Template, name: str, node: str, metadata: Any, status: An
         created_at=created_at,
         labels=_texts(*metadata.labels[:]),
         annotations=_texts(*kept) | pod.annotations if kept else pod.annotations,
-        owner=common.controller(metadata.owner_references[:]),
+        owner=_controller(*metadata.owner_references[:]),
         node=sys.intern(node) if node else None,
         terminating=metadata.HasField("deletion_timestamp"),
         devices=pods.devices(statuses) if has_devices else (),
@@ -97,13 +96,19 @@ def _filled(template: _Template, name: str, node: str, metadata: Any, status: An
 
 
 @lru_cache(maxsize=2048)
+def _controller(*encoded: bytes) -> Owner | None:
+    references: list[Any] = [*map(pod_pb2.Owner.FromString, encoded)]
+    return common.controller(references)
+
+
+@lru_cache(maxsize=2048)
 def _texts(*encoded: bytes) -> dict[str, str]:
     return dict(map(_entry, encoded))
 
 
 @lru_cache(maxsize=2048)
 def _entry(encoded: bytes) -> tuple[str, str]:
-    entry = Entry.FromString(encoded)
+    entry = pod_pb2.Entry.FromString(encoded)
     return sys.intern(entry.key), sys.intern(entry.value.decode(errors="replace"))
 
 

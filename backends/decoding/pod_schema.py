@@ -18,12 +18,16 @@ _INLINE = {
 }
 
 
-def _classes(kept: Callable[[str, Any], bool], *names: str) -> list[Any]:
-    """`kept` is given a message's name and one of its fields."""
+def _classes(kept: Callable[[str, Any], bool], *names: str, encoded: str = "") -> list[Any]:
+    """`kept` is given a message's name and one of its fields. The field that `encoded` names is left as bytes."""
     whole = descriptor_pb2.FileDescriptorProto.FromString(pod_pb2.DESCRIPTOR.serialized_pb)
     part = descriptor_pb2.FileDescriptorProto(name=whole.name, package=whole.package, syntax=whole.syntax)
     for message in whole.message_type:
-        part.message_type.add(name=message.name, field=[f for f in message.field if kept(message.name, f)])
+        added = part.message_type.add(name=message.name, field=[f for f in message.field if kept(message.name, f)])
+        for field in added.field:
+            if field.name == encoded:
+                field.type = field.TYPE_BYTES
+                field.ClearField("type_name")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(part)
     return [message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{whole.package}.{name}")) for name in names]
@@ -36,7 +40,7 @@ def _is_own(field: Any) -> bool:
 WholeList: Any = pod_pb2.PodList
 SharedList, SharedPod = _classes(lambda _, field: not _is_own(field), "PodList", "Pod")
 # Most of a pod is its spec, of which a replica has next to nothing to itself.
-(OwnList,) = _classes(lambda message, field: message != "Spec" or _is_own(field), "PodList")
+(OwnList,) = _classes(lambda message, field: message != "Spec" or _is_own(field), "PodList", encoded="owner_references")
 
 
 def entries(encoded: Any) -> dict[str, str]:

@@ -111,6 +111,11 @@ class Console(DiscreetApp, inherit_bindings=False):
         else:
             self._broke(error)
 
+    def exit(self, *arguments: Any, **options: Any) -> None:
+        for session in self._sessions:
+            session.prepare_to_close()
+        super().exit(*arguments, **options)
+
     async def close(self) -> None:
         """Ends every watch, and returns once the history is written."""
         sessions, self._sessions = self._sessions, []

@@ -1,6 +1,7 @@
 """One source as the console sees it: the moment on screen, live or replayed, kept judged off the event loop."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -43,7 +44,9 @@ class Session:
         self._replayed: Fleet | None = None
         self._building = making_way()
         self._feed = Feed(source, options.settings.rules, self._recorder, interrupt=self._building, tick=tick)
-        self._analyst = Analyst(making_way(self._feed.idle))
+        self._staying = threading.Event()
+        self._staying.set()
+        self._analyst = Analyst(making_way(self._feed.idle, self._staying))
         self._offenders = Offenders(options, self.archive.link)
         self._thread = SideThread("analysis")
         self._unjudged = asyncio.Event()
@@ -54,6 +57,12 @@ class Session:
         # Set once the first load has ended, well or badly.
         self.loaded = asyncio.Event()
         self.task = asyncio.create_task(self._run())
+
+    def prepare_to_close(self) -> None:
+        """Textual takes a fifth of a second to give the terminal back, in which a first write can be under way."""
+        self._staying.clear()
+        if self._recorder:
+            self._recorder.hurry()
 
     async def close(self) -> None:
         """Returns once the history is written. A first load that nobody has seen is dropped."""

@@ -143,6 +143,8 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
             _set_journal(connection, "WAL" if local else "DELETE")
             connection.execute(f"PRAGMA synchronous = {'NORMAL' if local else 'FULL'}")
             connection.execute(f"PRAGMA journal_size_limit = {_KEPT_LOG}")
+            # Room for the indexes of a large first write. A writer gives it back after each transaction.
+            connection.execute("PRAGMA cache_size = -8000")
         except BaseException:
             connection.close()
             raise

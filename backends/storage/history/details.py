@@ -57,6 +57,8 @@ class Details:
 
     def sharing(self, placements: Sequence[Placement]) -> None:
         """Of one node."""
+        if not any(placement.devices for placement in placements):
+            return
         holders = Counter(device for p in placements if p.fraction is None for device in p.devices)
         shared = [(self._cluster, p.key) for p in placements if any(holders[device] > 1 for device in p.devices)]
         self._db.executemany(f"UPDATE placements SET shared = 1 WHERE {_HELD} AND shared IS NULL", shared)

@@ -85,13 +85,17 @@ class Recorder:
             # The first screen is being drawn when the first Fleet comes, so that write waits too.
             self._scribe.schedule(self._take_turn, 0 if self._earlier else _BETWEEN_WRITES)
 
+    def hurry(self) -> None:
+        """Begins the next write now, for a program that is about to close it."""
+        if self._fleet:
+            self._scribe.schedule(self._take_turn, 0)
+
     def close(self) -> None:
         """Writes what is pending."""
         self._closing = True
-        if self._fleet:
-            self._scribe.schedule(self._take_turn, 0)
-            if not self._closed.wait(_LONGEST_CLOSE):
-                self.problem = f"Cannot write the history {self.path}: the disk did not answer in time"
+        self.hurry()
+        if self._fleet and not self._closed.wait(_LONGEST_CLOSE):
+            self.problem = f"Cannot write the history {self.path}: the disk did not answer in time"
 
     def _queue(self, released: Iterable[Placement]) -> None:
         for placement in released:

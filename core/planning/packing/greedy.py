@@ -112,6 +112,8 @@ class Greedy:
         shut = board.referee.shut_out(seat.fit, board.every_node) & seat.admitted if seat.fit else 0
         plain = board.by_departures(seat.gpus)
         ruled: dict[int, list[_Start]] = {}
+        forced: Sequence[Mover]
+        others: Sequence[Mover]
         for node in board.among(shut):
             if seat.fit and (blocked := board.blockers(seat.fit, node)):
                 forced, zone = blocked
