@@ -17,7 +17,7 @@ from poolwatch.core.model.changes import Change
 from poolwatch.core.model.fleet import Fleet, Origin
 from poolwatch.core.model.rules import Rules
 
-# Under churn, changes gather for this long, or for as long as the last Fleet took.
+# Under churn, changes gather for this long, or for as much processor time as the last Fleet took.
 _GATHER = 0.05
 # With no change at all, a Fleet is still made this often, so that ages move on.
 TICK = 15.0
@@ -51,7 +51,7 @@ class Feed:
         self._fleet: Fleet | None = None
         self._running: asyncio.Task[None] | None = None
         self._building: asyncio.Future[Fleet | None] | None = None
-        self._rested_at = 0.0
+        self._rested_at = self._took = 0.0
         self._warned: tuple[str, ...] = ()
 
     @property
@@ -98,11 +98,9 @@ class Feed:
             self._changes = self._changes if origin.loading else []
             if not changes and not self._is_due(origin):
                 continue
-            started = time.monotonic()
             self._building = asyncio.get_running_loop().run_in_executor(None, self._build, changes, origin)
             if fleet := await self._finish_building():
-                took = time.monotonic() - started
-                self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, took)))
+                self._rested_at = time.monotonic() + (0 if origin.loading else min(1.0, max(_GATHER, self._took)))
                 return fleet
 
     async def _next_stir(self) -> None:
@@ -138,13 +136,15 @@ class Feed:
         return self._fleet is None or abs(self.source.now() - self._fleet.at) >= self._tick
 
     def _build(self, changes: Sequence[Change], origin: Origin) -> Fleet | None:
-        if self.source.parts is not None:
-            return assemble(self.source.parts, self.source.now(), origin, self._rules)
+        started = time.thread_time()
         self.idle.clear()
         try:
+            if self.source.parts is not None:
+                return assemble(self.source.parts, self.source.now(), origin, self._rules)
             changed = self._inventory.apply(changes)
             return self._inventory.fleet(self.source.now(), origin) if changed or self._is_due(origin) else None
         finally:
+            self._took = time.thread_time() - started
             self.idle.set()
 
     def _publish(self, fleet: Fleet | None) -> None:

@@ -25,7 +25,7 @@ _Answer = TypeVar("_Answer")
 # A fleet that is judged this quickly is shown with its judgement. A slower one is shown ahead of it.
 _AT_A_GLANCE = 0.05
 # After a slow round, judging rests for as long as it took, or until this long after it began.
-_PACE = 0.7
+_PACE = 0.9
 # However slow the verdicts are, a pool is scored again this often.
 _LONGEST_UNSCORED = 2.0
 
@@ -143,7 +143,7 @@ class Session:
             earlier = None if self._quick or self._urgent.is_set() else self.moment.analysis
             self._urgent.clear()
             analysis = await self._judge(fleet, started, earlier, repacks=0)
-            has_time = time.monotonic() - started < _PACE / 2 or started - repacked_at > _LONGEST_UNSCORED
+            has_time = time.monotonic() - started < _PACE / 3 or started - repacked_at > _LONGEST_UNSCORED
             if analysis.trailing and has_time and not self._urgent.is_set():
                 analysis, repacked_at = await self._judge(fleet, started, analysis, repacks=1), started
             took = time.monotonic() - started
