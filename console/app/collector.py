@@ -15,10 +15,11 @@ def hold_back() -> None:
     gc.set_threshold(_URGENT)
 
 
-async def collect_between_keys(last_key: Callable[[], float], every: float = _EVERY) -> None:
+async def collect_between_keys(last_key: Callable[[], float]) -> None:
     while True:
-        await asyncio.sleep(every)
-        while (left := last_key() + _STILL - time.monotonic()) > 0:
+        await asyncio.sleep(_EVERY)
+        latest = time.monotonic() + _EVERY
+        while (left := min(last_key() + _STILL, latest) - time.monotonic()) > 0:
             await asyncio.sleep(left)
         if gc.get_count()[0] > _WORTH:
             gc.collect()

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from poolwatch.backends.sources.base import Source
+from poolwatch.backends.storage.history import recorder
 from poolwatch.console.app import keys_first
 from poolwatch.console.app import session as sessions
 from poolwatch.console.app.keys_first import KeysFirstLoop, making_way
@@ -89,3 +90,31 @@ def test_other_threads_wait_for_a_busy_loop_but_not_for_ever(monkeypatch, longes
 
     with asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
         assert runner.run(passes_while_busy()) == (longest_wait < 1)
+
+
+def test_judging_waits_for_those_ahead_of_it(monkeypatch):
+    monkeypatch.setattr(keys_first, "_LONGEST_WAIT", 60)
+
+    async def waited():
+        asked, idle = asyncio.get_running_loop().create_future(), threading.Event()
+        wait = idle.wait
+        idle.wait = lambda seconds: (asked.get_loop().call_soon_threadsafe(asked.set_result, None), wait(seconds))[1]
+        checking = asyncio.create_task(asyncio.to_thread(making_way(idle).check))
+        await asked
+        held = not checking.done()
+        idle.set()
+        await checking
+        return held
+
+    with asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
+        assert runner.run(waited())
+
+
+async def test_preparing_to_leave_begins_the_first_write(monkeypatch, tmp_path):
+    monkeypatch.setattr(recorder, "_BETWEEN_WRITES", 3600)
+    session = Session(Options(db=tmp_path / "history.db"), Pools())
+    await eventually(lambda: session.moment.judged)
+    assert not (tmp_path / "history.db").exists()
+    session.prepare_to_close()
+    await eventually((tmp_path / "history.db").exists)
+    await session.close()

@@ -8,7 +8,9 @@ from msgspec.structs import replace as altered
 
 from benchmarks.rig.layout import lay_out
 from benchmarks.rig.manifests import manifests, node_manifest, pod_manifest
+from poolwatch.core.diagnosis import nearest
 from poolwatch.core.diagnosis.analysis import Analyst, analyse
+from poolwatch.core.diagnosis.explain import explain
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.model.changes import Drop
 from poolwatch.core.model.fleet import Origin
@@ -97,3 +99,14 @@ def test_time_alone_makes_another_scheduler_silent():
     inventory, analyst = following(node("n1"), pod("p", 1, created=NOW, schedulerName="volcano")), Analyst()
     young, old = (analyst.analyse(inventory.fleet(at, ORIGIN)).verdicts["default", "p"] for at in (NOW + 1, NOW + 99))
     assert (young.verdict, old.obstacle) == (VerdictKind.FITS, Obstacle.SCHEDULER)
+
+
+def test_the_nearest_nodes_are_the_first_of_all_nodes_in_order(monkeypatch):
+    def names(fleet):
+        return [[near.state.name for near in explain(fleet, analyst, each).nearest] for each in fleet.pending]
+
+    analyst, fleet = Analyst(), [*churned(1, 12)][-1]
+    found = names(fleet)
+    monkeypatch.setattr(nearest, "_NEAREST", len(fleet.nodes) + 1)
+    every = names(fleet)
+    assert found == [each[:5] for each in every] and max(map(len, every)) > 5
