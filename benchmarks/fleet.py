@@ -19,12 +19,14 @@ from pathlib import Path
 from benchmarks.rig import leaving, measures, programs
 from benchmarks.rig.churn import Churn
 from benchmarks.rig.layout import Layout, lay_out
+from benchmarks.rig.machine import Machine
 from benchmarks.rig.plane import Access, FilledPlane, download_seconds, json_bytes
 from benchmarks.rig.terminal import Terminal
 
 _STANDARD_NODES, _PODS_A_NODE = 2000, 15
 _LONGEST_LOAD = 600
 _SETTLING = 10
+_MACHINE = Machine()
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Figures:
 
 
 def say(subject: str, text: str) -> None:
-    print(f"  {subject:<38}{text}  [load {os.getloadavg()[0]:.1f}]", flush=True)
+    print(f"  {subject:<38}{text}  [{_MACHINE.since_last()}]", flush=True)
 
 
 def _seconds(samples: list[float]) -> str:
