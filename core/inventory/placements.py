@@ -162,6 +162,9 @@ class Placer:
         """A Workload and its pod are one placement, whichever of the two is seen first."""
         assert pod.owner is not None
         workload = self._cluster.assignments.get((pod.namespace, pod.owner.name))
+        outlived = self._cluster.outlived_assignments.get((pod.namespace, pod.owner.name))
+        if workload is None and outlived and outlived.uid == pod.owner.uid:
+            workload = outlived
         claim = next((ref.claim for ref in pod.claims), workload.claim if workload else None)
         key = self._workload_key(workload.uid if workload else pod.owner.uid or pod.uid, claim)
         if workload and workload.released_at is not None:

@@ -1,6 +1,6 @@
 """Which placements have ended since the last Fleet, also those that no Fleet ever showed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from poolwatch.core.inventory.endings import ended, was_turned_away
 from poolwatch.core.inventory.late_names import LateNames
@@ -20,6 +20,7 @@ class Releases:
         self._departed: dict[str, list[Pod]] = {}
         self._dropped: dict[Key, Assignment] = {}
         self._missed: list[Assignment] = []
+        self._just_released: set[Key] = set()
         self._gaps: dict[str, float] = {}
         self._hidden: set[str] = set()
         self._late_names = LateNames(cluster)
@@ -39,9 +40,14 @@ class Releases:
             self._late_names.notice(after.report)
         elif isinstance(before, Assignment) and after is None:
             self._dropped[edit.key] = before
+            # Its pod must not hold again what has been given up. A release that no Fleet has taken still needs the pod.
+            if before.released_at is not None and edit.key not in self._just_released:
+                self._cluster.outlived_assignments[edit.key] = before
         elif isinstance(after, Assignment) and after.placed_at and after.released_at:
             if not isinstance(before, Assignment) or (before.uid, before.placed_at) != (after.uid, after.placed_at):
                 self._missed.append(after)
+            elif before.released_at is None:
+                self._just_released.add(edit.key)
 
     def notice_gap(self, nodes: Iterable[str], since: float) -> None:
         """These nodes changed at some unknown time after `since`."""
@@ -83,9 +89,12 @@ class Releases:
                 released = ended(placement, at, self._gaps.get(host.name), pod_then, assignment)
                 self._released.append(self._late_names.name(released, pod_then, at))
 
-    def finish(self, hosts: Mapping[str, Host]) -> None:
-        """Call it once every changed node has been compared."""
+    def finish(self, hosts: Mapping[str, Host], has_pod: Callable[[Key], bool]) -> None:
+        """Call it once every changed node has been compared. `has_pod` is asked about Workloads."""
+        outlived = self._cluster.outlived_assignments
+        for key in [key for key in outlived if not has_pod(key)]:
+            del outlived[key]
         self._released += missed_placements(self._cluster, hosts, self._missed)
         self._released += self._late_names.take()
-        for noticed in (self._departed, self._dropped, self._missed, self._gaps, self._hidden):
+        for noticed in (self._departed, self._dropped, self._missed, self._just_released, self._gaps, self._hidden):
             noticed.clear()

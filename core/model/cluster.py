@@ -32,6 +32,8 @@ class Cluster:
         self.local_queues: dict[Key, queues.LocalQueue] = {}
         self.workloads: dict[Key, queues.Workload] = {}
         self.assignments: dict[Key, records.Assignment] = {}
+        # Those that were released and then deleted, for as long as their pods are still seen.
+        self.outlived_assignments: dict[Key, records.Assignment] = {}
         self.reports: dict[Key, records.Report] = {}
         self.scrapes: dict[Key, records.Report] = {}
         # The objects that declare gangs, by kind and API group.

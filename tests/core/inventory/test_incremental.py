@@ -5,11 +5,12 @@ import random
 import pytest
 
 from poolwatch.core.inventory.builder import Inventory
-from poolwatch.core.model.changes import Drop, Listed
+from poolwatch.core.model.changes import Drop, Listed, Put
 from poolwatch.core.model.fleet import Host, NodeState, Origin
+from poolwatch.core.words import timestamp
 from tests.core import builders as b
 from tests.core.inventory.variety import any_object
-from tests.support.objects import NOW, node, pod, put
+from tests.support.objects import NOW, node, pod, put, resource_slice
 
 ORIGIN = Origin(kind="file", name="test")
 
@@ -37,6 +38,13 @@ def afresh(stored, carried=()):
         fresh._states[name] = NodeState(Host(name), placements=tuple(p for p in carried if p.node == name))
     fresh.apply(stored.values())
     return fresh.fleet(NOW, ORIGIN)
+
+
+def with_outlived(stored, inventory):
+    """Also the deleted Workloads that it remembers. Each must have been released, and still have its pod."""
+    outlived = inventory._cluster.outlived_assignments
+    assert all(w.released_at and ("Pod", (w.namespace, f"orw-{w.name}")) in stored for w in outlived.values())
+    return {("Workload", key): Put("Workload", workload) for key, workload in outlived.items()} | stored
 
 
 def assert_same(kept, earlier, stored):
@@ -70,7 +78,7 @@ def test_following_changes_gives_the_same_fleet_as_starting_afresh(seed):
         inventory.apply([change])
         if rng.random() < 0.5:
             earlier, fleet = fleet, inventory.fleet(NOW, ORIGIN)
-            assert_same(fleet, earlier, stored)
+            assert_same(fleet, earlier, with_outlived(stored, inventory))
 
 
 def test_a_change_leaves_other_pools_untouched():
@@ -98,3 +106,32 @@ def test_a_pod_that_went_during_a_gap_has_an_approximate_end():
     inventory.apply([Listed("Pod", [], since=NOW + 10)])
     inventory.fleet(NOW + 60, ORIGIN)
     assert [(p.released_after, p.released_at) for p in inventory.take_released()] == [(NOW + 10, NOW + 60)]
+
+
+SEAT = node("n1", 0, None), resource_slice("n1", ["GPU-0"]), b.allocated("c", "n1", "gpu-0")
+PLACED = {"nodeName": "n1", "claimName": "c", "gpuUUIDs": ["GPU-0"], "placedAt": timestamp(NOW - 300)}
+WORKER, RUNNING = put(b.worker("a", "c")), put(b.workload("a", **PLACED))
+RELEASED = put(b.workload("a", releasedAt=timestamp(NOW - 10), **PLACED))
+POD_GOES, WORKLOAD_GOES = Drop(WORKER.table, WORKER.record), Drop(RELEASED.table, RELEASED.record)
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        [[WORKER, RUNNING], [RELEASED], [POD_GOES], [WORKLOAD_GOES]],
+        [[WORKER, RUNNING], [RELEASED], [POD_GOES, WORKLOAD_GOES]],
+        [[WORKER, RUNNING], [RELEASED], [WORKLOAD_GOES], [], [POD_GOES]],
+        [[WORKER, RUNNING], [RELEASED, WORKLOAD_GOES, POD_GOES]],
+        [[WORKER, RELEASED, POD_GOES, WORKLOAD_GOES]],
+        [[WORKER, RUNNING, RELEASED, POD_GOES, WORKLOAD_GOES]],
+    ],
+)
+def test_a_workload_is_released_once_in_whatever_order_it_and_its_pod_are_seen_to_go(batches):
+    inventory = following(*SEAT)
+    for batch in batches:
+        inventory.apply(batch)
+        assert inventory.fleet(NOW, ORIGIN).pools[0].held == 1
+    assert [p.released_at for p in inventory.take_released() if p.workload == "Workload/a"] == [NOW - 10]
+
+    inventory.apply([WORKER])
+    assert set(b.placed(inventory.fleet(NOW, ORIGIN))) == {"orw-a"}
