@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from benchmarks.rig.layout import lay_out
 from benchmarks.rig.manifests import node_manifest, pod_manifest
 from poolwatch.backends.decoding.kinds import NODE, POD
+from poolwatch.console.app import collector
 from poolwatch.core.diagnosis.analysis import Analyst
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.model.changes import Put
@@ -120,20 +121,18 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, nargs=2, default=[200, 2000])
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
-    gc.set_threshold(10_000, 1, 1000)  # As the console does.
+    collector.hold_back()  # As the console does.
     fleets = {size: records(size) for size in arguments.nodes}
     small, large = arguments.nodes
     print(f"{'':<40}{'BUILD':>7}{'JUDGE':>7}{'EVENT':>8}{'OF PLAIN':>10}{f'OF {small}':>8}{'IN CALLS':>10}")
-    base = None
+    nodes, pods = fleets[large]
+    without = [*nodes, *plain(pods, large)]
     for name, variant in VARIANTS.items():
         inputs = {size: [*nodes, *variant(pods, size)] for size, (nodes, pods) in fleets.items()}
         # In turns, and the best of each, since a shared machine's speed drifts.
-        runs = [{size: measure(changes) for size, changes in inputs.items()} for _ in range(arguments.runs)]
-        best = {size: min((run[size] for run in runs), key=sum) for size in inputs}
-        total = {size: build + judge for size, (build, judge, _) in best.items()}
-        base = base or total[large]
-        build, judge, event = best[large]
-        ratios = f"{total[large] / base:>9.1f}x{total[large] / total[small]:>7.1f}x"
+        runs = [[*map(measure, (without, inputs[small], inputs[large]))] for _ in range(arguments.runs)]
+        base, tenth, (build, judge, event) = (min(each, key=sum) for each in zip(*runs, strict=True))
+        ratios = f"{(build + judge) / sum(base[:2]):>9.1f}x{(build + judge) / sum(tenth[:2]):>7.1f}x"
         ratios += f"{calls(inputs[large]) / calls(inputs[small]):>9.1f}x"
         print(f"{name:<40}{build:>6.2f}s{judge:>6.2f}s{1000 * event:>6.0f}ms{ratios}", flush=True)
 
