@@ -69,6 +69,11 @@ class Canvas(Widget):
         self.painted: list[list[Span]] = []
         self._strips: dict[int, tuple[object, Strip]] = {}
 
+    @property
+    def takes_keys(self) -> bool:
+        """`has_focus` follows a message later, which is too late for a key that arrived together with Tab."""
+        return self.is_attached and self.screen.focused is self
+
     def draw(self, width: int, height: int) -> Sequence[Sequence[Span]]:
         """The visible lines."""
         raise NotImplementedError

@@ -149,7 +149,7 @@ class FleetPage(Page):
     @property
     def _focus(self) -> Widget | None:
         """It stays while a prompt has the keys."""
-        return next((pane for pane in self.panes if pane.has_focus), self.last_focus)
+        return next((pane for pane in self.panes if pane.takes_keys), self.last_focus)
 
     def _problem(self) -> ProblemIn | None:
         return self.problems.selected if self._focus is self.problems else None
@@ -186,7 +186,7 @@ class FleetPage(Page):
     async def action_choose(self) -> None:
         if row := self._problem():
             await open_problem(self.navigator, row.problem)
-        elif model := self.models.has_focus and self.models.selected:
+        elif model := self.models.takes_keys and self.models.selected:
             self.action_other_way()
             self.narrow(model.model)
         elif self.context:

@@ -184,10 +184,10 @@ class HistoryPage(Page):
     def _selected(self) -> Placement | None:
         if self._bad_time:
             return None
-        return self.lanes.selected if self.lanes.has_focus else self.table.selected if self.table.display else None
+        return self.lanes.selected if self.lanes.takes_keys else self.table.selected if self.table.display else None
 
     def _fault(self) -> FaultSpan | None:
-        return self.faults.selected if self.faults.display and not self.lanes.has_focus else None
+        return self.faults.selected if self.faults.display and not self.lanes.takes_keys else None
 
     def inspect(self) -> None:
         if fault := self._fault():

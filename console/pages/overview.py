@@ -82,7 +82,7 @@ class Overview(ProblemsPage):
         super().narrow(wanted)
 
     def problem(self) -> Problem | None:
-        return self.problems.selected if self.problems.has_focus else None
+        return self.problems.selected if self.problems.takes_keys else None
 
     def inspect(self) -> None:
         if self.problem():
@@ -101,7 +101,7 @@ class Overview(ProblemsPage):
         return gists[pool.name]
 
     async def action_choose(self) -> None:
-        if self.problems.has_focus:
+        if self.problems.takes_keys:
             await super().action_choose()
         elif pool := self.pools.selected:
             await self.navigator.follow("pool", pool.name)

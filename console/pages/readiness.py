@@ -53,7 +53,7 @@ class Readiness(Page):
         self.quotas.fit_height(self.app.size.height // 4)
 
     def inspect(self) -> None:
-        if self.quotas.has_focus and (quota := self.quotas.selected):
+        if self.quotas.takes_keys and (quota := self.quotas.selected):
             name, *rest = (plain(column.cell(quota)) for column in QUOTAS)
             held_up = f"It holds up {', '.join(quota.blocked_gangs)}" if quota.blocked_gangs else ""
             self.inspector.show([[(name, "bold"), ": {} {} used; blocked demand: {}".format(*rest)], held_up])
@@ -63,7 +63,7 @@ class Readiness(Page):
 
     async def action_choose(self) -> None:
         quota, gang = self.quotas.selected, self.gangs.selected
-        titles = (quota.blocked_gangs if quota else ()) if self.quotas.has_focus else [gang.title] if gang else ()
+        titles = (quota.blocked_gangs if quota else ()) if self.quotas.takes_keys else [gang.title] if gang else ()
         if titles:
             await self.navigator.follow("gang", titles[0])
 

@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from textual import events
 
 from poolwatch.backends.sources.profiling import AT_ONCE
 from poolwatch.console.exports.formats import SUFFIXES
@@ -85,6 +86,14 @@ async def test_every_problem_opens_its_subject():
             await console.press("enter")
             await console.sees("Esc back", problem.subject if problem.kind != "placement" else " holds ")
             await console.press("escape")
+
+
+async def test_keys_that_arrive_together_act_on_the_pane_that_tab_has_chosen():
+    async with still_demo() as console:
+        first = console.app.main_screen.page.problems.selected
+        for key in ("tab", "enter"):
+            console.app.post_message(events.Key(key, None))
+        await console.sees("Esc back", first.subject)
 
 
 async def test_the_split_of_a_problem_is_that_of_its_own_pool():
