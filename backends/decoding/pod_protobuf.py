@@ -5,7 +5,7 @@ What replicas share goes through the JSON decoder once, and each then fills in w
 
 import re
 import sys
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from poolwatch.backends.decoding import common, pod_pb2, pods
 from poolwatch.backends.decoding.kinds import POD, MalformedObject
-from poolwatch.backends.decoding.pod_schema import OwnList, SharedList, SharedPod, WholeList, plain
+from poolwatch.backends.decoding.pod_schema import EncodedList, OwnList, SharedList, plain
 from poolwatch.core.model.kube.cluster import is_daemon
 from poolwatch.core.model.kube.records import Owner, Pod
 
@@ -33,26 +33,26 @@ class _Template(NamedTuple):
 
 def decode_run(run: bytes) -> tuple[list[Pod | bytes], dict[str, str] | None]:
     """Whole fields of a PodList, as its pods and perhaps its metadata. An unusual pod comes as JSON."""
-    own, shared = OwnList.FromString(run), SharedList.FromString(run)
+    shared, whole = SharedList.FromString(run), None
     shared.DiscardUnknownFields()
-    whole = cache(lambda: WholeList.FromString(run))
+    parts = EncodedList.FromString(shared.SerializeToString())
     found: list[Pod | bytes] = []
-    for item, common_part in zip(own.items[:], shared.items[:], strict=True):
+    for item, common_part in zip(OwnList.FromString(run).items[:], parts.items[:], strict=True):
         metadata, node = item.metadata, item.spec.node_name
-        if (template := _template(common_part.SerializeToString(), bool(node))) and (name := metadata.name):
+        if (template := _template(common_part, bool(node))) and (name := metadata.name):
             pod = _filled(template, name, node, metadata, item.status)
             if not template.names_devices or is_daemon(pod.owner):
                 found.append(pod)
                 continue
-        found.append(msgspec.json.encode(plain(whole().items[len(found)])))
-    return found, plain(shared.metadata) if shared.HasField("metadata") else None
+        whole = whole or EncodedList.FromString(run).items[:]
+        found.append(msgspec.json.encode(plain("Pod", whole[len(found)])))
+    return found, plain("ListMeta", parts.metadata) if parts.HasField("metadata") else None
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=4096)
 def _template(encoded: bytes, bound: bool) -> _Template | None:
-    shared = SharedPod.FromString(encoded)
-    body = plain(shared) | {"metadata": {"name": "template"}}
-    body.get("spec", {})["nodeName"] = "any" if bound else None
+    body = plain("Pod", encoded)
+    body |= {"metadata": {"name": "template"}, "spec": body.get("spec", {}) | {"nodeName": "any" if bound else None}}
     text = msgspec.json.encode(body)
     try:
         pod = POD.decode(text)
@@ -63,10 +63,10 @@ def _template(encoded: bytes, bound: bool) -> _Template | None:
     if b'"ephemeral"' in text or (pod.need.constraints.affinity and b'"matchFields"' in text):
         return None
     scheduled = readiness = None
-    for index, condition in enumerate(shared.status.conditions):
-        if condition.type == "Ready":
+    for index, condition in enumerate(body.get("status", {}).get("conditions", ())):
+        if condition.get("type") == "Ready":
             readiness = index
-        elif condition.type == "PodScheduled" and condition.status == "True":
+        elif condition.get("type") == "PodScheduled" and condition.get("status") == "True":
             scheduled = index
     names_devices = pods.VISIBLE_DEVICES in text and not any("/" in name for name, _ in pod.need.requests)
     return _Template(pod, scheduled, readiness, b'"allocatedResourcesStatus"' in text, names_devices)
