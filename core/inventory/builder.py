@@ -20,6 +20,7 @@ from poolwatch.core.inventory.hosts import Facts, HostBook
 from poolwatch.core.inventory.identity import report_on
 from poolwatch.core.inventory.invalidation import Invalidation
 from poolwatch.core.inventory.layered import Layered
+from poolwatch.core.inventory.outfit import Outfit, outfit_of
 from poolwatch.core.inventory.placements import Placer, driver_resource, plugin_holdings
 from poolwatch.core.inventory.releases import Releases
 from poolwatch.core.inventory.snapshots import SnapshotBook
@@ -259,7 +260,8 @@ class Inventory:
         everyone, pods = residents
         held = {resource for pod in pods if pod.holds for resource, _ in plugin_holdings(cluster, pod)}
         held.update(driver_resource(device) for claim in self._claims_on(name) for device in claim.devices or ())
-        hardware = survey(node, self._devices.on(name), held, cluster.rules.gpu_resources, self._shown(node, everyone))
+        outfit, extra = outfit_of(node), cluster.rules.gpu_resources
+        hardware = survey(outfit, self._devices.on(name), frozenset(held), extra, self._shown(node, outfit, everyone))
         if not hardware.stocks:
             return None
         faults, cautions = node_health.faults(node, cluster.rules.health_conditions), tuple[Fault, ...]()
@@ -280,11 +282,11 @@ class Inventory:
     def _sees_pods(self) -> bool:
         return "Pod" not in self._unsaved and "Pod" not in self._unreadable
 
-    def _shown(self, node: Node, pods: list[Pod]) -> int | None:
+    def _shown(self, node: Node, outfit: Outfit, pods: list[Pod]) -> int | None:
         """Cards that a DRA driver may be publishing out of sight are not missing."""
         report = self._cluster.reports.get(node.key)
         profiled = len(report.report.profile.gpus) if report and report.report.profile else 0
-        shown = cards_shown(node, profiled)
+        shown = cards_shown(outfit, profiled)
         if shown is None or node.capacity.get("nvidia.com/gpu"):
             return shown
         unseen = "ResourceSlice" in self._unsaved and gpu_stack.runs_dra_driver(pods)

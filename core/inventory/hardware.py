@@ -1,10 +1,11 @@
 """What a node publishes, before its pools are named."""
 
 import re
-from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec.structs import replace
 
+from poolwatch.core.inventory.outfit import Outfit
 from poolwatch.core.inventory.stocks import (
     Stock,
     against_labels,
@@ -62,14 +63,15 @@ class Hardware(Value, frozen=True):
     notes: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=256)
 def survey(
-    node: Node, devices: tuple[Device, ...], held: Iterable[str], extra: tuple[str, ...], shown: int | None = None
+    outfit: Outfit, devices: tuple[Device, ...], held: frozenset[str], extra: tuple[str, ...], shown: int | None
 ) -> Hardware:
     """`held` names the resources that pods hold here, which count even when the node has dropped them.
 
     `shown` is how many cards labels or a profile show, which is 0 if they show some without a number.
     """
-    held = set(held)
+    node = outfit.as_node()
     published = {name for name, count in (*node.capacity.items(), *node.allocatable.items()) if count}
     names = sorted(name for name in published | held if vendors.is_plugin_resource(name, extra))
     plugin = plugin_stocks(node, names, held)
@@ -91,7 +93,7 @@ def survey(
     return Hardware(clues, tuple(stocks), total, tuple(notes))
 
 
-def _device_stocks(devices: tuple[Device, ...], held: set[str]) -> list[Stock]:
+def _device_stocks(devices: tuple[Device, ...], held: frozenset[str]) -> list[Stock]:
     whole = {device.driver for device in devices if device.form == "gpu"}
     groups: dict[tuple[str, str, str | None, str | None], list[Device]] = {}
     for device in devices:
@@ -116,7 +118,7 @@ def _device_stocks(devices: tuple[Device, ...], held: set[str]) -> list[Stock]:
     return stocks
 
 
-def _count_once(plugin: list[Stock], claimed: list[Stock], held: set[str]) -> tuple[list[Stock], list[str]]:
+def _count_once(plugin: list[Stock], claimed: list[Stock], held: frozenset[str]) -> tuple[list[Stock], list[str]]:
     """Where a device plugin and a DRA driver publish the same cards, keep one stock that serves both."""
     notes = []
     for twin in list(claimed):

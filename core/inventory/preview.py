@@ -1,7 +1,8 @@
-"""Counts a first load's GPUs before its Fleet is built. The same rules count them, from far fewer pods."""
+"""Counts a first load's GPUs before its Fleet is built. The same rules count them, from far fewer nodes and pods."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 from typing import cast
 
 from msgspec.structs import replace
@@ -10,53 +11,86 @@ from poolwatch.core.errors import Interrupt
 from poolwatch.core.gangs.workload_kinds import BY_TABLE
 from poolwatch.core.inventory.builder import Inventory
 from poolwatch.core.inventory.identity import reports_on
+from poolwatch.core.inventory.outfit import outfit_of
 from poolwatch.core.inventory.store import Store
-from poolwatch.core.model.fleet import Origin
+from poolwatch.core.inventory.tally import pool_order
+from poolwatch.core.model.fleet import Origin, Pool
 from poolwatch.core.model.gpus.sharing import MEMORY_ONLY
 from poolwatch.core.model.gpus.vendors import NEURON
 from poolwatch.core.model.kube.changes import Change, Listed
-from poolwatch.core.model.kube.cluster import ClusterState, is_openrl
+from poolwatch.core.model.kube.cluster import OPENRL_WORKLOAD, ClusterState, is_openrl
 from poolwatch.core.model.kube.constraints import PodRequirements
-from poolwatch.core.model.kube.records import Pod
+from poolwatch.core.model.kube.records import Node, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.summary import PoolCount, Preview
 from poolwatch.core.scheduling.demand import card_asks, may_hold_gpus
 
-
-def _is_plain(pod: Pod, rules: Rules) -> bool:
-    """Whether only its number of whole units matters to the counts."""
-    if pod.claims or pod.sharing or is_openrl(pod.owner) or pod.phase == "Failed":
-        return False
-    return all(name not in (*MEMORY_ONLY, *NEURON) for name, _ in card_asks(pod, rules.gpu_resources))
+_BY_CARD = frozenset((*MEMORY_ONLY, *NEURON))
+# These name nodes, or their cards.
+_PARTICULAR = ("ResourceSlice", "ResourceClaim", OPENRL_WORKLOAD)
+_Held = tuple[tuple[str, int], ...]
 
 
-def _is_sound(cluster: ClusterState, name: str) -> bool:
+def _is_sound(cluster: ClusterState, node: Node) -> bool:
     """Elsewhere it matters who holds which card."""
-    if (node := cluster.nodes.get(("", name))) is None or node.scheme:
-        return False
-    working = [sum(not card.out_of_service for card in report.cards) for report in reports_on(cluster, name)]
-    return all(count == node.capacity.get("nvidia.com/gpu") for count in working)
+    working = [sum(not card.out_of_service for card in report.cards) for report in reports_on(cluster, node.name)]
+    return not node.scheme and all(count == node.capacity.get("nvidia.com/gpu") for count in working)
 
 
-def _fewer(cluster: ClusterState) -> Iterator[Pod]:
-    """One pod for all that a node holds, where that changes no count, and one for each set of tolerations."""
-    on_node: defaultdict[str | None, list[Pod]] = defaultdict(list)
-    for pod in cluster.pods.values():
-        on_node[pod.node].append(pod)
-    tolerating = {}
-    for name, pods in on_node.items():
-        if not name or not _is_sound(cluster, name) or not all(_is_plain(pod, cluster.rules) for pod in pods):
-            yield from pods
-            continue
-        held: Counter[str] = Counter()
-        for pod in (each for each in pods if each.holds):
-            tolerating[pod.need.constraints] = pod
-            for resource, count in card_asks(pod, cluster.rules.gpu_resources):
-                held[resource] += count
-        need = PodRequirements(requests=tuple(sorted(held.items())))
-        yield Pod(name=name, namespace="/held", uid=name, node=name, phase="Running", ready=True, need=need)
-    for pod in {rules.tolerations: pod for rules, pod in tolerating.items()}.values():
-        yield Pod(name=pod.uid, namespace="/tolerating", need=pod.need)
+def _held(pods: list[Pod], rules: Rules) -> _Held | None:
+    """None unless only that number of whole units matters to the counts."""
+    held: dict[str, int] = {}
+    for pod in pods:
+        if pod.claims or pod.sharing or is_openrl(pod.owner) or pod.phase == "Failed":
+            return None
+        for resource, count in card_asks(pod, rules.gpu_resources) if pod.holds else ():
+            held[resource] = held.get(resource, 0) + count
+    return tuple(sorted(held.items())) if _BY_CARD.isdisjoint(held) else None
+
+
+class _Sample:
+    """One node for all that are alike, one pod for all that it holds, and one for each set of tolerations."""
+
+    def __init__(self, cluster: ClusterState) -> None:
+        self.nodes: list[Node] = []
+        self.pods: list[Pod] = []
+        self.stands_for: Counter[str] = Counter()
+        on_node: defaultdict[str | None, list[Pod]] = defaultdict(list)
+        for pod in cluster.pods.values():
+            on_node[pod.node].append(pod)
+        first: dict[Hashable, str] = {}
+        particular = any(cluster.tables[table] for table in _PARTICULAR)
+        for node in cluster.nodes.values():
+            name = node.name
+            if (held := _held(on_node[name], cluster.rules) if _is_sound(cluster, node) else None) is not None:
+                del on_node[name]
+                if not particular and not reports_on(cluster, name):
+                    state = node.taints, node.cordoned, node.deleting, node.ready, node.pressures, node.conditions
+                    name = first.setdefault((outfit_of(node), state, held), name)
+            self.stands_for[name] += 1
+            if name == node.name:
+                self.nodes.append(node)
+                self.pods += [_holder(name, held)] if held else []
+        if _held(on_node[None], cluster.rules) is not None:
+            del on_node[None]
+        self.pods += chain.from_iterable(on_node.values())
+        left_out = (pod for pod in cluster.pods.values() if pod.node not in on_node and not pod.finished)
+        by_rules = {pod.need.constraints: pod for pod in left_out}
+        for pod in {rules.tolerations: pod for rules, pod in by_rules.items()}.values():
+            self.pods.append(Pod(name=pod.uid, namespace="/tolerating", need=pod.need))
+
+    def count(self, pool: Pool) -> PoolCount:
+        total = held = free = 0
+        for state in pool.nodes:
+            offer, times = state.offer(pool.name), self.stands_for[state.name]
+            total, held, free = total + times * offer.total, held + times * offer.held, free + times * offer.free
+        return PoolCount(pool.name, pool.unit, total, held, free)
+
+
+def _holder(node: str, held: _Held) -> Pod:
+    return Pod(
+        name=node, namespace="/held", uid=node, node=node, phase="Running", ready=True, need=PodRequirements(held)
+    )
 
 
 def preview(changes: Iterable[Change], at: float, origin: Origin, rules: Rules, interrupt: Interrupt) -> Preview | None:
@@ -66,11 +100,13 @@ def preview(changes: Iterable[Change], at: float, origin: Origin, rules: Rules, 
         if change.table == "Pod" and isinstance(change, Listed):
             pods = cast("Sequence[Pod]", change.records)
             change = replace(change, records=[pod for pod in pods if may_hold_gpus(store.cluster, pod)])
-        if change.table in ("Pod", "Node", "NodeReport", "Scrape"):
+        if change.table in ("Pod", "Node", "NodeReport", "Scrape", *_PARTICULAR):
             deque(store.apply(change), 0)
-        if change.table not in (*BY_TABLE, "PodDisruptionBudget", "Pod"):
+        if change.table not in (*BY_TABLE, "PodDisruptionBudget", "Pod", "Node"):
             inventory.apply([change])
-    inventory.apply([Listed("Pod", [*_fewer(store.cluster)])])
+    sample = _Sample(store.cluster)
+    inventory.apply([Listed("Node", sample.nodes), Listed("Pod", sample.pods)])
     fleet = inventory.fleet(at, origin)
-    counts = (PoolCount(pool.name, pool.unit, pool.total, pool.held, pool.free or 0) for pool in fleet.pools)
-    return Preview(tuple(counts)) if fleet.complete and all(pool.free is not None for pool in fleet.pools) else None
+    if not fleet.complete or any(pool.free is None for pool in fleet.pools):
+        return None
+    return Preview(tuple(sorted(map(sample.count, fleet.pools), key=pool_order)))

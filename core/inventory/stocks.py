@@ -1,9 +1,11 @@
 """What a node's device plugins offer, held against what its labels show."""
 
 import re
+from functools import lru_cache
 
 from msgspec.structs import replace
 
+from poolwatch.core.inventory.outfit import Outfit
 from poolwatch.core.model.gpus import vendors
 from poolwatch.core.model.gpus.sharing import BY_NAME, MOST_CARDS, SCHEMES
 from poolwatch.core.model.kube.constraints import Value
@@ -37,8 +39,10 @@ def vendor_shown(node: Node) -> str:
     return vendors.AMD if vendors.product_label(vendors.AMD) in node.labels else vendors.NVIDIA
 
 
-def cards_shown(node: Node, profiled: int) -> int | None:
+@lru_cache(maxsize=256)
+def cards_shown(outfit: Outfit, profiled: int) -> int | None:
     """The cards that a device plugin should offer. 0 stands for some, and None for none."""
+    node = outfit.as_node()
     labels = node.labels
     for_machines = labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-")
     if for_machines or labels.get("nvidia.com/gpu.deploy.operands") == "false":
@@ -71,7 +75,7 @@ def against_labels(node: Node, stock: Stock, shown: int, notes: list[str]) -> St
     return replace(stock, capacity=max(stock.capacity, shown))
 
 
-def plugin_stocks(node: Node, names: list[str], held: set[str]) -> list[Stock]:
+def plugin_stocks(node: Node, names: list[str], held: frozenset[str]) -> list[Stock]:
     scheme = BY_NAME.get(node.scheme)
     stocks = [
         _shared_stock(node, name) if scheme and name == scheme.resource else plugin_stock(node, name) for name in names

@@ -15,6 +15,7 @@ from poolwatch.core.model.gpus.telemetry import NodeReport
 from poolwatch.core.model.gpus.vendors import CLASS_RESOURCE, NEURON_CORE
 from poolwatch.core.model.kube.dra import Device
 from poolwatch.core.model.kube.records import Node
+from poolwatch.core.model.summary import PoolCount
 
 _NO_LIMIT = 2**31
 
@@ -147,12 +148,17 @@ def with_node(pool: Pool, before: NodeState, state: NodeState) -> Pool:
     )
 
 
+def pool_order(pool: Pool | PoolCount) -> tuple[bool, int, str]:
+    """Whole cards and large pools come first."""
+    return pool.unit != "gpu", -pool.total, pool.name
+
+
 def group_pools(nodes: Iterable[NodeState], origin: Origin, kept: Mapping[str, Pool]) -> tuple[Pool, ...]:
-    """All pools, whole cards and large pools first. Those in `kept` have not changed."""
+    """All pools, in order. Those in `kept` have not changed."""
     members: dict[str, list[NodeState]] = {}
     for state in nodes:
         for offer in state.offers:
             if offer.supply.pool not in kept:
                 members.setdefault(offer.supply.pool, []).append(state)
     pools = [*kept.values(), *(sum_pool(name, tuple(states), origin) for name, states in members.items())]
-    return tuple(sorted(pools, key=lambda pool: (pool.unit != "gpu", -pool.total, pool.name)))
+    return tuple(sorted(pools, key=pool_order))
