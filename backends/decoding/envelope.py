@@ -7,6 +7,7 @@ from poolwatch.backends.decoding.json_stream import LARGEST_OBJECT
 MEDIA_TYPE = "application/vnd.kubernetes.protobuf"
 MAGIC = b"k8s\0"
 _CONTENT, _STATUS_MESSAGE = 2, 3
+_SHIFTS = tuple(range(0, 63, 7))
 
 
 class BrokenProtobuf(ValueError):
@@ -17,11 +18,12 @@ def _field(data: bytes | bytearray, at: int) -> tuple[int, int, int]:
     """The number, start and end of a field that has a length, as all of these do. IndexError if its head is cut."""
     if data[at] & 0x87 != 2:
         raise BrokenProtobuf("it is not a list")
-    length = 0
-    for place in range(1, 10):
-        length |= (data[at + place] & 0x7F) << 7 * (place - 1)
-        if data[at + place] < 0x80:
-            return data[at] >> 3, at + place + 1, at + place + 1 + length
+    length, start = 0, at + 1
+    for shift in _SHIFTS:
+        byte, start = data[start], start + 1
+        length |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return data[at] >> 3, start, start + length
     raise BrokenProtobuf("it is not valid protobuf")
 
 
@@ -31,10 +33,10 @@ class Envelope:
         # How much of the content is still to be handed out. None until its start is seen.
         self._left: int | None = None
 
-    def feed(self, chunk: bytes) -> bytes:
+    def feed(self, chunk: bytes) -> memoryview:
         """The fields of the content that have now arrived whole."""
         if self._left == 0:
-            return b""
+            return memoryview(b"")
         buffer, whole = self._buffer, 0
         buffer += chunk
         with suppress(IndexError):
@@ -46,13 +48,12 @@ class Envelope:
                 del buffer[:start]
             while whole < self._left and (end := _field(buffer, whole)[2]) <= len(buffer):
                 whole = end
-        run = bytes(memoryview(buffer)[:whole])
-        del buffer[:whole]
-        if self._left:
-            self._left -= whole
-        if len(buffer) > LARGEST_OBJECT:
+        if len(buffer) - whole > LARGEST_OBJECT:
             raise BrokenProtobuf(f"one object in it is larger than the limit of {LARGEST_OBJECT >> 20} MiB")
-        return run
+        if not (whole and self._left):
+            return memoryview(b"")
+        self._buffer, self._left = buffer[whole:], self._left - whole
+        return memoryview(buffer)[:whole]
 
     def finish(self) -> None:
         if self._left != 0:

@@ -65,7 +65,7 @@ class ListReader:
         self._records += decoded or ()
         return decoded is not None
 
-    def _take_fields(self, run: bytes) -> None:
+    def _take_fields(self, run: memoryview) -> None:
         try:
             found, metadata = decode_run(run)
         except DecodeError:

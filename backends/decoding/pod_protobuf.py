@@ -31,7 +31,7 @@ class _Template(NamedTuple):
     names_devices: bool
 
 
-def decode_run(run: bytes) -> tuple[list[Pod | bytes], dict[str, str] | None]:
+def decode_run(run: memoryview) -> tuple[list[Pod | bytes], dict[str, str] | None]:
     """Whole fields of a PodList, as its pods and perhaps its metadata. An unusual pod comes as JSON."""
     shared, whole = SharedList.FromString(run), None
     shared.DiscardUnknownFields()

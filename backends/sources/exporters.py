@@ -79,16 +79,20 @@ class Exporters:
             if isinstance(change, Listed):
                 for known in (self._pods,) if change.table == "Pod" else (self._agents, self._without_nvml):
                     known.clear()
+            gone = isinstance(change, Drop)
             for record in change.records if isinstance(change, Listed) else (change.record,):
-                gone = isinstance(change, Drop)
-                if isinstance(record, Report):
+                if isinstance(record, Pod):
+                    if dcgm.is_exporter(record.labels) and record.node:
+                        self._notice_exporter(record.node, record, gone)
+                elif isinstance(record, Report):
                     self._notice_agent(record.name, None if gone else record.report)
-                elif isinstance(record, Pod) and record.node and dcgm.is_exporter(record.labels):
-                    if not gone and record.phase == "Running":
-                        self._pods[record.node] = record
-                        self._found.set()
-                    elif self._pods.get(record.node, record).uid == record.uid:
-                        self._pods.pop(record.node, None)
+
+    def _notice_exporter(self, node: str, pod: Pod, gone: bool) -> None:
+        if not gone and pod.phase == "Running":
+            self._pods[node] = pod
+            self._found.set()
+        elif self._pods.get(node, pod).uid == pod.uid:
+            self._pods.pop(node, None)
 
     def _notice_agent(self, node: str, report: NodeReport | None) -> None:
         self._agents.pop(node, None)

@@ -42,7 +42,7 @@ class Size(Struct, frozen=True):
 
 def whole_number(spec: Spec, key: str) -> int | None:
     try:
-        return convert(spec.get(key), _Int32 | None, strict=False)
+        return None if (value := spec.get(key)) is None else convert(value, _Int32, strict=False)
     except ValidationError:
         raise ValueError(f"`{key}` is not a whole number") from None
 
