@@ -33,10 +33,10 @@ class Envelope:
         # How much of the content is still to be handed out. None until its start is seen.
         self._left: int | None = None
 
-    def feed(self, chunk: bytes) -> memoryview:
+    def feed(self, chunk: bytes) -> bytearray:
         """The fields of the content that have now arrived whole."""
         if self._left == 0:
-            return memoryview(b"")
+            return bytearray()
         buffer, whole = self._buffer, 0
         buffer += chunk
         with suppress(IndexError):
@@ -51,9 +51,10 @@ class Envelope:
         if len(buffer) - whole > LARGEST_OBJECT:
             raise BrokenProtobuf(f"one object in it is larger than the limit of {LARGEST_OBJECT >> 20} MiB")
         if not (whole and self._left):
-            return memoryview(b"")
+            return bytearray()
         self._buffer, self._left = buffer[whole:], self._left - whole
-        return memoryview(buffer)[:whole]
+        del buffer[whole:]
+        return buffer
 
     def finish(self) -> None:
         if self._left != 0:

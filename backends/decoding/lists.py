@@ -65,7 +65,7 @@ class ListReader:
         self._records += decoded or ()
         return decoded is not None
 
-    def _take_fields(self, run: memoryview) -> None:
+    def _take_fields(self, run: bytearray) -> None:
         try:
             found, metadata = decode_run(run)
         except DecodeError:

@@ -27,24 +27,25 @@ class _Template(NamedTuple):
     scheduled: int | None
     readiness: int | None
     has_devices: bool
-    # Whether it sees GPUs then depends on a variable's value, which replicas do not share.
-    names_devices: bool
+    asks_for_devices: bool
 
 
-def decode_run(run: memoryview) -> tuple[list[Pod | bytes], dict[str, str] | None]:
+def decode_run(run: bytearray) -> tuple[list[Pod | bytes], dict[str, str] | None]:
     """Whole fields of a PodList, as its pods and perhaps its metadata. An unusual pod comes as JSON."""
-    shared, whole = SharedList.FromString(run), None
+    shared, whole = SharedList.FromString(run), EncodedList.FromString(run).items
     shared.DiscardUnknownFields()
     parts = EncodedList.FromString(shared.SerializeToString())
+    # Variables are not in a template, and this one can show GPUs to a pod that asks for none.
+    names_devices = pods.VISIBLE_DEVICES in run
     found: list[Pod | bytes] = []
     for item, common_part in zip(OwnList.FromString(run).items[:], parts.items[:], strict=True):
         metadata, node = item.metadata, item.spec.node_name
         if (template := _template(common_part, bool(node))) and (name := metadata.name):
             pod = _filled(template, name, node, metadata, item.status)
-            if not template.names_devices or is_daemon(pod.owner):
+            may_see = names_devices and not template.asks_for_devices and not is_daemon(pod.owner)
+            if not may_see or pods.VISIBLE_DEVICES not in whole[len(found)]:
                 found.append(pod)
                 continue
-        whole = whole or EncodedList.FromString(run).items[:]
         found.append(msgspec.json.encode(plain("Pod", whole[len(found)])))
     return found, plain("ListMeta", parts.metadata) if parts.HasField("metadata") else None
 
@@ -68,8 +69,8 @@ def _template(encoded: bytes, bound: bool) -> _Template | None:
             readiness = index
         elif condition.get("type") == "PodScheduled" and condition.get("status") == "True":
             scheduled = index
-    names_devices = pods.VISIBLE_DEVICES in text and not any("/" in name for name, _ in pod.need.requests)
-    return _Template(pod, scheduled, readiness, b'"allocatedResourcesStatus"' in text, names_devices)
+    asks_for_devices = any("/" in name for name, _ in pod.need.requests)
+    return _Template(pod, scheduled, readiness, b'"allocatedResourcesStatus"' in text, asks_for_devices)
 
 
 def _filled(template: _Template, name: str, node: str, metadata: Any, status: Any) -> Pod:

@@ -44,6 +44,8 @@ PARTS = [
     {"spec": {"initContainers": [SIDECAR, {"name": "first"}], "overhead": {"memory": "1Gi"}}},
     {"spec": {"containers": [{"name": "main", "ports": PORTS, "resources": {"limits": {GPU: "2"}}}]}},
     {"spec": {"resources": {"requests": {"cpu": "7"}}, "schedulingGates": [{"name": "queue"}]}},
+    {"spec": {"containers": [{"name": "main", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}]}},
+    {"spec": {"containers": [{"name": "main", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]}]}},
     {"spec": {"volumes": [{"name": "h", "hostPath": {"path": "/x"}}]}},
     {"spec": {"volumes": [{"name": "scratch", "ephemeral": {}}]}},
     {"spec": {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": AMONG}]}}}}},
