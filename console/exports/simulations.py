@@ -66,7 +66,7 @@ def _table(found: Replay) -> tuple[list[Column[Line]], list[Line]]:
 
 
 def _range(runs: Sequence[Outcome]) -> list[float]:
-    return [runs[end].waits.wait_mean_seconds or 0 for end in (0, -1)]
+    return [runs[end].mean_wait for end in (0, -1)]
 
 
 def answer(found: Replay) -> str:
@@ -82,7 +82,7 @@ def answer(found: Replay) -> str:
 
 
 def notes(found: Replay, coverage: Coverage) -> Iterator[str]:
-    real, played = (_usual(found)[name].waits.wait_mean_seconds or 0 for name in ("actual", "baseline"))
+    real, played = (_usual(found)[name].mean_wait for name in ("actual", "baseline"))
     far = max(real, played) > 2 * min(real, played) + 60
     yield (
         f"The baseline gives a mean wait of {duration(played)}, and the real one was {duration(real)}. "

@@ -34,6 +34,12 @@ class Outcome(Struct, frozen=True, kw_only=True):
     # The mean number of GPUs that were waited for, in each equal part of the period.
     waiting: Sequence[float] = ()
 
+    @property
+    def mean_wait(self) -> float:
+        """A period with no job is not played."""
+        assert self.waits.wait_mean_seconds is not None
+        return self.waits.wait_mean_seconds
+
 
 def _waits(own: Sequence[tuple[float, bool]]) -> Waits:
     if not (waits := sorted(wait for wait, _ in own)):

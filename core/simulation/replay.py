@@ -1,6 +1,7 @@
 """Past jobs, run again on the cluster as it was and as it might be."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from math import inf
 from typing import NamedTuple
@@ -72,6 +73,11 @@ def replay(
     since, until = period[:2]
     if not any(job.arrived >= since for job in period.jobs):
         raise PoolwatchError(f"No GPU job is known to have arrived between {timestamp(since)} and {timestamp(until)}")
+    pools = {supply.pool for each in period.nodes for supply in each.host.supplies}
+    nodes = {_pool_meant(typed, pools): count for typed, count in change.nodes.items()}
+    if len(nodes) < len(change.nodes):
+        raise PoolwatchError("One pool is given twice")
+    change = replace(change, nodes=nodes)
     changes = [WhatIfs(), *[change] * bool(str(change))]
     clusters = [_Cluster(today, period._replace(nodes=_resized(period, each.nodes)), each, prices) for each in changes]
     runs = max(_FEWEST_RUNS, min(_MOST_RUNS, _JOBS // len(period.jobs)))
@@ -82,7 +88,7 @@ def replay(
         )
 
     found = [
-        sorted((played(number, seed) for seed in range(runs)), key=lambda each: each.waits.wait_mean_seconds or 0)
+        sorted((played(number, seed) for seed in range(runs)), key=lambda each: each.mean_wait)
         for number in range(len(changes))
     ]
     held = sum(
@@ -95,14 +101,20 @@ def replay(
     )
 
 
+def _pool_meant(typed: str, pools: Collection[str]) -> str:
+    """A word of its name will do, if no other has it. A10 is no word of A100."""
+    word = re.compile(rf"\b{re.escape(typed)}\b", re.IGNORECASE)
+    found = [typed] if typed in pools else [*filter(word.search, pools)]
+    if len(found) != 1:
+        raise PoolwatchError(f"There is no pool {typed}. {near_names(typed, pools)}")
+    return found[0]
+
+
 def _resized(period: Period, more: Mapping[str, int]) -> list[Presence]:
     nodes = [*period.nodes]
     for pool, count in more.items():
         own = [each for each in nodes if any(supply.pool == pool for supply in each.host.supplies)]
-        if not own:
-            known = {supply.pool for each in nodes for supply in each.host.supplies}
-            raise PoolwatchError(f"There is no pool {pool}. {near_names(pool, known)}")
-        if -count > len(own):
+        if not own or -count > len(own):
             raise PoolwatchError(f"{pool} has only {counted(len(own), 'node')}")
         own.sort(key=lambda each: sum(start - end for start, end in each.spans))
         gone = {each.host.name for each in own[: max(0, -count)]}
@@ -151,10 +163,10 @@ class _Cluster:
             else:
                 task.lasts = (job.end or inf) - max(job.start, since)
             nodes = [model.index.numbers.get(pod.node) for pod in job.pods]
-            if (job.start or inf) < since and None not in nodes and not job.roles[1:] and task.kind.ways:
+            if (job.start or inf) < since and None not in nodes and not job.roles[1:]:
                 task.seats = tuple((node or 0, task.kind.ways[0].pods[0][0]) for node in nodes)
                 self._holders.append((task, job.end or inf))
-            elif task.kind.ways:
+            else:
                 yield task, job
 
     def run(self, seed: int, progress: Callable[[float], None]) -> Outcome:

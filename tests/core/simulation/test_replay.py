@@ -49,6 +49,13 @@ def test_a_job_that_would_not_have_started_counts_with_its_wait(simulated):
     assert (hours(found)[2], found["changed"]["started"]) == (6, 0)
 
 
+def test_a_pool_is_known_by_a_word_of_its_name_that_no_other_has(simulated):
+    objects = [node("n1", product="NVIDIA-H100-80GB"), node("n2", 4, "NVIDIA-A100-80GB"), *in_turn()]
+    assert "With 1 more node in NVIDIA-H100-80GB," in simulated(objects, "--add-nodes=h100=1", form="table")
+    assert "Did you mean NVIDIA-A100-80GB, NVIDIA-H100-80GB?" in simulated(objects, "--add-nodes=80gb=1")
+    assert "given twice" in simulated(objects, "--add-nodes=h100=1", "--add-nodes=H100=2")
+
+
 def test_another_quota(simulated):
     objects = [
         *map(node, ("n1", "n2", "n3")),
