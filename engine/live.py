@@ -24,7 +24,6 @@ from poolwatch.core.diagnosis.analysis import Analysis
 from poolwatch.core.diagnosis.analyst import Analyst
 from poolwatch.core.diagnosis.leads import Leads, trouble_of, worth_asking
 from poolwatch.core.errors import PoolwatchError
-from poolwatch.core.health.fitness import Tested
 from poolwatch.core.health.outages import FaultSpan
 from poolwatch.core.model.fleet import Fleet, NodeState, Waiting
 from poolwatch.core.model.gpus.telemetry import Reading
@@ -181,8 +180,8 @@ class LiveSession(Session):
     async def reread_diagnostics(self) -> None:
         before = self.tested.runs
         await super().reread_diagnostics()
-        if self._screen and self.tested.runs != before:
-            self._judge.again()
+        if self.tested.runs != before:
+            self._take(self.live)
 
     async def recall(self, question: Callable[[HistoryReader, Asker], Answer]) -> Answer:
         if self._history is None:
@@ -233,13 +232,16 @@ class LiveSession(Session):
     async def _follow(self) -> None:
         async with self._feed.running() as feed:
             while True:
-                self.live = await feed.next()
-                if not self.live.origin.loading:
-                    self.loaded.set()
-                if not self._screen:
-                    self.changed()
-                elif not self._replaying:
-                    self._judge.show(self.live)
+                self._take(await feed.next())
+
+    def _take(self, fleet: Fleet) -> None:
+        self.live = self.tested.marked(fleet)
+        if not fleet.origin.loading:
+            self.loaded.set()
+        if not self._screen:
+            self.changed()
+        elif not self._replaying:
+            self._judge.show(self.live)
 
     async def _follow_faults(self) -> None:
         await self.loaded.wait()
@@ -308,7 +310,7 @@ class LiveSession(Session):
         return await asyncio.wrap_future(self._thread.submit_urgent(lambda: self._analyst.first_verdicts(fleet, pods)))
 
     async def _judged(self, fleet: Fleet, earlier: Analysis | None) -> Moment:
-        options, faults, tested = self.options, self._faults, Tested() if fleet.origin.replay else self.tested
+        options, faults, tested = self.options, self._faults, self.tested_by(fleet)
         leads, runs = ({}, Survey()) if fleet.origin.replay else (self._leads, self.runs)
 
         def work(analyst: Analyst) -> Moment:

@@ -1,6 +1,5 @@
 """A Fleet with all that is worked out from it: what a screen or an export shows."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -56,15 +55,16 @@ class Moment(Struct, frozen=True, dict=True):
         return [*self.fleet.warnings, *unjudged]
 
     @cached_property
-    def doubts(self) -> Mapping[str, Sequence[str]]:
-        """By node, what its past and its jobs say against it. None of that makes it unfit."""
-        found = defaultdict(list)
-        for problem in (each for each in self.problems if each.topic == REPEATS):
-            found[problem.subject].append(problem.text.removeprefix(f"{problem.subject} "))
-        for job, run in self.survey.jobs.values():
-            for node in {each.node for each in run.suspects}:
-                found[node].append(f"has a suspect of the {run.state.value} job {job.title.rpartition('/')[2]}")
-        return found
+    def _repeats(self) -> Mapping[str, str]:
+        return {p.subject: p.text.removeprefix(f"{p.subject} ") for p in self.problems if p.topic == REPEATS}
+
+    def doubts(self, node: str) -> list[str]:
+        """What its past and its jobs say against it. None of that makes it unfit."""
+        suspected = (
+            f"has a suspect of the {run.state.value} job {job.title.rpartition('/')[2]}"
+            for job, run in self.survey.by_suspect.get(node, ())
+        )
+        return [*filter(None, [self._repeats.get(node)]), *suspected]
 
     def start_of(self, key: str) -> Start | None:
         """Of a gang by its title, or of a pod by its `NAMESPACE/NAME`."""
@@ -179,17 +179,8 @@ def with_survey(moment: Moment, survey: Survey) -> Moment:
 def with_tests(moment: Moment, tested: Tested) -> Moment:
     """Adds the nodes that a diagnostic has found wanting to the problems."""
     found, fleet = [*moment.problems], moment.fleet
-    for state in filter(None, map(fleet.nodes.get, tested.nodes)):
-        if failures := tested.fitness(state, fleet.at).failures:
-            gpus = sum(offer.total for offer in state.offers)
-            found.append(
-                of_node(
-                    state.name,
-                    gpus,
-                    "found wanting by a diagnostic",
-                    "diagnostic",
-                    f"{state.name}: {failures[0]}",
-                    "profile",
-                )
-            )
+    for name, failures in tested.failures.items():
+        if state := fleet.nodes.get(name):
+            gpus, text = sum(offer.total for offer in state.offers), f"{name}: {failures[0]}"
+            found.append(of_node(name, gpus, "found wanting by a diagnostic", "diagnostic", text, "profile"))
     return replace(moment, problems=sorted(found, key=lambda problem: -problem.gpus), tested=tested)

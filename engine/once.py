@@ -92,10 +92,11 @@ class OneShot(Session):
         try:
             async with asyncio.timeout(self._patience):
                 fleet = await feed.loaded()
-            self._ended = feed.ended
-            return fleet
         except TimeoutError:
             raise PoolwatchError(f"It has not been read in {self._patience:g} s") from None
+        self._ended = feed.ended
+        await self.reread_diagnostics()
+        return self.tested.marked(fleet)
 
     async def _past(self, at: float) -> Fleet:
         if at > time.time() + 1:

@@ -99,6 +99,10 @@ class Session(ABC):
         with suppress(PoolwatchError):
             self.tested = await tested(self.options, self.source, self.source.origin())
 
+    def tested_by(self, fleet: Fleet) -> Tested:
+        """Diagnostics are of the present."""
+        return Tested() if fleet.origin.replay else self.tested
+
     def tell_progress(self, doing: str, share: float) -> None:
         """Any thread may call it."""
         self.progress = f"{doing}: {share:.0%}"

@@ -44,7 +44,7 @@ def profile_columns(moment: Moment) -> list[Column[NodeState]]:
             fitness(state),
             [finding.text for finding in findings.get(state.name, ()) if finding.kind != "driver"],
         )
-        notes += moment.doubts.get(state.name, ())
+        notes += moment.doubts(state.name)
         notes += [f"its pool mostly has driver {odd[state.name]}"] if state.name in odd else []
         notes += ["its agent has no working NVML"] * bool(state.report and state.report.lacks_nvml)
         if notes and not found.reasons:
@@ -55,7 +55,9 @@ def profile_columns(moment: Moment) -> list[Column[NodeState]]:
         return last_result(run, at) if (run := fitness(state).diagnostic) else toned("never", "dim")
 
     def gravity(state: NodeState) -> tuple[bool, bool]:
-        return fitness(state).fit is not False, all(state.name not in each for each in (findings, odd, moment.doubts))
+        return fitness(state).fit is not False, not (
+            state.name in findings or state.name in odd or moment.doubts(state.name)
+        )
 
     return [
         Column("NODE", lambda s: s.name, least=15, name=True),

@@ -63,6 +63,10 @@ def explained_json(found: Explained) -> Json:
         _explained(found)
         | start_json(found.start)
         | {"run": found.run and run_json(found.run, found.fleet.at), "idle_holders": idle}
+        | {
+            "fitness": found.fitness
+            and {"fit": found.fitness.fit, "reasons": [*found.fitness.reasons], "doubts": [*found.doubts]}
+        }
     )
 
 

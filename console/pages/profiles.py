@@ -47,7 +47,7 @@ class Profiles(Page):
             self.inspector.show([])
             return
         found = [finding.text for finding in self.moment.findings if finding.backend == state.name]
-        found = [*dict.fromkeys((*self.moment.fitness(state).reasons, *self.moment.doubts.get(state.name, ()), *found))]
+        found = [*dict.fromkeys((*self.moment.fitness(state).reasons, *self.moment.doubts(state.name), *found))]
         calm = "nothing stands out" if profile_of(state) else why_no_profile(state)
         change = change_of(state, self.moment.fleet.at)
         first: Cell = [(state.name, "bold"), ": ", ("; ".join(found), "warn") if found else calm]

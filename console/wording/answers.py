@@ -136,6 +136,7 @@ def in_full(found: Explained) -> Lines:
         yield from facts("Working?", [f"it {run_summary(found.run, fleet.at)}"] if found.run else ())
     if found.fitness:
         yield fact("Fitness", toned(found.fitness.words, FIT_TONES[found.fitness.fit]))
+        yield from facts("Doubts", (toned(f"it {each}", "warn") for each in found.doubts))
     yield from runs.findings(run) if run else ()
     yield from inquiries.leads(inquiry, fleet.at)
     readings = [*runs.readings(found.run)] if found.run else []

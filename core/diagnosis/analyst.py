@@ -59,11 +59,13 @@ class Analyst:
             self._scheduler = Scheduler(fleet.snapshot, self._scheduler)
         if self._fleet is None or self._fleet.gangs is not fleet.gangs or self._fleet.snapshot is not fleet.snapshot:
             self._jobs, self._gang_of = {}, waiting_ranks(fleet)
+        if self._fleet and self._fleet.unfit != fleet.unfit:
+            self._planners, self._jobs, self._verdicts = {}, {}, None
         kept, self._fleet, self._judge, self._replicas = self._planners, fleet, None, {}
         self._planners = {
             pool.name: planner
             if (planner := kept.get(pool.name)) and planner.follow(pool, self._scheduler, changed)
-            else PoolPlanner(pool, fleet.rules.sizes, self._scheduler, self.interrupt)
+            else PoolPlanner(pool, fleet, self._scheduler, self.interrupt)
             for pool in fleet.pools
         }
 

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from poolwatch.core.health.diagnostics import Diagnostic, Figure, Figures, standing_failures
 from poolwatch.core.health.fault_signs import is_silent, sighting
 from poolwatch.core.health.findings import Finding
@@ -22,8 +24,6 @@ class Fitness(NamedTuple):
     reasons: tuple[str, ...] = ()
     diagnostic: Diagnostic | None = None
     figures: Sequence[Figure] = ()
-    # Those of the reasons that come from a test.
-    failures: tuple[str, ...] = ()
 
     @property
     def words(self) -> str:
@@ -40,14 +40,21 @@ class Tested:
         self._figures, self._by_node = Figures(self.runs), dict[str, list[Diagnostic]]()
         for run in self.runs:
             self._by_node.setdefault(run.node, []).append(run)
+        self._results = {node: self._measured(node) for node in self._by_node}
+        # By node, why its diagnostics find it wanting.
+        self.failures = {node: failures for node, (failures, _) in self._results.items() if failures}
 
     @property
     def nodes(self) -> Iterable[str]:
         return self._by_node
 
-    def fitness(self, state: NodeState, at: float, findings: Iterable[Finding] = ()) -> Fitness:
-        runs = self._by_node.get(state.name, [])
-        last = runs[-1] if runs else None
+    def marked(self, fleet: Fleet) -> Fleet:
+        unfit = frozenset(filter(fleet.nodes.__contains__, self.failures))
+        return fleet if unfit == fleet.unfit else replace(fleet, unfit=unfit)
+
+    def _measured(self, node: str) -> tuple[tuple[str, ...], Sequence[Figure]]:
+        """What it has failed, and its last figures."""
+        runs = self._by_node[node]
         # A short test measures nothing, and so does not take back what a longer one found.
         measured = next((run for run in runs[::-1] if any(test.figures for test in run.tests)), None)
         figures = self._figures.of(measured) if measured else []
@@ -55,9 +62,14 @@ class Tested:
         # A slow link shows in several figures, and one tells of it.
         slow = {each.gpu: each.shortfall for each in figures[::-1] if each.shortfall}
         failures += (f"{measured.name_of(gpu)} has {text}" for gpu, text in [*slow.items()][::-1] if measured)
+        return tuple(failures), figures
+
+    def fitness(self, state: NodeState, at: float, findings: Iterable[Finding] = ()) -> Fitness:
+        last = self._by_node[state.name][-1] if state.name in self._by_node else None
+        failures, figures = self._results.get(state.name, ((), ()))
         grave = (each.text for each in findings if each.kind in _GRAVE and each.backend == state.name)
         if reasons := tuple(dict.fromkeys((*open_faults(state, at), *failures, *grave))):
-            return Fitness(False, reasons, last, figures, tuple(failures))
+            return Fitness(False, reasons, last, figures)
         return Fitness(last.passed if last else None, (last.doubt,) if last and last.doubt else (), last, figures)
 
 

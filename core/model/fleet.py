@@ -369,6 +369,7 @@ class Fleet(Struct, frozen=True, kw_only=True):
     # Every pod, with or without GPUs. A past moment and a saved snapshot have none.
     pods: Mapping[Key, Pod] = {}
     setbacks: tuple[Setback, ...] = ()
+    unfit: frozenset[str] = frozenset()  # The nodes that a diagnostic has found wanting. Plans keep off them.
 
     @property
     def complete(self) -> bool:

@@ -68,6 +68,7 @@ class PinKind(StrEnum):
     SHARED_DEVICE = auto()
     NOT_EVALUATED = auto()
     NOWHERE_ELSE = auto()
+    UNFIT_NODE = auto()
     NO_POD = auto()
     NOT_RECORDED = auto()
 

@@ -10,7 +10,7 @@ from poolwatch.core.model.kube.constraints import Selector, selects
 from poolwatch.core.model.kube.snapshot import PodInfo
 from poolwatch.core.model.outcomes import GangState
 from poolwatch.core.planning.disruption import is_leaving
-from poolwatch.core.planning.plans import Plan, Stranded, cautions_about
+from poolwatch.core.planning.plans import Plan, Stranded, cautions_about, kept_off
 from poolwatch.core.planning.steering import procedure_for
 from poolwatch.core.planning.steps import Move
 from poolwatch.core.planning.validation import why_refused
@@ -66,7 +66,11 @@ def plan_drain(fleet: Fleet, scheduler: Scheduler, names: Sequence[str]) -> Plan
         exact=not homeless or len(leavers) == 1,
         moves=tuple(moves),
         procedure=procedure_for(fleet, moves, (), drained=names),
-        notes=(*notes, *cautions_about(fleet, placements)),
+        notes=(
+            *notes,
+            *cautions_about(fleet, placements),
+            *kept_off(fleet, [each.placement for each in leavers], names),
+        ),
         stranded=stranded,
         gangs=tuple(gang for gang in fleet.gangs if _dies(gang, {*names})),
     )
@@ -84,7 +88,8 @@ def _dies(gang: Gang, nodes: set[str]) -> bool:
 class _Rehousing:
     def __init__(self, fleet: Fleet, scheduler: Scheduler, drained: Sequence[str]) -> None:
         self._index, self._state = scheduler.index, scheduler.state
-        others = [s for s in fleet.gpu_nodes() if s.name in self._index.numbers and s.name not in drained]
+        closed = fleet.unfit.union(drained)
+        others = [s for s in fleet.gpu_nodes() if s.name in self._index.numbers and s.name not in closed]
         self._room = {self._index.numbers[s.name]: sum(offer.room for offer in s.offers) for s in others}
         self._others = bits_of(self._room)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from poolwatch.core.errors import Interrupt
-from poolwatch.core.model.fleet import Availability, NodeState, Pool
+from poolwatch.core.model.fleet import Availability, Fleet, NodeState, Pool
 from poolwatch.core.planning.packing import solve
 from poolwatch.core.planning.packing.board import Board, is_only_reserved
 from poolwatch.core.planning.packing.greedy import Greedy
@@ -43,9 +43,10 @@ def _inputs(state: NodeState) -> object:
 
 
 class PoolPlanner:
-    def __init__(self, pool: Pool, sizes: tuple[int, ...], scheduler: Scheduler, interrupt: Interrupt) -> None:
+    def __init__(self, pool: Pool, fleet: Fleet, scheduler: Scheduler, interrupt: Interrupt) -> None:
         self.pool = pool
-        self._sizes, self._scheduler, self._interrupt = sizes, scheduler, interrupt
+        self._sizes, self._unfit = fleet.rules.sizes, fleet.unfit
+        self._scheduler, self._interrupt = scheduler, interrupt
         self._slots: dict[tuple[int, int | None], Solution] = {}
         self._seat_board: Board | None = None
         self._seats: dict[Hashable, list[_Solved]] = {}
@@ -67,7 +68,7 @@ class PoolPlanner:
 
     @cached_property
     def board(self) -> Board:
-        return Board(self.pool, self._scheduler, self._interrupt)
+        return Board(self.pool, self._scheduler, self._interrupt, self._unfit)
 
     @cached_property
     def offers(self) -> list[tuple[NodeState, Availability]]:
@@ -163,7 +164,7 @@ class PoolPlanner:
         """A pod whose rules read other pods needs them as they are now, and not as when the pool last changed."""
         board = self._seat_board or (None if self._has_reserved_nodes else self.board)
         if board is None or ((fit.dynamic or fit.nominees) and board.scheduler is not fit.scheduler):
-            board, self._seats = Board(self.pool, self._scheduler, self._interrupt, reserved=True), {}
+            board, self._seats = Board(self.pool, self._scheduler, self._interrupt, self._unfit, reserved=True), {}
         self._seat_board = board
         return board
 

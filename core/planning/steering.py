@@ -61,6 +61,8 @@ def procedure_for(
     numbers, movers = scheduler.index.numbers, [*_movers(scheduler, moves)]
     held = bits_of([*(numbers[node] for _, node in seats), *(mover.source for mover in movers)])
     held |= _forbidden_zones(scheduler, movers, seats)
+    if unfit := bits_of(numbers[name] for name in fleet.unfit.difference(drained) if name in numbers):
+        held |= unfit & union(_landings(mover.fit) for mover in movers)
     guards = _slots_at_risk(fleet, scheduler, movers, slot) & ~held if slot else 0
     unguarded = guards.bit_count() if guards.bit_count() > max(_MOST_GUARDS, len(moves)) else 0
     held |= 0 if unguarded else guards

@@ -1,6 +1,7 @@
 """Every running job of a cluster at one look."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ class Judged(NamedTuple):
     run: Run
 
 
-class Survey(Struct, frozen=True, kw_only=True):
+class Survey(Struct, frozen=True, kw_only=True, dict=True):
     """`source` is empty where nothing measures the cards, and `problem` says why it gave nothing."""
 
     source: str = ""
@@ -26,3 +27,12 @@ class Survey(Struct, frozen=True, kw_only=True):
     examined: frozenset[str] = frozenset()
     # Of the last ten minutes, from 0 to 1: by the key of a placement, and by the UUID of a card.
     utilisation: Mapping[str, float] = {}
+
+    @cached_property
+    def by_suspect(self) -> Mapping[str, list[Judged]]:
+        """By node."""
+        found: dict[str, list[Judged]] = {}
+        for judged in self.jobs.values():
+            for node in {each.node for each in judged.run.suspects}:
+                found.setdefault(node, []).append(judged)
+        return found

@@ -1,6 +1,7 @@
 """Why something waits, or whether it would start."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,13 +18,15 @@ from poolwatch.core.evidence.dossier import Dossier
 from poolwatch.core.evidence.family import Family
 from poolwatch.core.evidence.subjects import Subject, find
 from poolwatch.core.health import pod_health
-from poolwatch.core.health.fitness import Fitness, Tested
+from poolwatch.core.health.fitness import Fitness
 from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.runs.jobs import jobs_in
 from poolwatch.core.runs.run import Run, RunState
+from poolwatch.core.runs.survey import Survey
 from poolwatch.core.simulation.waiting import Score, Start
 from poolwatch.engine.forecasting import NEW
 from poolwatch.engine.metrics.runs import run_of
+from poolwatch.engine.moment import Moment, with_offenders
 from poolwatch.engine.reading import at_hand, completed
 from poolwatch.engine.session import Request, Session
 from poolwatch.engine.submitting import ManifestFile, submitted
@@ -43,6 +46,7 @@ class Explained(NamedTuple):
     score: Score = Score()
     # Of a GPU node.
     fitness: Fitness | None = None
+    doubts: Sequence[str] = ()
 
     @property
     def fits(self) -> bool | None:
@@ -82,10 +86,17 @@ class Explain(Request[Explained]):
             start = forecasts.of(answer.title if subject else NEW, answer.found.obstacle)
             return found._replace(idle_holders=idle, start=start, score=forecasts.score)
         if subject and subject.link.kind == "Node" and (state := fleet.nodes.get(subject.link.name)):
-            await session.extra("diagnostics", session.reread_diagnostics)
-            tested = Tested() if fleet.origin.replay else session.tested
-            fitness = await session.analyse(lambda _: tested.fitness(state, fleet.at, review_profiles(fleet)))
-            return found._replace(fitness=fitness)
+            survey, faults = (
+                (Survey(), None) if self.quick else await asyncio.gather(session.survey(), session.faults())
+            )
+
+            def examine(_: Analyst) -> Explained:
+                findings = review_profiles(fleet) if state.report and state.report.profile else ()
+                known = Moment(fleet, findings=findings, survey=survey, tested=session.tested_by(fleet))
+                doubts = with_offenders(known, faults, session.options.settings.history).doubts(state.name)
+                return found._replace(fitness=known.fitness(state), doubts=doubts)
+
+            return await session.analyse(examine)
         if subject and not answer and not self.quick:
             jobs, at = jobs_in(fleet, subject.pods, subject.gangs)
             key = ("run", subject.link, fleet.origin.replay and at)

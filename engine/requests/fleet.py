@@ -32,9 +32,7 @@ class JudgeFleet(Request[Moment]):
         fleet, options = await session.fleet(), session.options
         moment = await session.analyse(lambda analyst: analysed_moment(fleet, options.namespace, analyst))
         moment = with_survey(with_leads(moment, await read_leads(session, moment)), await session.survey())
-        if not fleet.origin.replay:
-            await session.reread_diagnostics()
-        moment = replace(with_tests(moment, session.tested), forecasts=await session.forecasts())
+        moment = replace(with_tests(moment, session.tested_by(fleet)), forecasts=await session.forecasts())
         return with_offenders(moment, await session.faults(), options.settings.history)
 
 

@@ -5,7 +5,7 @@ then one subtraction, and they fit if the bias bit of every field that the pod a
 All other rules are the filters': those that never change give a shape its nodes, and the move filter asks the rest.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from itertools import combinations, compress, islice
 
@@ -33,9 +33,14 @@ def gpus_in(spare: int) -> int:
 
 
 class Board:
-    """With `reserved`, it also has the nodes whose taints are not routine, for the pods that tolerate them."""
+    """With `reserved`, it also has the nodes whose taints are not routine, for the pods that tolerate them.
 
-    def __init__(self, pool: Pool, scheduler: Scheduler, interrupt: Interrupt, reserved: bool = False) -> None:
+    The `unfit` nodes keep their free GPUs, but no pod moves onto one, and no room is made on one.
+    """
+
+    def __init__(
+        self, pool: Pool, scheduler: Scheduler, interrupt: Interrupt, unfit: Set[str], reserved: bool = False
+    ) -> None:
         self.pool, self.scheduler, self.interrupt = pool, scheduler, interrupt
         entries = ((state, state.offer(pool.name)) for state in pool.nodes)
         usable = [(state, offer) for state, offer in entries if offer.open or (reserved and is_only_reserved(state))]
@@ -47,6 +52,7 @@ class Board:
         self.bits = [1 << number for number in self.numbers]
         self.local = {number: node for node, number in enumerate(self.numbers)}
         self.every_node = union(self.bits)
+        self._unfit = union(bit for bit, state in zip(self.bits, self.states, strict=True) if state.name in unfit)
         self.move_filter = MoveFilter(scheduler, self.numbers)
         self._shifts: dict[str, int] = {}
         self._shapes: dict[Hashable, Shape] = {}
@@ -74,7 +80,9 @@ class Board:
         for placement in self.states[node].placements:
             if placement.movability.pin or placement.pool != self.pool.name or not faulty.isdisjoint(placement.devices):
                 continue
-            if pod := self.scheduler.index.pod_on(self.numbers[node], (placement.namespace, placement.pod or "")):
+            if self.bits[node] & self._unfit:
+                self._pins[placement.key] = Pin(PinKind.UNFIT_NODE)
+            elif pod := self.scheduler.index.pod_on(self.numbers[node], (placement.namespace, placement.pod or "")):
                 shape = self._mover_shape(placement.count, pod)
                 if shape.admitted & ~self.bits[node] or len(self.bits) == 1:
                     movers.append(Mover(placement, shape, node, pod, cost=self._replicas.weight(placement, pod)))
@@ -87,7 +95,8 @@ class Board:
         fit = self.scheduler.fit(pod, replacement=True)
         if (gpus, fit) not in self._shape_of:
             self.move_filter.watch(fit)
-            self._shape_of[gpus, fit] = self._shape(gpus, fit, self.move_filter.prospects(fit) & ~fit.doubted)
+            targets = self.move_filter.prospects(fit) & ~fit.doubted & ~self._unfit
+            self._shape_of[gpus, fit] = self._shape(gpus, fit, targets)
         return self._shape_of[gpus, fit]
 
     def seat(self, gpus: int, fit: PodFit | None = None) -> Shape:
