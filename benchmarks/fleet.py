@@ -6,14 +6,16 @@ Needs Linux. At the standard size, it exits with 1 if a figure misses its limit.
 """
 
 import argparse
+import math
 import os
 import platform
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from benchmarks.rig import leaving, measures, programs
@@ -29,7 +31,7 @@ _STANDARD_NODES, _PODS_A_NODE = 2000, 15
 _LONGEST_LOAD, _LONGEST_RUN = 600, 2700
 # By then the first survey, the first forecast and the filling of the history are over.
 _SETTLING = 45
-_MOST_STOLEN = 0.03
+_MOST_STOLEN, _TRIES = 0.03, 3
 _MACHINE = Machine()
 
 
@@ -42,9 +44,9 @@ class Figures:
     complete: list[float] = field(default_factory=list)
     peak: float = 0
     idle: measures.Idle = field(default_factory=lambda: measures.Idle(0, 0))
-    keys: list[measures.Delays] = field(default_factory=list)
-    events: list[measures.Delays] = field(default_factory=list)
-    verdicts: list[measures.Delays] = field(default_factory=list)
+    keys: list[measures.Delays | None] = field(default_factory=list)
+    events: list[measures.Delays | None] = field(default_factory=list)
+    verdicts: list[measures.Delays | None] = field(default_factory=list)
     quits: list[float] = field(default_factory=list)
 
 
@@ -99,23 +101,27 @@ def _idled(program: programs.Program, figures: Figures, idle: float) -> Iterator
         yield terminal
 
 
-def _note(subject: str, delays: measures.Delays, judged: list[measures.Delays]) -> None:
-    ranks = ", ".join(f"p{rank} {delays.percentile(rank) * 1000:.0f}" for rank in (50, 95, 99, 100))
-    load = f"{delays.events_a_second:.0f} events a second; {delays.cpu_share:.0%} of a core"
-    say(subject, f"{ranks} ms of {len(delays.samples)}; {load}")
-    if _MACHINE.stolen_share <= _MOST_STOLEN:
-        judged.append(delays)
-    else:
+def _spell(subject: str, measure: Callable[[], measures.Delays]) -> measures.Delays | None:
+    """The first in which the host left the cores alone."""
+    for _ in range(_TRIES):
+        delays = measure()
+        ranks = ", ".join(f"p{rank} {delays.percentile(rank) * 1000:.0f}" for rank in (50, 95, 99, 100))
+        load = f"{delays.events_a_second:.0f} events a second; {delays.cpu_share:.0%} of a core"
+        say(subject, f"{ranks} ms of {len(delays.samples)}; {load}")
+        if _MACHINE.stolen_share <= _MOST_STOLEN:
+            return delays
         print("    That spell is not judged: the host took too much of a core.")
+    return None
 
 
 def _under_load(terminal: Terminal, churn: Churn, figures: Figures, arguments: argparse.Namespace) -> None:
-    if arguments.load:
+    if seconds := arguments.load:
         for view in measures.VIEWS:
-            _note(f"Key to screen, {view}", measures.key_delays(terminal, churn, view, arguments.load), figures.keys)
-            delays = measures.event_delays(terminal, churn, view, arguments.load)
-            _note(f"Event to screen, {view}", delays, figures.events)
-        _note("Event to verdict, Pending", measures.verdict_delays(terminal, churn, arguments.load), figures.verdicts)
+            on = terminal, churn, view, seconds
+            figures.keys.append(_spell(f"Key to screen, {view}", partial(measures.key_delays, *on)))
+            figures.events.append(_spell(f"Event to screen, {view}", partial(measures.event_delays, *on)))
+        verdicts = partial(measures.verdict_delays, terminal, churn, seconds)
+        figures.verdicts.append(_spell("Event to verdict, Pending", verdicts))
         figures.peak = terminal.megabytes("VmHWM")
         say("Poolwatch, peak memory under load", f"{figures.peak:,.0f} MB")
     if arguments.churn:
@@ -137,8 +143,9 @@ def _describe(access: Access, layout: Layout, starts: int) -> None:
     say("Plain download", _seconds([download_seconds(access) for _ in range(starts)]))
 
 
-def _worst(spells: list[measures.Delays], rank: int) -> float:
-    return max(delays.percentile(rank) for delays in spells) * 1000
+def _worst(spells: list[measures.Delays | None], rank: int) -> float:
+    """One that could not be judged misses any limit."""
+    return max(delays.percentile(rank) if delays else math.inf for delays in spells) * 1000
 
 
 def _judge(ours: Figures, theirs: Figures | None) -> bool:
@@ -151,12 +158,15 @@ def _judge(ours: Figures, theirs: Figures | None) -> bool:
         least.append(("Every verdict, times sooner than k9s", full / statistics.median(ours.complete), 5, 10))
         least.append(("Peak memory, times less than k9s", theirs.peak / ours.peak, 15, 30))
         least.append(("Idle CPU, times less than k9s", theirs.idle.cpu_share / ours.idle.cpu_share, 20, 100))
-    if ours.keys and ours.events and ours.verdicts:
-        most.append(("Key to screen, worse p99, ms", _worst(ours.keys, 99), 50, 16))
-        most.append(("Event to screen, worse p95, ms", _worst(ours.events, 95), 250, 100))
-        most.append(("Event to verdict, p95, ms", _worst(ours.verdicts, 95), 2000, 500))
-        lightest = min(delays.events_a_second for delays in ours.keys + ours.events + ours.verdicts)
-        least.append(("Lightest load, events a second", lightest, measures.RATE * 95 // 100, measures.RATE * 95 // 100))
+    loads = (
+        ("Key to screen, worse p99, ms", ours.keys, 99, 50, 16),
+        ("Event to screen, worse p95, ms", ours.events, 95, 250, 100),
+        ("Event to verdict, p95, ms", ours.verdicts, 95, 2000, 500),
+    )
+    most += ((subject, _worst(spells, rank), *limits) for subject, spells, rank, *limits in loads if spells)
+    if judged := [delays for _, spells, *_ in loads for delays in spells if delays]:
+        enough = measures.RATE * 95 // 100
+        least.append(("Lightest load, events a second", min(each.events_a_second for each in judged), enough, enough))
     print("Against the targets")
     passed = True
     for sign, rows in ((1, least), (-1, most)):
