@@ -34,6 +34,10 @@ def of_gang(gang: Gang) -> Subject:
     return Subject(Link(gang.kind, gang.namespace, gang.name), pods, (gang,))
 
 
+class NoSuchSubject(PoolwatchError):
+    pass
+
+
 def find(family: Family, namespace: str | None, text: str) -> Subject:
     """From [NAMESPACE/][KIND/]NAME. A pod comes before a gang of its name, and that before a node or another kind."""
     *prefix, name = text.strip().split("/")
@@ -57,7 +61,7 @@ def find(family: Family, namespace: str | None, text: str) -> Subject:
                 raise PoolwatchError(f"Several are named {text}: {some(titles, 5)}. Give one of these in full")
             for each in found.values():
                 return each if each.pods or each.gangs or each.link.kind == "Node" else _with_pods(family, each.link)
-    raise PoolwatchError(_nothing(family, namespace, text, name))
+    raise NoSuchSubject(_nothing(family, namespace, text, name))
 
 
 def _is(asked: Link, found: Link) -> bool:

@@ -10,9 +10,18 @@ from poolwatch.core.accounting.changes import ChangeKind, Happening
 from poolwatch.core.accounting.coverage import Covered
 from poolwatch.core.accounting.query import Query
 from poolwatch.core.diagnosis.folding import folded
+from poolwatch.core.diagnosis.problem import Problem
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.core.runs.run import RunState
 from poolwatch.engine.requests.fleet import JudgeFleet
 from poolwatch.engine.session import Request, Session
+
+
+def still_a_problem(problem: Problem, at: float) -> Happening:
+    """A job that makes no progress is not to be folded behind larger ones that only idle."""
+    what = problem.likeness.what if problem.likeness else ""
+    sort = what if what in (RunState.HUNG, RunState.SLOWED) else problem.kind
+    return Happening(at, ChangeKind.OPEN, problem.subject, problem.text, problem.gpus, sort)
 
 
 @dataclass(frozen=True)
@@ -43,8 +52,5 @@ class ListChanges(Request[Covered[list[Happening]]]):
         except PoolwatchError as error:
             unknown = Happening(past.coverage.now, ChangeKind.OPEN, "", f"what else is open is unknown: {error}")
             return Covered([*past.found, unknown], past.coverage)
-        problems = [
-            Happening(moment.fleet.at, ChangeKind.OPEN, p.subject, p.text, p.gpus, p.kind)
-            for p in folded(moment.problems)
-        ]
+        problems = [still_a_problem(each, moment.fleet.at) for each in folded(moment.problems)]
         return Covered([*(each for each in past.found if each.kind is not ChangeKind.OPEN), *problems], past.coverage)

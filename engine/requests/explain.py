@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from poolwatch.core.accounting.query import Query
 from poolwatch.core.diagnosis.analyst import Analyst
 from poolwatch.core.diagnosis.estimate import Estimate, estimate
 from poolwatch.core.diagnosis.idle_holders import IdleHolder, idle_holders
@@ -14,16 +15,21 @@ from poolwatch.core.diagnosis.inquiry import Inquiry, inquire, waiting_part
 from poolwatch.core.diagnosis.job_answers import Answer, explain_manifest, explain_subject
 from poolwatch.core.diagnosis.problems import review_profiles
 from poolwatch.core.diagnosis.sized import JobSize, explain_size
+from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.evidence.dossier import Dossier
 from poolwatch.core.evidence.family import Family
-from poolwatch.core.evidence.subjects import Subject, find
+from poolwatch.core.evidence.subjects import NoSuchSubject, Subject, find
 from poolwatch.core.health import pod_health
+from poolwatch.core.health.failed_runs import has_failed
 from poolwatch.core.health.fitness import Fitness
 from poolwatch.core.model.fleet import Fleet
+from poolwatch.core.model.kube.described import spells
 from poolwatch.core.runs.jobs import jobs_in
 from poolwatch.core.runs.run import Run, RunState
 from poolwatch.core.runs.survey import Survey
 from poolwatch.core.simulation.waiting import Score, Start
+from poolwatch.core.wording.kubectl import quoted
+from poolwatch.core.words import timestamp
 from poolwatch.engine.forecasting import NEW
 from poolwatch.engine.metrics.runs import run_of
 from poolwatch.engine.moment import Moment, with_offenders
@@ -121,7 +127,10 @@ class Explain(Request[Explained]):
         return found._replace(inquiry=replace(found.inquiry, unchecked=(*unchecked, *found.inquiry.unchecked)))
 
     async def _of_name(self, session: Session, fleet: Fleet, name: str) -> Explained:
-        _, subject = await completed(session, fleet, lambda family: find(family, self.namespace, name))
+        try:
+            _, subject = await completed(session, fleet, lambda family: find(family, self.namespace, name))
+        except NoSuchSubject as error:
+            raise PoolwatchError(await _gone(session, fleet, self.namespace, name) or str(error)) from None
 
         def judge(analyst: Analyst) -> Explained:
             if (part := waiting_part(fleet, subject)) is None:
@@ -138,6 +147,22 @@ class Explain(Request[Explained]):
         if not dossier.whole and not self.quick:
             dossier = await session.extra(subject.link, read) or dossier
         return await session.analyse(lambda _: _inquired(found, subject, dossier))
+
+
+async def _gone(session: Session, fleet: Fleet, namespace: str | None, text: str) -> str | None:
+    """What the history has of a pod or a workload that the cluster has no more."""
+    *prefix, name = text.strip().split("/")
+    query = Query(workload=name, namespace=prefix[0] if prefix[1:] else namespace, until=fleet.at, newest=1)
+    found = await session.from_history(lambda history, cluster: history.placements(replace(query, cluster=cluster)))
+    if not found or (last := found[-1]).released_at is None:
+        return None
+    kind = last.workload.partition("/")[0]
+    if prefix and prefix[-1] != last.namespace and not spells(prefix[-1], "Pod" if last.pod == name else kind):
+        return None
+    asking = ("faults", f"--post-mortem={name}") if has_failed(last) else ("history", f"--workload={name}")
+    command = quoted("poolwatch", *asking, *fleet.origin.source_flags, "-n", last.namespace)
+    ending = f" ({last.end_reason})" if last.end_reason else ""
+    return f"{last.namespace}/{name} is gone: it held GPUs until {timestamp(last.released_at)}{ending}. See `{command}`"
 
 
 def _inquired(found: Explained, subject: Subject | None, dossier: Dossier) -> Explained:

@@ -4,13 +4,19 @@ import json
 
 import pytest
 
+from poolwatch.console.wording.changes import change_lines
 from poolwatch.core.accounting.changes import ChangeKind, of_faults, of_moves
+from poolwatch.core.accounting.coverage import Coverage, Covered
+from poolwatch.core.diagnosis.problem import Likeness, Problem
 from poolwatch.core.health.outages import FaultSpan
 from poolwatch.core.model.fleet import Placement
 from poolwatch.core.words import timestamp
+from poolwatch.engine.requests.changes import still_a_problem
+from poolwatch.widgets.text import plain
 from tests.backends.storage.command import invoke
 from tests.backends.storage.scene import Scene, sql
 from tests.core.builders import edit, job, rank, replica
+from tests.support.installed import in_process
 from tests.support.objects import NOW, node
 
 HOUR, START = 3600, NOW - 6 * 3600
@@ -65,6 +71,32 @@ def test_a_preempted_job_says_for_whom(db):
 
 def test_with_the_cluster_out_of_reach_it_says_that_more_may_be_open(db):
     assert "what else is open is unknown: no kubeconfig" in invoke("changes", "--db", db, "--since=400d").stdout
+
+
+def test_explain_says_what_became_of_a_job_that_is_gone(tmp_path):
+    db, jobs = tmp_path / "history.db", [job(name, 1) for name in ("good", "bad")]
+    good, bad = (at(rank(name, 0, "a", 1), START) for name in ("good", "bad"))
+    with Scene(db, START) as scene:
+        scene.step(put=[node("a"), *jobs, good, bad])
+        scene.step(HOUR, put=[ended(bad, "Failed"), ended(good, "Succeeded")])
+        scene.step(HOUR, drop=[*jobs, good, bad])
+        scene.step(HOUR, final=True)
+
+    def told(name):
+        return in_process("explain", name, "--db", db, f"--at={timestamp(START + 2.5 * HOUR)}").stderr
+
+    assert "default/bad is gone" in told("job/bad") and "`poolwatch faults --post-mortem=bad " in told("default/bad")
+    assert "(succeeded). See `poolwatch history --workload=good " in told("good")
+    assert all("No pod, workload or node is named" in told(name) for name in ("other/bad", "deployment/bad", "none"))
+
+
+def test_a_small_hung_job_is_not_folded_behind_larger_idle_ones():
+    def problem(name, gpus, what):
+        return Problem(gpus, f"{name} is {what}", "run", name, likeness=Likeness("job", what, name))
+
+    found = [*(problem(f"large-{n}", 64, "holding idle GPUs") for n in range(9)), problem("small", 1, "hung")]
+    answer = Covered([still_a_problem(each, NOW) for each in found], Coverage(since=0, until=9, now=9, known_until=9))
+    assert any("small is hung" in plain(line) for line in change_lines(answer, 5))
 
 
 def test_a_busy_day_folds_to_one_screen():
