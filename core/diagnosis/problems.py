@@ -30,7 +30,7 @@ from poolwatch.core.wording.outcomes import (
     overdue_text,
     reason_text,
 )
-from poolwatch.core.wording.verdicts import summary
+from poolwatch.core.wording.verdicts import preemption_text, summary
 from poolwatch.core.words import age, counted, duration, some
 
 # A gang that is merely starting gets this long before it counts as stalled.
@@ -131,7 +131,9 @@ def _waiting(fleet: Fleet, analysis: Analysis, told: set[tuple[str, str]]) -> It
     for (_, workload, why), pods in alike.items():
         oldest = pods[0].pod
         who = f"{oldest.name} has" if len(pods) == 1 else f"{len(pods)} pods of {workload} have"
-        text = f"{who} waited {age(oldest.created_at, fleet.at)}: {why}"
+        preemption = (verdict := analysis.verdicts.get(oldest.key)) and verdict.preemption
+        does = f"{'the oldest' if pods[1:] else 'it'} {preemption_text(preemption)}; " if preemption else ""
+        text = f"{who} waited {age(oldest.created_at, fleet.at)}: {does}{why}"
         gpus = sum(waiting.count for waiting in pods)
         like = Likeness("waiting workload", why, workload.partition("/")[2] or oldest.name)
         names = tuple("/".join(waiting.pod.key) for waiting in pods)

@@ -73,3 +73,8 @@ async def test_export_on_a_post_mortem_writes_the_post_mortem(tmp_path, monkeypa
         await console.sees("Wrote")
     (file,) = tmp_path.glob("*.md")
     assert "llm-nightly failed" in (text := file.read_text()) and "imulated" in text and "POOL" not in text
+
+
+def test_the_problem_of_a_pod_that_can_preempt_names_its_victim(tmp_path):
+    source = save(tmp_path / "c.json", node("n1"), pod("low", 8, "n1"), pod("high", 8, priority=9))
+    assert "it would preempt default/low on n1; " in answer("snapshot", "--from", source)["problems"][0]["text"]
