@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from textual.app import ComposeResult
 
@@ -24,6 +25,13 @@ from poolwatch.widgets.text import Cell, toned
 _MOST_PUBLISHED = 6
 
 
+class _Gist(NamedTuple):
+    pool: str
+    # The replayed moment that it is of.
+    past: float | None
+    text: Cell
+
+
 class Overview(ProblemsPage):
     HINTS = hints(
         ("open", "open"),
@@ -42,9 +50,9 @@ class Overview(ProblemsPage):
         self.published.display = self.preview.display = False
         self._folded: tuple[Sequence[Problem], list[Problem]] = ((), [])
         # By pool: what its gist was asked for, and the last one.
-        self._asked: dict[str, object] = {}
-        self._gists: dict[str, Cell] = {}
-        self._gisting: Latest[tuple[str, Cell]] = Latest(self, self._take_gist)
+        self._asked: dict[str, tuple[object, float | None]] = {}
+        self._gists: dict[str, _Gist] = {}
+        self._gisting: Latest[_Gist] = Latest(self, self._take_gist)
 
     def compose(self) -> ComposeResult:
         yield from (self.preview, self.pools, self.published, self.problems, self.inspector)
@@ -117,18 +125,20 @@ class Overview(ProblemsPage):
         """It reads every node of the pool, so it is made off the loop, and under churn renewed with the scores."""
         moment = self.moment
         news = moment.analysis.scores if moment.judged else pool
+        past = moment.fleet.at if moment.fleet.origin.replay else None
 
-        def gist() -> tuple[str, Cell]:
-            self._asked[pool.name] = news
-            return pool.name, pool_gist(moment, pool)
+        def gist() -> _Gist:
+            self._asked[pool.name] = news, past
+            return _Gist(pool.name, past, pool_gist(moment, pool))
 
-        if self._asked.get(pool.name) is not news:
+        asked, known = self._asked.get(pool.name), self._gists.get(pool.name)
+        if asked is None or asked[0] is not news or asked[1] != past:
             self._gisting.wait_for(lambda: asyncio.to_thread(gist))
-        return self._gists.get(pool.name, toned(pool.name, "bold"))
+        return known.text if known and known.past == past else toned(pool.name, "bold")
 
-    def _take_gist(self, found: tuple[str, Cell] | PoolwatchError) -> None:
+    def _take_gist(self, found: _Gist | PoolwatchError) -> None:
         if not isinstance(found, PoolwatchError):
-            self._gists[found[0]] = found[1]
+            self._gists[found.pool] = found
             self.inspect()
 
     async def action_choose(self) -> None:

@@ -1,7 +1,10 @@
 """The History view, and replay."""
 
+import threading
+
 import pytest
 
+from poolwatch.console.pages import overview
 from tests.console.app.driving import incident, still_demo
 from tests.support.objects import NOW
 from tests.support.waiting import eventually
@@ -80,3 +83,22 @@ async def test_times_that_cannot_be_replayed_say_why():
     async with incident() as console:
         await console.press("r")
         await console.sees("incident.json shows one moment and has no history")
+
+
+async def test_the_overview_never_has_the_summary_of_another_moment(monkeypatch):
+    def gist(moment, _pool):
+        if moment.fleet.origin.replay:
+            slow.wait()
+        return "the past's summary" if moment.fleet.origin.replay else "the present's summary"
+
+    slow = threading.Event()
+    monkeypatch.setattr(overview, "pool_gist", gist)
+    async with still_demo() as console:
+        try:
+            await console.sees("the present's summary")
+            await console.press("r")
+            await console.sees("paused")
+            await console.loses("the present's summary")
+        finally:
+            slow.set()
+        await console.sees("the past's summary")
