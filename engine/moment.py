@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct, field
@@ -26,7 +27,7 @@ from poolwatch.core.queues.systems import Queues
 from poolwatch.core.runs.survey import Survey
 from poolwatch.core.simulation.forecast import Forecasts
 from poolwatch.core.simulation.waiting import Start
-from poolwatch.core.words import age, counted
+from poolwatch.core.words import age, counted, near_names
 from poolwatch.engine.settings import HistorySettings
 
 REPEATS = "repeats"
@@ -53,6 +54,17 @@ class Moment(Struct, frozen=True, dict=True):
     def warnings(self) -> list[str]:
         unjudged = [f"Whether jobs are working is unknown: {self.survey.problem}"] * bool(self.survey.problem)
         return [*self.fleet.warnings, *unjudged]
+
+    @cached_property
+    def near_namespaces(self) -> str:
+        """What may have been meant, if no GPU pod is in the namespace."""
+        fleet, known = self.fleet, set[str]()
+        waiting = [*(gang.namespace for gang in fleet.gangs), *(each.pod.namespace for each in fleet.pending)]
+        for namespace in chain(waiting, (each.namespace for each in fleet.placements())):
+            if self.namespace == namespace:
+                return ""
+            known.add(namespace)
+        return near_names(self.namespace, known) if self.namespace and known else ""
 
     @cached_property
     def _repeats(self) -> Mapping[str, str]:

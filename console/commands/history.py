@@ -68,6 +68,10 @@ def history(
     return _add_up(options, query, by, form) if by else _list(options, query, at, form)
 
 
+def _no_match(query: Query) -> str:
+    return "No placement matches" + f" in namespace {query.namespace}" * bool(query.namespace)
+
+
 def _list(options: Options, query: Query, at: float | None, form: str) -> None:
     from poolwatch.console.columns.endings import ending_columns
     from poolwatch.console.columns.placements import printed_history_columns
@@ -82,7 +86,7 @@ def _list(options: Options, query: Query, at: float | None, form: str) -> None:
             missed = counted(found.unidentified, "placement")
             yield f"warning: --gpu cannot match {missed} with unknown GPUs: try --node"
         if not found.placements:
-            yield "No placement matches"
+            yield _no_match(query)
         elif coverage.known_until < coverage.now and any(p.released_at is None for p in found.placements):
             yield f"warning: What has no release was still held when last seen, at {timestamp(coverage.known_until)}"
 
@@ -110,7 +114,7 @@ def _add_up(options: Options, query: Query, by: str, form: str) -> None:
     def remarks(answer: Covered[list[Usage]]) -> Iterator[str]:
         yield from warnings(answer.coverage.about_gaps())
         if not answer.found:
-            yield "No placement matches"
+            yield _no_match(query)
 
     answers = Recalled(ask_each(options, AddUp(query, by), tell), remarks)
     if form == "json":

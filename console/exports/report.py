@@ -17,9 +17,8 @@ from poolwatch.console.columns.profiles import profile_columns
 from poolwatch.console.columns.queues import QUEUES
 from poolwatch.console.wording.estimates import published_columns
 from poolwatch.core.diagnosis.folding import folded
-from poolwatch.core.model.fleet import Fleet
 from poolwatch.core.wording.outcomes import no_pools
-from poolwatch.core.words import SIMULATED, near_names, timestamp
+from poolwatch.core.words import SIMULATED, timestamp
 from poolwatch.engine.moment import Moment
 from poolwatch.widgets.columns import Column, tabulate
 from poolwatch.widgets.text import Cell, Span, toned
@@ -45,11 +44,9 @@ def heading(moment: Moment) -> list[Span]:
     ]
 
 
-def _scope(fleet: Fleet, namespace: str) -> str:
-    known = {*(p.namespace for p in fleet.placements()), *(w.pod.namespace for w in fleet.pending)}
-    known.update(gang.namespace for gang in fleet.gangs)
-    empty = f", where no GPU pod is known. {near_names(namespace, known)}" if known and namespace not in known else ""
-    return f"Lists show namespace {namespace} only{empty}"
+def _scope(moment: Moment) -> str:
+    mistyped = moment.near_namespaces
+    return f"Lists show namespace {moment.namespace} only" + f", where no GPU pod is known. {mistyped}" * bool(mistyped)
 
 
 def cautions(moment: Moment) -> list[str]:
@@ -62,7 +59,7 @@ def cautions(moment: Moment) -> list[str]:
             if not moment.fleet.complete
             else []
         ),
-        *([_scope(moment.fleet, moment.namespace)] if moment.namespace else []),
+        *([_scope(moment)] if moment.namespace else []),
         *moment.warnings,
     ]
 

@@ -111,8 +111,8 @@ def notes(found: Replay, coverage: Coverage) -> Iterator[str]:
         )
 
 
-def _title(found: Replay, cluster: str) -> str:
-    return f"The jobs of {cluster}, played again from {timestamp(found.since)} to {timestamp(found.until)}"
+def _title(found: Replay, cluster: str, clock: Callable[[float], str] = timestamp) -> str:
+    return f"The jobs of {cluster}, played again from {clock(found.since)} to {clock(found.until)}"
 
 
 def _charted(found: Replay) -> tuple[dict[str, Outcome], float]:
@@ -122,7 +122,8 @@ def _charted(found: Replay) -> tuple[dict[str, Outcome], float]:
 
 def lines(found: Replay, coverage: Coverage, cluster: str) -> Lines:
     trust, *others = notes(found, coverage)
-    yield from (toned(answer(found), "bold"), trust, toned(_title(found, cluster), "dim"), "")
+    title = _title(found, cluster, lambda at: local_time(at, "%d %b %H:%M %Z"))
+    yield from (toned(answer(found), "bold"), trust, toned(title, "dim"), "")
     yield from tabulate(*_table(found))
     yield from section("GPUS WAITED FOR")
     shown, top = _charted(found)

@@ -120,7 +120,9 @@ class Page(Widget):
         origin = self.moment.fleet.origin
         if origin.loading:
             return f"Loading: {origin.loading}"
-        return f"{text} (Only namespace {self.moment.namespace} is listed.)" if self.moment.namespace else text
+        if not self.moment.namespace:
+            return text
+        return f"{text} (Only namespace {self.moment.namespace} is listed.) {self.moment.near_namespaces}".rstrip()
 
     def no_pods(self, text: str) -> str:
         """For a list that is made from pods, and so may be empty only because they are hidden."""

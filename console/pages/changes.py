@@ -9,7 +9,7 @@ from poolwatch.core.accounting.changes import Happening
 from poolwatch.core.accounting.coverage import Covered
 from poolwatch.engine.requests.changes import ListChanges
 from poolwatch.widgets.keys import bindings, hints
-from poolwatch.widgets.text import spans, toned, wrap
+from poolwatch.widgets.text import local_time, spans, toned, wrap
 
 # The columns and lines that the text does not have.
 _INDENT, _AROUND = 8, 4
@@ -32,7 +32,8 @@ class ChangesPage(TextPage):
         self.action_again()
 
     def _lines(self, answer: Covered[list[Happening]]) -> Lines:
-        gaps, (width, height) = [toned(gap, "warn") for gap in answer.coverage.about_gaps()], self.app.size
+        gaps = [toned(gap, "warn") for gap in answer.coverage.about_gaps(lambda at: local_time(at, "%m-%d %H:%M"))]
+        width, height = self.app.size
         rooms: Iterable[int | None] = range(height, 0, -1) if self._folded else [None]
         for room in rooms:
             lines = [*change_lines(answer, room), *gaps]

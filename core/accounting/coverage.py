@@ -1,6 +1,6 @@
 """How much of a span a history knows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -40,18 +40,18 @@ class Coverage(Struct, frozen=True, kw_only=True):
     # True for a saved file, which is all gap and says so itself.
     one_moment: bool = False
 
-    def about_gaps(self) -> Iterator[str]:
+    def about_gaps(self, clock: Callable[[float], str] = timestamp) -> Iterator[str]:
         if self.one_moment:
             return
         if self.since == self.until and not self.watched_at_the_end:
-            yield f"Nothing was watching at {timestamp(self.until)}: placements may be missing"
+            yield f"Nothing was watching at {clock(self.until)}: placements may be missing"
         if earlier := self.gaps[:-_MOST_GAPS]:
             length = duration(sum(end - start for start, end in earlier))
             yield f"Nothing was watching for {length} in {counted(len(earlier), 'earlier gap')}"
         for start, end in self.gaps[-_MOST_GAPS:]:
-            yield f"Nothing was watching from {timestamp(start)} to {timestamp(end)} ({duration(end - start)})"
+            yield f"Nothing was watching from {clock(start)} to {clock(end)} ({duration(end - start)})"
         for start, end in self.filled[-_MOST_GAPS:]:
-            yield f"From {timestamp(start)} to {timestamp(end)} comes from Prometheus, to within minutes"
+            yield f"From {clock(start)} to {clock(end)} comes from Prometheus, to within minutes"
         yield from self.about_losses()
 
     def about_losses(self) -> Iterator[str]:

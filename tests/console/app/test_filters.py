@@ -107,3 +107,9 @@ async def test_a_selector_reads_each_clusters_own_labels():
         page.narrow(f"kubernetes.io/hostname={rows[-1].pool.nodes[0].name}")
         kept = [(row.context, row.pool.name) for row in page.pools.rows if isinstance(row, PoolIn)]
         assert (rows[-1].context, rows[-1].pool.name) in kept and len(kept) < len(rows)
+
+
+async def test_an_empty_list_offers_the_namespace_that_may_have_been_meant():
+    async with still_demo(namespace="trainig", size=(120, 24)) as screen:
+        await screen.press("3")
+        await screen.sees("Did you mean training")
