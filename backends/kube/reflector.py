@@ -233,8 +233,9 @@ class Reflector:
     async def _check_version(self) -> None:
         """A server accepts a watch from a version that it has not reached, and then says nothing."""
         try:
-            # No object has this name, so the reply is only the current version.
-            reply = await self._api.get(self._path, {"fieldSelector": "metadata.name=-"}, self._timing.grace)
+            # No object has this name. Without a namespace, the server may read all that etcd has to find that out.
+            path = self._path(self.namespace or (self._home if self.kind.namespaced else None))
+            reply = await self._api.get(path, {"fieldSelector": "metadata.name=-"}, self._timing.grace)
             current = _versioned(reply).metadata.resource_version
         except (KubeError, msgspec.DecodeError):
             return  # If the server is in trouble, the next watch will say so.
@@ -252,9 +253,8 @@ class Reflector:
         self.namespace = None
         return True
 
-    @property
-    def _path(self) -> str:
-        scope = f"/namespaces/{quote(self.namespace, safe='')}" if self.namespace else ""
+    def _path(self, namespace: str | None) -> str:
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         only = f"?fieldSelector=metadata.name%3D{self.kind.only}" if self.kind.only else ""
         return f"{self.base}{scope}/{self.kind.plural}{only}"
 
@@ -279,7 +279,9 @@ class Reflector:
         page, silence = ListReader(self.kind, self._decode, records), self._timing.list_silence
         accept = f"{MEDIA_TYPE}, application/json" if self._protobuf else "application/json"
         try:
-            async with self._api.stream(self._path, params, silence=silence, accept=accept, compress=True) as chunks:
+            async with self._api.stream(
+                self._path(self.namespace), params, silence=silence, accept=accept, compress=True
+            ) as chunks:
                 async for chunk in chunks:
                     page.feed(chunk)
                     self.received = len(records)
@@ -312,7 +314,9 @@ class Reflector:
         seconds = max(1, round(self._timing.watch))
         params = {"watch": "true", "resourceVersion": self.version or "0", "allowWatchBookmarks": "true"}
         silence = seconds + self._timing.grace
-        async with self._api.stream(self._path, {**params, "timeoutSeconds": seconds}, silence=silence) as chunks:
+        async with self._api.stream(
+            self._path(self.namespace), {**params, "timeoutSeconds": seconds}, silence=silence
+        ) as chunks:
             if self._interrupted:
                 self._expect_backlog(self.contact_at)
             line = bytearray()

@@ -53,3 +53,21 @@ def test_a_restored_and_a_rebuilt_cluster_are_read_again(tmp_path):
             shows(2, "new")
             assert [*watching.fleet.nodes] == ["n2"]
     assert sql(db, "SELECT pod FROM placements WHERE cluster = 2") == [("new",)]
+
+
+def test_looking_for_a_restore_does_not_make_the_server_read_every_pod(tmp_path):
+    def total(metric):
+        lines = plane.kubectl("get", "--raw=/metrics").splitlines()
+        return sum(
+            float(line.split()[-1]) for line in lines if line.startswith(metric + "{") and 'resource="pods"' in line
+        )
+
+    # As a server answers before 1.31, or with an older etcd.
+    uncached = ["--watch-cache=false"]
+    with ControlPlane(tmp_path, scheduler=False, controllers=False, apiserver_args=uncached) as plane:
+        for made in (node("n1"), *(pod(f"p{number}", 1, "n1") for number in range(5))):
+            plane.create(made)
+        with Watching(plane.kubeconfig, timing=SHORT_WATCHES):
+            lists, read = total("apiserver_storage_list_total"), total("apiserver_storage_list_fetched_objects_total")
+            until(lambda: total("apiserver_storage_list_total") >= lists + 2)
+            assert total("apiserver_storage_list_fetched_objects_total") == read >= 5
