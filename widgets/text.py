@@ -63,9 +63,10 @@ def fit(line: Sequence[Span], width: int, right: bool = False) -> list[Span]:
     """Exactly `width` cells. What is too long is cut at its end."""
     if width <= 0:
         return []
-    if width_of(line) > width:
+    if (taken := width_of(line)) > width:
         line = [*_head(line, width - 1), ("…", "dim")]
-    padding = (" " * (width - width_of(line)), "")
+        taken = width_of(line)
+    padding = (" " * (width - taken), "")
     return [padding, *line] if right else [*line, padding]
 
 
