@@ -63,8 +63,6 @@ def the_plan(plan: Plan, fleet: Fleet) -> Lines:
     if plan.procedure.steps and (mark := provenance(tie_of(fleet), timestamp(fleet.at))):
         yield toned(mark, "warn")
     yield from plan.notes
-    if plan.procedure.steps:
-        yield from the_steps(plan.procedure.steps)
     if plan.stranded:
         yield from section("PODS THAT CANNOT MOVE")
         for each in plan.stranded:
@@ -73,6 +71,8 @@ def the_plan(plan: Plan, fleet: Fleet) -> Lines:
     if plan.gangs:
         yield from section("GANGS THAT WOULD DIE WITH THESE NODES")
         yield from (f"{gang.title}, which holds {counted(gang.held, 'gpu')} in all" for gang in plan.gangs)
+    if plan.procedure.steps:
+        yield from the_steps(plan.procedure.steps)
     if plan.blockers:
         yield from section("WHAT BLOCKS MORE" if plan.moves or plan.reached else "WHAT BLOCKS IT")
         yield from plan.blockers
