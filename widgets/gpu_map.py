@@ -141,6 +141,9 @@ class GpuMap(Scrolling):
             self._retile()
         self.redraw()
 
+    def let_go(self) -> None:
+        self._fleet, self._pools, self._texts, self._drawn, self.survey = None, {}, {}, {}, Survey()
+
     def _domain_of(self, pool: str, state: NodeState) -> str:
         return state.host.node.labels.get(self._levels.get(pool, ""), "") if state.host.node else ""
 
@@ -255,6 +258,8 @@ class GpuMap(Scrolling):
                 self.post_message(Chosen())
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
+        if self._fleet is None:
+            return []
         if not self._tiles:
             text = (
                 f"Nothing matches “{self.wanted}”. {shown('back')} clears the filter." if self._pools else self._empty
@@ -267,7 +272,6 @@ class GpuMap(Scrolling):
             self.scroll_to_show(index, height, len(self._lines))
         lines = self._lines[self.first : self.first + height]
         tiles = [index for each in lines if isinstance(each, range) for index in each]
-        assert self._fleet is not None
         held = (self._fleet.nodes[self._tiles[index].node].placements for index in tiles)
         self._workloads.learn(p.workload.partition("/")[2] for placements in held for p in placements)
         names = []

@@ -30,6 +30,9 @@ class Scrolling(Canvas, can_focus=True):
         """Shows only what matches."""
         raise NotImplementedError
 
+    def let_go(self) -> None:
+        """Keeps only its place, until it is next given something to show."""
+
     def action_step(self, lines: int) -> None:
         if not self.move(lines) and self.parent:
             # At its end, the cursor goes on into the next pane.

@@ -90,6 +90,12 @@ class RowTable(Scrolling, Generic[Row]):
         self.rows = ()
         self._update(keep_gone=False)
 
+    def let_go(self) -> None:
+        if self.rows:
+            row = self.rows[self.cursor]
+            self.rows = [row if isinstance(row, Banner) else self._remnant(row)] * (self.cursor + 1)
+        self._columns, self._shown, self._all, self._texts = (), [], (), {}
+
     def fit_height(self, most: int, spare: int = 0) -> None:
         """From now on it is as tall as its heading, its rows and `spare` blank lines, up to `most`."""
         self._snug = most, spare
@@ -183,6 +189,8 @@ class RowTable(Scrolling, Generic[Row]):
 
     def draw(self, width: int, height: int) -> list[list[Span]]:
         self._row_at = []
+        if self.rows and not self._columns:
+            return []
         if not self.rows:
             text = (
                 f"{self._unmatched} matches “{self.wanted}”. {shown('back')} clears the filter."

@@ -207,6 +207,8 @@ class PageScreen(Screen[None]):
             if before:
                 before[-1].last_focus = self.focused if self.focused in before[-1].children else None
                 before[-1].display = False
+                if not before[1:] and page is not before[0]:
+                    before[0].let_go()
             self.stack, self._message = stack, []
             if not page.is_mounted:
                 await self.body.mount(page)

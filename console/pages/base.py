@@ -80,6 +80,11 @@ class Page(Widget):
     def update(self) -> None:
         """Called when the page comes to the front, and for each new moment while it is there."""
 
+    def let_go(self) -> None:
+        """Called when a view is hidden. It gets no more updates, and so would keep a whole old fleet in memory."""
+        for pane in self.query(Scrolling):
+            pane.let_go()
+
     def inspect(self) -> None:
         """Called after an update, and when the cursor has moved."""
 
@@ -147,7 +152,7 @@ class Latest(Generic[_Answer]):
 
     def __init__(self, page: Page, show: Callable[[_Answer | PoolwatchError], None]) -> None:
         self._page, self._show = page, show
-        self._next: Callable[[], Awaitable[_Answer]] | None = None
+        self._next: list[Callable[[], Awaitable[_Answer]]] = []
         self._asked = asyncio.Event()
         self._started = False
 
@@ -156,7 +161,7 @@ class Latest(Generic[_Answer]):
 
     def wait_for(self, asking: Callable[[], Awaitable[_Answer]]) -> None:
         """For an answer that takes several requests."""
-        self._next = asking
+        self._next = [asking]
         self._asked.set()
         if not self._started:
             self._started = True
@@ -165,10 +170,9 @@ class Latest(Generic[_Answer]):
     async def _answer(self) -> None:
         while await self._asked.wait():
             self._asked.clear()
-            assert self._next is not None
             began = time.monotonic()
             try:
-                self._show(await self._next())
+                self._show(await self._next.pop()())
             except PoolwatchError as error:
                 self._show(error)
             # Under churn it is asked without end, and shares a thread with the verdicts.

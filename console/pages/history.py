@@ -83,6 +83,9 @@ class HistoryPage(Page):
         self.faults.display = layout == "faults" or (layout == "everything" and bool(self.faults.rows))
         self.faults.fit_height(height if layout == "faults" else max(4, height // 8))
 
+    def let_go(self) -> None:
+        """It has no fleet, and would be blank until the history is read again."""
+
     def update(self) -> None:
         if self._past:
             self.lanes.show(self._past, self.moment.fleet.at if self.moment.fleet.origin.replay else None)

@@ -61,6 +61,10 @@ class Pending(Page):
         self._columns = pending_columns(self.moment)
         self.table.show(self._columns, pending_rows(self.moment), none)
 
+    def let_go(self) -> None:
+        super().let_go()
+        self._columns, self._texts_of = [], None
+
     def inspect(self) -> None:
         row = self.table.selected
         about = row_key(row) if row else None

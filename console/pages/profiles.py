@@ -42,6 +42,10 @@ class Profiles(Page):
             self.empty("There is no GPU node to profile."),
         )
 
+    def let_go(self) -> None:
+        super().let_go()
+        self._columns, self._judged = [], None
+
     def inspect(self) -> None:
         if (state := self.table.selected) is None:
             self.inspector.show([])

@@ -1,10 +1,12 @@
 """The History view, and replay."""
 
+import gc
 import threading
 
 import pytest
 
 from poolwatch.console.pages import overview
+from poolwatch.core.model.fleet import Fleet
 from tests.console.app.driving import incident, still_demo
 from tests.support.objects import NOW
 from tests.support.waiting import eventually
@@ -102,3 +104,23 @@ async def test_the_overview_never_has_the_summary_of_another_moment(monkeypatch)
         finally:
             slow.set()
         await console.sees("the past's summary")
+
+
+async def test_a_hidden_view_keeps_its_place_and_no_old_fleet():
+    def replayed():
+        gc.collect()
+        return [each for each in gc.get_objects() if isinstance(each, Fleet) and each.origin.replay and each.at == at]
+
+    async with still_demo(size=(120, 30)) as console:
+        await console.press("t", *"03:17", "enter")
+        await console.sees("03:17:00 UTC paused")
+        at, places = console.app.main_screen.replay.at, {}
+        for view in "1234568":
+            await console.press(view, "down", "down")
+            places[view] = console.app.main_screen.page.clipboard()
+        for view in "12356":
+            await console.press(view)
+            assert console.app.main_screen.page.clipboard() == places[view] is not None
+        assert replayed()
+        await console.press("7", "r")
+        await eventually(lambda: not replayed())
