@@ -120,7 +120,7 @@ def cautions_for(fleet: Fleet, steps: Sequence[Step]) -> list[str]:
 def kept_off(fleet: Fleet, placements: Sequence[Placement], drained: Sequence[str] = ()) -> list[str]:
     pools, unfit = {each.pool for each in placements}, sorted(fleet.unfit.difference(drained))
     roomy = [name for name in unfit if any(o.free and o.supply.pool in pools for o in fleet.nodes[name].offers)]
-    return [f"Nothing is moved onto {some(roomy)}, which failed a diagnostic."] if roomy else []
+    return [f"Nothing is moved onto {some(roomy)}, which a diagnostic found wanting."] if roomy else []
 
 
 def cautions_about(fleet: Fleet, placements: Sequence[Placement]) -> list[str]:

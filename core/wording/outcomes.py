@@ -23,7 +23,7 @@ _PINS = {
     PinKind.SHARED_DEVICE: ("shared device", ""),
     PinKind.NOT_EVALUATED: ("not evaluated", "{}"),
     PinKind.NOWHERE_ELSE: ("its own rules", "no other node of the pool admits it"),
-    PinKind.UNFIT_NODE: ("unfit node", "no room is made on a node that failed a diagnostic"),
+    PinKind.UNFIT_NODE: ("unfit node", "no room is made on a node that a diagnostic found wanting"),
     PinKind.NO_POD: ("claim with no pod", ""),
     PinKind.NOT_RECORDED: ("not recorded", ""),
 }

@@ -1,4 +1,4 @@
-"""Plans keep off the nodes that have failed a diagnostic."""
+"""Plans keep off the nodes that a diagnostic found wanting."""
 
 import json
 import random
@@ -24,7 +24,7 @@ def test_a_drain_takes_another_node_and_holds_the_unfit_one():
     assert plan_drain(fleet, Scheduler(fleet.snapshot), ["old"]).moves[0].target == "bad"
     plan = plan_drain(failing(fleet, "bad"), Scheduler(fleet.snapshot), ["old"])
     assert plan.moves[0].target == "good" and "bad" in plan.procedure.steps.holds
-    assert "Nothing is moved onto bad, which failed a diagnostic." in plan.notes
+    assert "Nothing is moved onto bad, which a diagnostic found wanting." in plan.notes
 
 
 def test_an_unfit_node_can_be_drained():
