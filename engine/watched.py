@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from poolwatch.backends.kube.buffers import use_small_buffers
 from poolwatch.backends.kube.credentials import Terminal
 from poolwatch.backends.kube.reflector import AMONG_SEVERAL
 from poolwatch.core.errors import PoolwatchError
@@ -23,8 +22,6 @@ class WatchedClusters:
 
     def __init__(self, options: Options, terminal: Terminal | None = None) -> None:
         self._members, self._terminal = members(options), terminal
-        if options.contexts:
-            use_small_buffers()
         self.changed: Callable[[Cluster], None] = lambda cluster: None
         self.by_context: dict[str, Cluster] = {}
         # The last reply of each cluster to each kind of request.

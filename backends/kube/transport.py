@@ -4,6 +4,7 @@ Only this reaches into the library's private parts, and tests/test_library_inter
 """
 
 import asyncio
+import asyncio.sslproto
 import copy
 import json
 import os
@@ -26,6 +27,8 @@ from poolwatch.backends.kube.target import Target
 
 # It inflates twice as fast as zlib, which took a tenth of a large first load.
 aiohttp.set_zlib_backend(zlib_ng)
+# Twice the largest TLS record. asyncio gives 256 KiB to each of a cluster's dozens of connections, and has no setting.
+asyncio.sslproto.SSLProtocol.max_size = 32 << 10
 # aiohttp stops reading from the socket at twice this, which keeps a slow reader's memory flat.
 _READ_BUFFER = 1 << 19
 # Longer than the pause between the checks on a quiet cluster, which then need no new handshakes.

@@ -77,7 +77,7 @@ class PrometheusMeter(Meter):
     async def _read(
         self, choices: Sequence[Sequence[str]], measures: Sequence[Measure], grid: Grid, lean: bool = False
     ) -> list[CardReadings]:
-        """With `lean`, only utilisation comes with all its labels, which are most of a reply."""
+        """`lean` is for a whole fleet: only utilisation has all its labels, and few replies are held at a time."""
 
         async def ask(measure: Measure, field: Field, name: str, factor: float) -> _Answer:
             # Under MIG the plain gauge is missing or stuck at 0, and the engine's stands for it.
@@ -88,21 +88,25 @@ class PrometheusMeter(Meter):
             by = _CARD if lean and measure is not Measure.UTILISATION else _ALL
             return measure, field, name, factor, await self.store.unread(f"max by ({by}) ({ranges})", grid)
 
-        asked = (
-            ask(measure, field, *named)
-            for measure in measures
-            for field in (_FROM[measure][0], *[Field.ENGINE] * (measure in _SHARES))
-            for named in names_of(self.store, field)
-        )
-        return await off_loop(self._cards, await all_of(asked), grid, lean)
-
-    def _cards(self, answers: Sequence["_Answer"], grid: Grid, lean: bool) -> list[CardReadings]:
         cards: dict[_Key, CardReadings] = {}
-        by_gpu: defaultdict[tuple[str, str], list[CardReadings]] = defaultdict(list)
+        for batch in [_SHARES, *([each] for each in measures if each not in _SHARES)] if lean else [measures]:
+            asked = (
+                ask(measure, field, *named)
+                for measure in batch
+                for field in (_FROM[measure][0], *[Field.ENGINE] * (measure in _SHARES))
+                for named in names_of(self.store, field)
+            )
+            await off_loop(self._add, cards, await all_of(asked), grid, lean)
+        return [*cards.values()]
+
+    def _add(self, cards: dict[_Key, CardReadings], answers: Sequence["_Answer"], grid: Grid, lean: bool) -> None:
         labelled = (found for measure, *_, found in answers if measure is Measure.UTILISATION or not lean)
         for series in (each for found in labelled for each in found if "gpu" in each.metric or not lean):
             if (key := _key(series.metric)) not in cards:
-                by_gpu[key[:2]].append(cards.setdefault(key, _card(key, series.metric)))
+                cards[key] = _card(key, series.metric)
+        by_gpu: defaultdict[tuple[str, str], list[CardReadings]] = defaultdict(list)
+        for key, card in paced(cards.items()) if lean else ():
+            by_gpu[key[:2]].append(card)
 
         def owners(series: Points) -> Sequence[CardReadings]:
             key = _key(series.metric)
@@ -123,9 +127,8 @@ class PrometheusMeter(Meter):
                         if 0 <= value * own <= most and 0 <= point < grid.size:
                             reading = max(values[point] or 0, value * own / unit)
                             values[point] = _shared(round(reading, 3 if reading < 10 else 0)) if lean else reading
-        for card in cards.values():
+        for card in paced(cards.values()):
             _drop_spoilt_means(card)
-        return [*cards.values()]
 
     def _learn_scale(self, cards: Sequence[CardReadings], peaks: Points) -> None:
         """DCGM's percent is a whole number."""
