@@ -6,9 +6,11 @@ import time
 from functools import partial
 from pathlib import Path
 
+from poolwatch.console.app.console import Console
 from screenshots.camera import photograph
 from tests.console.app.driving import console as open_console
 from tests.console.app.driving import still_demo
+from tests.support.waiting import eventually
 
 # Each picture's keys from the first screen, and the text that shows that it is complete.
 PICTURES = {
@@ -32,10 +34,15 @@ PICTURES = {
 }
 
 
+def _knows_its_past(app: Console) -> bool:
+    return bool(app.main_screen.session.moment.outages)
+
+
 async def main() -> None:
     for name, (keys, complete) in PICTURES.items():
         opening = partial(open_console, demo=True, contexts="all") if name == "fleet" else still_demo
         async with opening(size=(120, 32)) as console:
+            await eventually(partial(_knows_its_past, console.app))
             await console.press(*keys.split())
             await console.sees(complete)
             await console.loses("LOADING")

@@ -70,7 +70,7 @@ class Pending(Page):
         about = row_key(row) if row else None
         if about != self._about:
             self._about, self._gist, self._asked = about, [WORKING] if row is not None else [], None
-        self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 3)))
+        self.inspector.show(self._gist, max(3, min(12, self.app.size.height // 3 - 2)))
         # Once for each judgement, with which it then agrees.
         if about and self._asked is not self.moment.problems:
             self._asked = self.moment.problems
