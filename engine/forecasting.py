@@ -89,6 +89,7 @@ class Forecaster:
                 if any(news) and not fleet.origin.stale and (file := path()):
                     # The recorder says what is wrong with the file.
                     with suppress(PoolwatchError):
-                        await asyncio.to_thread(jobs.note_waits, file, fleet, waiters(fleet), self.latest.starts)
+                        waiting = await off_loop(waiters, fleet)
+                        await asyncio.to_thread(jobs.note_waits, file, fleet, waiting, self.latest.starts)
             del fleet  # It would outlive many newer ones.
             await asyncio.sleep(max(_POLL, min(_REREAD, _REST * (time.monotonic() - began))))

@@ -36,7 +36,7 @@ from poolwatch.core.simulation.forecast import Forecasts
 from poolwatch.engine.forecasting import Forecaster
 from poolwatch.engine.history import History, Provenance
 from poolwatch.engine.judging import Backlog, Judge
-from poolwatch.engine.keys_first import making_way
+from poolwatch.engine.keys_first import between_keys, making_way
 from poolwatch.engine.metrics.following import follow_runs, keep_filled
 from poolwatch.engine.moment import Moment, analysed_moment, with_leads, with_offenders, with_survey, with_tests
 from poolwatch.engine.options import Options
@@ -232,7 +232,9 @@ class LiveSession(Session):
     async def _follow(self) -> None:
         async with self._feed.running() as feed:
             while True:
-                self._take(await feed.next())
+                fleet = await feed.next()
+                await between_keys()
+                self._take(fleet)
 
     def _take(self, fleet: Fleet) -> None:
         self.live = self.tested.marked(fleet)

@@ -19,6 +19,7 @@ from poolwatch.console.app.discreet import DiscreetApp
 from poolwatch.console.app.main_screen import MainScreen
 from poolwatch.console.pages.contexts import Contexts
 from poolwatch.core.errors import PoolwatchError
+from poolwatch.engine.keys_first import key_answered
 from poolwatch.engine.live import LiveSession
 from poolwatch.engine.options import Options
 from poolwatch.engine.sources import open_source
@@ -58,7 +59,7 @@ class Console(DiscreetApp, inherit_bindings=False):
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self.options = options
         self.failure: BaseException | None = None
-        self.last_input = 0.0
+        self.last_input = self._painted_at = 0.0
         self.left_writing: list[LiveSession] = []
         self._clusters: WatchedClusters | None = None
         if options.contexts:
@@ -143,6 +144,11 @@ class Console(DiscreetApp, inherit_bindings=False):
             await super().on_event(event)
         elif usual := self.main_screen.as_usual(event):
             await super().on_event(usual)
+
+    def post_display_hook(self) -> None:
+        if self._painted_at < self.last_input:
+            key_answered()
+        self._painted_at = time.monotonic()
 
     async def run_action(self, *arguments: Any, **named: Any) -> bool:
         """What a key cannot do is said, and never ends the console."""

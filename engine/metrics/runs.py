@@ -91,7 +91,7 @@ async def survey(meter: Meter, fleet: Fleet, earlier: Survey) -> Survey:
             room -= job.gpus
     runs = await examine(meter, fleet, chosen, fleet.at) if chosen else []
     judged |= {job.title: Judged(job, run) for job, run in zip(chosen, runs, strict=True)}
-    of_placement = {rank.key: run for job, run in judged.values() for rank in job.ranks}
+    of_placement = await off_loop(lambda: {p.key: run for job, run in paced(judged.values()) for p in job.ranks})
     examined = frozenset(job.title for job in chosen) | (earlier.examined - {job.title for job in doubtful})
     found = Survey(source=meter.name, jobs=judged, of_placement=of_placement, utilisation=utilisation)
     return replace(found, examined=examined.intersection(judged))

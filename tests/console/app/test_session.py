@@ -1,6 +1,7 @@
 """How a session shares the interpreter with the keys, keeps a large fleet judged, and leaves."""
 
 import asyncio
+import socket
 import threading
 
 import pytest
@@ -14,6 +15,7 @@ from poolwatch.engine import judging, keys_first
 from poolwatch.engine.keys_first import KeysFirstLoop, making_way
 from poolwatch.engine.live import LiveSession
 from poolwatch.engine.options import Options
+from tests.console.app.driving import console
 from tests.support.objects import node, pod, put
 from tests.support.waiting import eventually
 
@@ -107,6 +109,42 @@ def test_judging_waits_for_those_ahead_of_it(monkeypatch):
 
     with asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
         assert runner.run(waited())
+
+
+@pytest.mark.parametrize("another_key", [True, False])
+def test_while_someone_types_a_new_fleet_waits_for_the_next_key_or_a_pause(monkeypatch, tmp_path, another_key):
+    monkeypatch.setattr(keys_first, "_TYPING", 600 if another_key else 0.2)
+
+    async def typing():
+        async with console(source=Pools(), db=tmp_path / "history.db") as screen:
+            session, loop = screen.app.main_screen.session, asyncio.get_running_loop()
+            await screen.press("down")
+            await eventually(loop._answered.is_set)
+            session.source.emit([put(pod("new", 8, "H100-0"))])
+            if another_key:
+                await eventually(lambda: [*session._feed.fleet.placements()])
+                await screen.pilot.pause()
+                assert "8/16" not in screen.text
+                await screen.press("down")
+            await screen.sees("8/16")
+
+    with asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
+        runner.run(typing())
+
+
+def test_a_loop_that_is_never_idle_still_reads_its_sockets():
+    async def spinning():
+        reading = asyncio.create_task(asyncio.open_connection(sock=ours))
+        line = asyncio.create_task((await reading)[0].readline())
+        theirs.send(b"news\n")
+        while not line.done():
+            await asyncio.sleep(0)
+        reading.result()[1].close()
+        return line.result()
+
+    ours, theirs = socket.socketpair()
+    with theirs, asyncio.Runner(loop_factory=KeysFirstLoop) as runner:
+        assert runner.run(spinning()) == b"news\n"
 
 
 async def test_preparing_to_leave_begins_the_first_write(monkeypatch, tmp_path):
