@@ -210,7 +210,7 @@ def main() -> int:
     flag("--pods", type=int, help=f"in all (default: {_PODS_A_NODE} a node)")
     flag("--no-k9s", action="store_true", help="leave k9s out")
     flag("--keep", type=Path, metavar="FOLDER", help="keep the filled etcd data here, and reuse it")
-    flag("--starts", type=int, default=5, help="how often each is timed (default: 5)")
+    flag("--starts", type=int, default=9, help="how often each is timed (default: 9)")
     flag("--idle", type=float, default=60, metavar="SECONDS", help="the idle spell (default: 60)")
     flag("--load", type=float, default=45, metavar="SECONDS", help="each spell of load; 0 skips them (default: 45)")
     flag("--churn", type=int, nargs="?", const=10, metavar="MINUTES", help="follow memory under churn (default: 10)")
