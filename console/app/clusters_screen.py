@@ -14,7 +14,7 @@ from poolwatch.console.multicluster import Seen, as_one, seen_all, seen_now
 from poolwatch.console.pages.across import AcrossPage, FitAnywhere, HolderAnywhere, WaitingHere
 from poolwatch.console.pages.base import Page
 from poolwatch.console.pages.clusters import ClustersPage
-from poolwatch.engine.cluster import Cluster
+from poolwatch.engine.cluster import Cluster, State
 from poolwatch.engine.live import LiveSession
 from poolwatch.engine.watched import LONGEST_SILENCE, WatchedClusters
 from poolwatch.widgets.keys import Hint, hints
@@ -190,7 +190,10 @@ class ClustersScreen(MainScreen):
         self.ask(Question("Who holds which GPU? Its UUID, or any part of it", show))
 
     def action_sign_in(self) -> None:
-        self.attempt(self.current.sign_in())
+        """To the cluster under the cursor, unless only another one asks for it."""
+        listed = (self.current, *self.clusters.distinct)
+        asking = (each for each in listed if each.absence and each.absence.word == State.SIGN_IN)
+        self.attempt(next(asking, self.current).sign_in())
 
     async def action_warnings(self) -> None:
         if not self.spans_clusters:

@@ -52,7 +52,7 @@ class ClustersNavigator(Navigator, Protocol):
 def _state_line(seen: Seen) -> Cell:
     word, detail = seen.absence or ("no GPUs", "No node publishes any")
     tone = "dim" if word in _CALM or not seen.absence else "warn" if seen.moment else "bad"
-    hint = f"Press {shown('sign-in')} on this row. " if word == "sign-in" else ""
+    hint = f"Press {shown('sign-in')}. " if word == "sign-in" else ""
     return [(seen.context, "accent"), "  ", (word.upper(), f"{tone} bold"), (f"  {hint}{detail}", tone)]
 
 

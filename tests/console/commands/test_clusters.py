@@ -179,7 +179,7 @@ def test_a_cluster_that_asks_for_a_sign_in_gets_the_terminal_only_on_request(pla
     config = write_contexts(tmp_path / "config", east=way_in(east.kubeconfig), west=(west.cluster, plugin.user()))
     with on_terminal(POOLWATCH, "--kubeconfig", config, "--contexts=all") as terminal:
         terminal.expect("SIGN-IN")
-        terminal.press("\x1b[Hi")
+        terminal.press("i")
         terminal.expect("Enter the code:")
         terminal.press("1234\r")
         terminal.expect("/24")
