@@ -118,7 +118,10 @@ def verdict_delays(terminal: Terminal, churn: Churn, seconds: float) -> Delays:
     _show(terminal, "Pending")
     terminal.press("/waiter\r")
     terminal.listen(1)
-    return _probed(terminal, churn, "waiters", seconds, judged)
+    delays = _probed(terminal, churn, "waiters", seconds, judged)
+    terminal.press("\x1b")  # Another spell would add to the filter.
+    terminal.listen(1)
+    return delays
 
 
 def _probed(terminal: Terminal, churn: Churn, probing: Probing, seconds: float, shown: Callable[[int], bool]) -> Delays:
