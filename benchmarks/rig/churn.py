@@ -25,8 +25,8 @@ _PROBE = Workload("Deployment", "default", "probe", "1", 3600, gpus=1)
 _WAITER = Workload(
     "Deployment", "default", "waiter", "1", 3600, GPUS_PER_NODE, POOLS[0][0], 48000, 500_000, priority_class="serving"
 )
-# As many as one screen shows.
-_MOST_WAITERS = 14
+# As many as one screen shows, at up to four lines each.
+_MOST_WAITERS = 8
 _TICK = 0.02
 _VERSION = re.compile(rb'"resourceVersion":"(\d+)"')
 # So many pods are part of the way through a change at any time.
