@@ -8,6 +8,9 @@ NODE := .tools/node
 # Only root can give a kubelet namespaces of its own, and its container runtime comes from Debian's packages.
 CAN_RUN_NODE := $(and $(CONDA),$(shell command -v apt-get 2>/dev/null),$(filter 0,$(shell id -u)))
 
+# Container images often set this, and each of the hundreds of commands that the tests start would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo check test lint tools screenshots bench packaging stubs reference
 
 demo: .venv/.run

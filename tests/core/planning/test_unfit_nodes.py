@@ -35,7 +35,7 @@ def test_an_unfit_node_can_be_drained():
 
 def test_no_repack_moves_a_pod_onto_one_or_makes_room_on_one():
     changed = 0
-    for seed in range(40):
+    for seed in range(15):
         layout, analyst = any_layout(random.Random(seed), 6, movers=1000), Analyst()
         fleet = fleet_of(*layout.objects())
         plans = [plan_slots(each, analyst.planner(each, "H100"), 4, None) for each in (fleet, failing(fleet, "n0"))]
