@@ -81,7 +81,8 @@ class LiveSession(Session):
         link = RecorderLink(options, source) if options.asks_a_recorder and source.recordable else None
         self._history = History(options, path, link) if path else None
         self._preview = last_counts(path, self.live.origin) if path and screen and self.live.origin.loading else None
-        self._feed.counted = self._show_preview if screen else None
+        if screen:
+            self._feed.count_ahead(self._show_preview)
         self._faults: list[FaultSpan] | None = None
         self._leads: Leads = {}
         self.runs = Survey()

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
 from poolwatch.backends.diagnostics.order import Order, Output, Progress
@@ -33,6 +33,8 @@ class Source(ABC):
     parts: FleetParts | None = None
     snapshot: Snapshot | None = None
     findings: Findings | None = None
+    # Set by whoever shows counts early. A first load awaits it once it has emitted all that they depend on.
+    count: Callable[[Origin], Awaitable[None]] | None = None
 
     @abstractmethod
     def origin(self) -> Origin:

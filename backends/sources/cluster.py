@@ -25,6 +25,7 @@ from poolwatch.backends.sources.base import Emit, Source
 from poolwatch.backends.sources.exporters import Exporters
 from poolwatch.core.errors import PoolwatchError
 from poolwatch.core.evidence.dossier import Dossier
+from poolwatch.core.inventory.preview import UNCOUNTED
 from poolwatch.core.model.fleet import Fleet, NodeState, Origin
 from poolwatch.core.model.gpus.profiles import Profile
 from poolwatch.core.model.gpus.telemetry import Reading
@@ -40,6 +41,7 @@ _FIRST_TRIES = 4
 _PROGRESS_EVERY = 0.5
 # Kinds other than pods and nodes change rarely, so their watches may last this many times longer.
 _QUIET_KINDS = 3
+_Tasks = dict[Kind | None, asyncio.Task[None]]
 
 
 def _permissions(refused: Sequence[Reflector]) -> str:
@@ -154,12 +156,10 @@ class ClusterSource(Source):
 
     async def run(self, emit: Emit) -> None:
         self._emit = emit
-        tasks: dict[Kind | None, asyncio.Task[None]] = {}
+        tasks: _Tasks = {}
         async with self.api:
             try:
-                self._start(await self._first_contact(), tasks)
-                await self._identify()
-                await self._load(tasks)
+                await self._load(await self._first_contact(), tasks)
                 if self._exporters:
                     tasks[None] = asyncio.create_task(self._exporters.run(emit))
                 while True:
@@ -201,7 +201,7 @@ class ClusterSource(Source):
                 reflector.start_over()
             self._emit(())
 
-    def _start(self, served: dict[Kind, str], tasks: dict[Kind | None, asyncio.Task[None]]) -> None:
+    def _start(self, served: dict[Kind, str], tasks: _Tasks) -> None:
         for kind, base in served.items():
             known = self._reflectors.get(kind)
             if known and known.absent:
@@ -220,7 +220,22 @@ class ClusterSource(Source):
         self._emit(changes)
         self._progressed.set()
 
-    async def _load(self, tasks: dict[Kind | None, asyncio.Task[None]]) -> None:
+    async def _load(self, served: dict[Kind, str], tasks: _Tasks) -> None:
+        later = UNCOUNTED if self.count else ()
+        self._start({kind: base for kind, base in served.items() if kind.table not in later}, tasks)
+        await self._identify()
+        await self._first_lists(tasks)
+        if self.count:
+            await self.count(replace(self.origin(), loading=None))
+            self._start(served, tasks)
+            await self._first_lists(tasks)
+        if self._exporters and self._once:
+            await self._exporters.sweep(self._emit)
+        await self._read_summary()
+        self._loaded = True
+        self._emit(())
+
+    async def _first_lists(self, tasks: _Tasks) -> None:
         def settled(reflector: Reflector) -> bool:
             tries = _FIRST_TRIES if reflector.kind in (NODE, POD) else 2
             return reflector.listed or reflector.absent or bool(reflector.forbidden) or reflector.failures >= tries
@@ -244,11 +259,6 @@ class ClusterSource(Source):
                 f"No permission to list {names} on {self.api.target.server}, nor pods in namespace {self.namespace}: "
                 "name one that you can read with -n, or see `poolwatch doctor`"
             )
-        if self._exporters and self._once:
-            await self._exporters.sweep(self._emit)
-        await self._read_summary()
-        self._loaded = True
-        self._emit(())
 
     async def _read_summary(self) -> None:
         """If it cannot be read just now, the last one stays, and grows old."""

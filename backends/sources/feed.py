@@ -52,8 +52,6 @@ class Feed:
         # Of the finished pods that the source still had when it was first read.
         self.ended: list[Placement] = []
         self.contact_at: float | None = None
-        # Is given the counts of a large first load, ahead of its Fleet.
-        self.counted: Callable[[Preview], None] | None = None
         # Set while no Fleet is being built.
         self.idle = threading.Event()
         self.idle.set()
@@ -89,6 +87,16 @@ class Feed:
                     changes, self._changes = self._changes, []
                     self._publish(await asyncio.to_thread(self._build, changes, self.source.origin()))
 
+    def count_ahead(self, show: Callable[[Preview], None]) -> None:
+        """`show` will be given the counts of a large first load, ahead of its Fleet."""
+
+        async def count(origin: Origin) -> None:
+            work = partial(preview, [*self._changes], self.source.now(), origin, self._rules, self._interrupt)
+            if _is_large(self._changes) and (counts := await asyncio.to_thread(work)):
+                show(counts)
+
+        self.source.count = count
+
     def _receive(self, changes: Sequence[Change]) -> None:
         self._changes += changes
         self._stirred.set()
@@ -107,13 +115,6 @@ class Feed:
             if self.recorder:
                 self._warned = self.recorder.warnings
                 origin = replace(origin, warnings=(*origin.warnings, *self._warned))
-            if self.counted and not self._is_loaded and not origin.loading and _is_large(self._changes):
-                work = partial(preview, [*self._changes], self.source.now(), origin, self._rules, self._interrupt)
-                if counts := await asyncio.to_thread(work):
-                    self.counted(counts)
-                self.counted = None
-                self._stirred.set()
-                continue
             # Building on half a first load would only be done over.
             changes = [] if origin.loading else self._changes
             self._changes = self._changes if origin.loading else []

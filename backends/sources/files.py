@@ -103,8 +103,11 @@ class FileSource(Source):
             self._origin = replace(self._origin, warnings=dump.warnings, unreadable=tuple(sorted(dump.incomplete)))
         self._at = self._at or at
         self._dossier.add_events(each for each in dump.tables.pop("Event", {}).values() if isinstance(each, Event))
-        self._loaded = True
         emit([Listed(table, list(records.values())) for table, records in dump.tables.items()])
+        if self.count:
+            await self.count(self._origin)
+        self._loaded = True
+        emit(())
 
     def dossier(self) -> Dossier:
         return self._dossier

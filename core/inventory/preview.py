@@ -18,8 +18,9 @@ from poolwatch.core.model.fleet import Origin, Pool
 from poolwatch.core.model.gpus.sharing import MEMORY_ONLY
 from poolwatch.core.model.gpus.vendors import NEURON
 from poolwatch.core.model.kube.changes import Change, Listed
-from poolwatch.core.model.kube.cluster import OPENRL_WORKLOAD, ClusterState, is_openrl
+from poolwatch.core.model.kube.cluster import CONTROLLERS, OPENRL_WORKLOAD, ClusterState, is_openrl
 from poolwatch.core.model.kube.constraints import PodRequirements
+from poolwatch.core.model.kube.queues import KUEUE_WORKLOAD
 from poolwatch.core.model.kube.records import Node, Pod
 from poolwatch.core.model.rules import Rules
 from poolwatch.core.model.summary import PoolCount, Preview
@@ -28,6 +29,8 @@ from poolwatch.core.scheduling.demand import card_asks, may_hold_gpus
 _BY_CARD = frozenset((*MEMORY_ONLY, *NEURON))
 # These name nodes, or their cards.
 _PARTICULAR = ("ResourceSlice", "ResourceClaim", OPENRL_WORKLOAD)
+# No count depends on these, and a busy cluster has thousands of them.
+UNCOUNTED = (*BY_TABLE, *CONTROLLERS, KUEUE_WORKLOAD, "PodDisruptionBudget", "PersistentVolume", "PersistentVolumeClaim")
 _Held = tuple[tuple[str, int], ...]
 
 
@@ -102,7 +105,7 @@ def preview(changes: Iterable[Change], at: float, origin: Origin, rules: Rules, 
             change = replace(change, records=[pod for pod in pods if may_hold_gpus(store.cluster, pod)])
         if change.table in ("Pod", "Node", "NodeReport", "Scrape", *_PARTICULAR):
             deque(store.apply(change), 0)
-        if change.table not in (*BY_TABLE, "PodDisruptionBudget", "Pod", "Node"):
+        if change.table not in (*UNCOUNTED, "Pod", "Node"):
             inventory.apply([change])
     sample = _Sample(store.cluster)
     inventory.apply([Listed("Node", sample.nodes), Listed("Pod", sample.pods)])
