@@ -30,7 +30,14 @@ _BY_CARD = frozenset((*MEMORY_ONLY, *NEURON))
 # These name nodes, or their cards.
 _PARTICULAR = ("ResourceSlice", "ResourceClaim", OPENRL_WORKLOAD)
 # No count depends on these, and a busy cluster has thousands of them.
-UNCOUNTED = (*BY_TABLE, *CONTROLLERS, KUEUE_WORKLOAD, "PodDisruptionBudget", "PersistentVolume", "PersistentVolumeClaim")
+UNCOUNTED = (
+    *BY_TABLE,
+    *CONTROLLERS,
+    KUEUE_WORKLOAD,
+    "PodDisruptionBudget",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+)
 _Held = tuple[tuple[str, int], ...]
 
 

@@ -31,6 +31,9 @@ NODES, PODS, PAGE = 1000, 20_000, 5000
 
 
 class SlowPages(ThreadedServer):
+    def waits(self, request):
+        return request.path.endswith("/pods") and "continue" in request.query
+
     @contextlib.asynccontextmanager
     async def serve(self):
         self._go_on = asyncio.Event()
@@ -44,15 +47,20 @@ class SlowPages(ThreadedServer):
         if "watch" in request.query:
             await web.StreamResponse().prepare(request)
             await asyncio.Event().wait()
+        if self.waits(request):
+            await self._go_on.wait()
         start, items, more = int(request.query.get("continue", 0)), [], ""
         if request.path.endswith("/nodes"):
             items = [node(f"n{number}") for number in range(NODES)]
         elif request.path.endswith("/pods"):
-            if start:
-                await self._go_on.wait()
             items = [pod(f"p{n}", 4 * (n < 2 * NODES), on=f"n{n % NODES}") for n in range(start, start + PAGE)]
             more = str(start + PAGE) if start + PAGE < PODS else ""
         return web.Response(text=json.dumps({"metadata": {"resourceVersion": "1", "continue": more}, "items": items}))
+
+
+class SlowBudgets(SlowPages):
+    def waits(self, request):
+        return request.path.endswith("/poddisruptionbudgets")
 
 
 async def test_progress_shows_and_keys_answer_until_the_total_is_whole(tmp_path):
@@ -65,6 +73,15 @@ async def test_progress_shows_and_keys_answer_until_the_total_is_whole(tmp_path)
             await console.sees("[3 Placements]", "Loading")
             server.call(server.go_on())
             await console.sees("LIVE", "8,000 GPUs 8,000 held 0 free", "default/p0")
+
+
+async def test_the_counts_do_not_wait_for_kinds_that_only_verdicts_need(tmp_path):
+    with SlowBudgets() as server:
+        kubeconfig = write_kubeconfig(tmp_path / "config", {"server": f"http://127.0.0.1:{server.port}"}, {})
+        async with open_console(kubeconfig=str(kubeconfig), loaded=False) as console:
+            await console.sees("LOADING", "8,000 GPUs 8,000 held 0 free")
+            server.call(server.go_on())
+            await console.sees("LIVE", "8,000 GPUs 8,000 held 0 free")
 
 
 async def test_a_second_start_shows_the_recorded_counts_with_their_age_until_the_present_ones_come(tmp_path):
