@@ -5,7 +5,7 @@ What replicas share goes through the JSON decoder once, and each then fills in w
 
 import re
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -32,7 +32,7 @@ class _Template(NamedTuple):
 
 def decode_run(run: bytearray) -> tuple[list[Pod | bytes], dict[str, str] | None]:
     """Whole fields of a PodList, as its pods and perhaps its metadata. An unusual pod comes as JSON."""
-    shared, whole = SharedList.FromString(run), EncodedList.FromString(run).items
+    shared, whole = SharedList.FromString(run), cache(lambda: EncodedList.FromString(run).items)
     shared.DiscardUnknownFields()
     parts = EncodedList.FromString(shared.SerializeToString())
     # Variables are not in a template, and this one can show GPUs to a pod that asks for none.
@@ -43,10 +43,10 @@ def decode_run(run: bytearray) -> tuple[list[Pod | bytes], dict[str, str] | None
         if (template := _template(common_part, bool(node))) and (name := metadata.name):
             pod = _filled(template, name, node, metadata, item.status)
             may_see = names_devices and not template.asks_for_devices and not is_daemon(pod.owner)
-            if not may_see or pods.VISIBLE_DEVICES not in whole[len(found)]:
+            if not may_see or pods.VISIBLE_DEVICES not in whole()[len(found)]:
                 found.append(pod)
                 continue
-        found.append(msgspec.json.encode(plain("Pod", whole[len(found)])))
+        found.append(msgspec.json.encode(plain("Pod", whole()[len(found)])))
     return found, plain("ListMeta", parts.metadata) if parts.HasField("metadata") else None
 
 

@@ -40,12 +40,17 @@ def _is_own(_message: str, field: Any) -> bool:
     return bool(field.options.Extensions[_marks.own])
 
 
+def _is_alike(_message: str, field: Any) -> bool:
+    """Whether replicas have it byte for byte the same, so that it need not be opened. An affinity may name a node."""
+    return bool(field.options.Extensions[_marks.raw]) and field.name != "affinity"
+
+
 _shallow = _schema(lambda *_: True, lambda *_: True)
 EncodedList = _shallow("PodList")
-SharedList = _schema(lambda *field: not _is_own(*field), lambda *_: False)("PodList")
+SharedList = _schema(lambda *field: not _is_own(*field), _is_alike)("PodList")
 # Most of a pod is its spec, of which a replica has next to nothing to itself.
 OwnList = _schema(
-    lambda message, field: message != "Spec" or _is_own(message, field),
+    lambda message, field: _is_own(message, field) or not (message == "Spec" or _is_alike(message, field)),
     lambda _, field: field.name == "owner_references",
 )("PodList")
 
