@@ -23,6 +23,8 @@ NEEDED = (ALLOCATABLE, REQUESTS, PHASE)
 _USUAL = ("nvidia.com/gpu", "amd.com/gpu")
 # The store works out about this many points for all that is being read, which sets how fine the steps are.
 _POINTS, _STEPS = 8e6, (30, 60, 120, 300)
+# A pod last seen this near the end of one reading may have ended or not. The next looks back, and settles it.
+_OVERLAP = 1.5 * _STEPS[-1]
 _POD = "namespace,pod,uid"
 _TIMES = ("kube_pod_created", "kube_pod_status_scheduled_time", "kube_pod_start_time", "kube_pod_completion_time")
 _PODS, _ENDED = 'resource="pods"', 'phase=~"Succeeded|Failed"'
@@ -49,16 +51,18 @@ async def unwatched(store: Store, fleet: Fleet, span: Span, labels: Sequence[str
         return Unwatched()
     gpus = sum(pool.total for pool in fleet.pools)
     step = next((step for step in _STEPS if gpus * whole / step <= _POINTS), _STEPS[-1])
-    reader = _Reader(store, fleet, Grid(int(span[1]), step, int((span[1] - span[0]) // step) + 2))
+    own, longer = (Grid(int(span[1]), step, int((span[1] - span[0] + more) // step) + 2) for more in (0, _OVERLAP))
     counted = store.select(ALLOCATABLE, f"resource=~{any_of(map(_spelled, _USUAL))}")
     # A cluster that has scaled its GPUs to none is still seen.
     query = f"sum(max by (node, resource) ({counted})) or 0 * count({store.select(ALLOCATABLE, _PODS)})"
-    totals = [(at, int(total)) for each in await store.over(query, reader.grid) for at, total in each.values]
+    totals = [(at, int(total)) for each in await store.over(query, longer) for at, total in each.values]
     seen = _runs((at for at, _ in totals), step)
-    known = [(max(span[0], a), span[1] if b == reader.grid.end else b) for a, b in seen if b > span[0]]
+    known = [(max(span[0], a), span[1] if b == own.end else b) for a, b in seen if b > span[0]]
     if not known:
         return Unwatched()
-    placements, faults = await all_of((reader.placements(known, labels), reader.faults()))
+    placements, faults = await all_of(
+        (_Reader(store, fleet, longer).placements(seen, labels), _Reader(store, fleet, own).faults())
+    )
     return Unwatched(known, placements, faults, totals)
 
 
@@ -85,7 +89,7 @@ class _Reader:
         has = name in self._store.names
         return await self._store.series(self._store.select(name, where), self._since, self.grid.end) if has else []
 
-    async def placements(self, known: Sequence[Span], kept: Sequence[str]) -> list[Placement]:
+    async def placements(self, seen: Sequence[Span], kept: Sequence[str]) -> list[Placement]:
         select, wanted = self._store.select, any_of(self._resources).removesuffix('"') + '|nvidia_com_mig_.*"'
         requests = select(REQUESTS, f"resource=~{wanted}", 'node!=""')
         sizes = f"max_over_time({requests}[{self.grid.size * self.grid.step}s])"
@@ -119,7 +123,7 @@ class _Reader:
                 end, after = (completed[pod], None) if pod in completed else (end, end - step)
             else:
                 # Whether it was deleted, or the store stopped seeing anything.
-                goes_on = any(since <= last[pod] and last[pod] + 1.5 * step < until for since, until in known)
+                goes_on = any(since <= last[pod] and last[pod] + 1.5 * step < until for since, until in seen)
                 end, after, reason = last[pod] + step * goes_on, last[pod], "deleted" if goes_on else UNSEEN
             # One that had finished before it was first seen says nothing of when it ran.
             if end > start and (pod not in finished or pod in completed or finished[pod][0] > first[pod]):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import datetime
 
 import pytest
 
@@ -10,9 +11,11 @@ from tests.support.installed import in_process
 from tests.support.metrics import IDLE, SPINNING, Series, store, working
 from tests.support.objects import node, pod
 
-HOUR = 3600
-END = int(time.time()) // HOUR * HOUR - HOUR
+HOUR, DAY = 3600, 86400
+# The past is read a day at a time, so its place in the day must not depend on when the tests run.
+END = int(time.time()) // DAY * DAY - HOUR
 START = END - 30 * HOUR
+MIDNIGHT = END // DAY * DAY
 
 
 def hour(number):
@@ -58,9 +61,9 @@ def ask(control_plane, tmp_path):
     control_plane.create(node("n1"))
     control_plane.create(node("n2"))
 
-    def asked(url, *words):
+    def asked(url, *words, since=START, until=END):
         flags = ("--kubeconfig", control_plane.kubeconfig, "--db", tmp_path / "history.db", "--prometheus", url)
-        done = in_process(*words, *flags, "--format=json", "--since", timestamp(START), "--until", timestamp(END))
+        done = in_process(*words, *flags, "--format=json", "--since", timestamp(since), "--until", timestamp(until))
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout), done.stderr
 
@@ -90,6 +93,26 @@ def test_what_was_read_is_kept_and_counts_once(ask, tmp_path, flags):
     assert "comes from Prometheus" in said
     faults, _ = ask("off", "faults")
     assert [(each["node"], each["kind"]) for each in faults] == [("n2", "xid"), ("n1", "not_ready")]
+
+
+@pytest.mark.parametrize("kind", ["prometheus", "victoria-metrics"])
+@pytest.mark.parametrize("step", [30, 300])
+@pytest.mark.parametrize("earlier", [(), (-130,)], ids=["at midnight", "where it was last asked"])
+def test_a_pod_that_ends_where_two_readings_meet_keeps_its_ending(ask, tmp_path, monkeypatch, kind, step, earlier):
+    monkeypatch.setattr("poolwatch.backends.metrics.kube_state._STEPS", (step,))
+    series, ends = Series(MIDNIGHT - HOUR, MIDNIGHT + HOUR), {}
+    series.node("n1", gpus=200)
+    for end in range(MIDNIGHT - 600, MIDNIGHT + 600, 30):
+        for reason, outcome in (("deleted", None), ("failed", "Failed")):
+            series.pod("vision", f"{reason}-{end}", "n1", 1, MIDNIGHT - 1800, end, outcome)
+            ends[f"{reason}-{end}"] = reason, pytest.approx(end, abs=step)
+    with store(tmp_path / "store", series, kind=kind) as url:
+        for until in (*earlier, HOUR):
+            placements, _ = ask(url, "history", since=MIDNIGHT - HOUR, until=MIDNIGHT + until)
+    assert len(placements) == len(ends)
+    assert {
+        p["pod"]: (p["end_reason"], datetime.fromisoformat(p["released_at"]).timestamp()) for p in placements
+    } == ends
 
 
 def test_a_pod_that_still_runs_is_one_placement(ask, control_plane, tmp_path):
