@@ -7,7 +7,7 @@ import pytest
 
 from poolwatch.backends.diagnostics.order import Order
 from poolwatch.engine.diagnosing import refusals
-from tests.console.app.driving import console, saved
+from tests.console.app.driving import console, saved, still_demo
 from tests.support import dcgm, nvml
 from tests.support.installed import in_process
 from tests.support.objects import fleet_of, node, pod
@@ -138,13 +138,13 @@ async def test_profiles_tells_of_nodes_that_have_no_agent(tmp_path):
 
 
 async def test_the_console_shows_a_slow_card_and_refuses_a_busy_node():
-    async with console(demo=True, size=(100, 40)) as screen:
+    async with still_demo(size=(100, 40)) as screen:
         await screen.press("6", "slash")
         await screen.type("h100-09")
         await screen.press("enter", "p", "g")
         await screen.sees("Test h100-09", "level 1", "Left out: h100-09, as it is busy with")
         await screen.press("escape", "enter")
-        await screen.sees("h100-09 is not fit", "25% of its peers'", "DIAGNOSTIC, LEVEL 3, 3d AGO, SIMULATED")
+        await screen.sees("h100-09 is not fit: GPU 3 has 24% of its peers'", "DIAGNOSTIC, LEVEL 3, 3d AGO, SIMULATED")
 
 
 async def test_the_console_tests_this_host(tmp_path, monkeypatch):
