@@ -18,6 +18,12 @@ def demos(**flags):
     return open_console(demo=True, contexts="all", **flags)
 
 
+async def to_the_cloud(console):
+    """The clusters arrive in any order, and the cursor stays with the row that came first."""
+    await console.sees("3 clusters DEMO", "demo-cloud NVIDIA-H100", "demo-lab NVIDIA-A100", "/304 H100-80GB-HBM3")
+    await console.press("home", "j")
+
+
 def files(folder, **clusters):
     paths = tuple(str(save(folder / name, *objects)) for name, objects in clusters.items())
     return open_console(files=paths, contexts="all", size=(120, 30))
@@ -25,8 +31,8 @@ def files(folder, **clusters):
 
 async def test_keys_mean_the_cluster_under_the_cursor_and_escape_leads_back():
     async with demos() as console:
-        await console.sees("3 clusters DEMO", "demo-cloud NVIDIA-H100", "/304 H100-80GB-HBM3")
-        await console.press("j", "3")
+        await to_the_cloud(console)
+        await console.press("3")
         await console.sees("poolwatch demo-cloud DEMO", "research/rlhf", "Esc clusters")
         await console.press("escape", "k", "3")
         await console.sees("demo DEMO")
@@ -38,8 +44,8 @@ async def test_keys_mean_the_cluster_under_the_cursor_and_escape_leads_back():
 
 async def test_a_replay_is_of_one_cluster_and_ends_on_the_way_back():
     async with demos() as console:
-        await console.sees("demo-cloud NVIDIA-H100")
-        await console.press("j", "r")
+        await to_the_cloud(console)
+        await console.press("r")
         await console.sees("poolwatch demo-cloud REPLAY", "[1 Overview]")
         await console.press("0")
         await console.sees("3 clusters DEMO")
