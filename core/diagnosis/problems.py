@@ -18,7 +18,7 @@ from poolwatch.core.model.fleet import Fleet, Gang, NodeState, Pool, Waiting
 from poolwatch.core.model.gpus import vendors
 from poolwatch.core.model.kube.records import Node
 from poolwatch.core.model.outcomes import UNOFFERED, GangState, Reason, ReasonKind
-from poolwatch.core.model.verdicts import VerdictKind
+from poolwatch.core.model.verdicts import ObservationKind, VerdictKind
 from poolwatch.core.planning.holds import HOLD
 from poolwatch.core.wording.jobs import job_summary
 from poolwatch.core.wording.kubectl import kubectl
@@ -36,6 +36,8 @@ from poolwatch.core.words import age, counted, duration, some
 # A gang that is merely starting gets this long before it counts as stalled.
 _STARTING_GRACE = 300
 _FAILED_LATELY = 2 * 3600
+# Each pod is judged alone, so pods that are alike are all offered the same room.
+_ROOM_FOR_ONE = (ObservationKind.ROOM, ObservationKind.NOT_EVALUATED, ObservationKind.MOVES)
 
 
 def problems(
@@ -133,7 +135,8 @@ def _waiting(fleet: Fleet, analysis: Analysis, told: set[tuple[str, str]]) -> It
         who = f"{oldest.name} has" if len(pods) == 1 else f"{len(pods)} pods of {workload} have"
         preemption = (verdict := analysis.verdicts.get(oldest.key)) and verdict.preemption
         does = f"{'the oldest' if pods[1:] else 'it'} {preemption_text(preemption)}; " if preemption else ""
-        text = f"{who} waited {age(oldest.created_at, fleet.at)}: {does}{why}"
+        scope = "for one of them, " if pods[1:] and verdict and verdict.observed.kind in _ROOM_FOR_ONE else ""
+        text = f"{who} waited {age(oldest.created_at, fleet.at)}: {does}{scope}{why}"
         gpus = sum(waiting.count for waiting in pods)
         like = Likeness("waiting workload", why, workload.partition("/")[2] or oldest.name)
         names = tuple("/".join(waiting.pod.key) for waiting in pods)

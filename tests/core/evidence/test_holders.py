@@ -73,6 +73,20 @@ def test_a_rollout_is_one_row_with_its_progress(tmp_path):
     assert "rolling out (0 of 3 new ready, 2 old left)" in problem["text"]
 
 
+@pytest.mark.parametrize(
+    ("count", "gpus", "why"),
+    [
+        (1, 8, ": n1 can take it now"),
+        (3, 8, ": for one of them, n1 can take it now"),
+        (3, 9, ": needs 9, and the largest node has 8 GPUs"),
+    ],
+)
+def test_room_for_one_pod_does_not_read_as_room_for_all(tmp_path, count, gpus, why):
+    waiting = [pod(f"web-{n}", gpus, owner="StatefulSet/web", created=NOW - 900) for n in range(count)]
+    (problem,) = Saved(tmp_path, node("n1"), *waiting).problems
+    assert problem["text"].endswith(why)
+
+
 def test_pods_that_are_evicted_again_and_again_or_never_made_are_problems(tmp_path):
     why = {"reason": "Evicted", "message": "The node was low on resource: ephemeral-storage."}
     evicted = [ended(pod(f"web-{n}", 1, "n1", owner="StatefulSet/web"), "Failed", **why) for n in range(3)]
