@@ -14,7 +14,7 @@ from poolwatch.backends.files.limits import Refused
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # The rough cost of a value beyond its text, in bytes.
 _OVERHEAD = 16
-_scalars = yaml.SafeLoader("")
+_scalars: Any = yaml.SafeLoader("")
 # Times and fractions stay text, as JSON has the first, and a quantity may be either.
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int")}
 _LONGEST_NUMBER = 18
@@ -22,7 +22,7 @@ _LONGEST_NUMBER = 18
 
 @lru_cache(maxsize=4096)
 def _typed(text: str) -> Any:
-    tag = _scalars.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+    tag = _scalars.resolve(yaml.ScalarNode, text, (True, False))
     try:
         return _scalars.yaml_constructors[tag](_scalars, yaml.ScalarNode(tag, text)) if tag in _TYPED else text
     except ValueError:  # PyYAML takes `0x_` for a number.
