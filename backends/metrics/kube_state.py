@@ -60,6 +60,7 @@ async def unwatched(store: Store, fleet: Fleet, span: Span, labels: Sequence[str
     known = [(max(span[0], a), span[1] if b == own.end else b) for a, b in seen if b > span[0]]
     if not known:
         return Unwatched()
+    # Faults do not look back: the history leaves out one that starts well before the span.
     placements, faults = await all_of(
         (_Reader(store, fleet, longer).placements(seen, labels), _Reader(store, fleet, own).faults())
     )
